@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Past any of these a scenario is refused before it costs time or memory. docs/scenarios.md lists them.
+namespace scn::limits {
+
+inline constexpr std::size_t kFileBytes = 8U << 20U;
+inline constexpr std::size_t kLineBytes = 64U << 10U;
+inline constexpr std::size_t kStatements = 250'000;
+inline constexpr std::size_t kNesting = 16;
+inline constexpr int kRanks = 65'536;
+inline constexpr std::uint64_t kSteps = 8'000'000;
+inline constexpr std::uint64_t kElements = 1ULL << 40U;
+inline constexpr std::size_t kCases = 10'000;
+inline constexpr std::size_t kComms = 30'000;
+inline constexpr std::size_t kStreams = 64;
+inline constexpr std::size_t kThreads = 9;  ///< per rank, its main thread included
+inline constexpr std::size_t kObjects = 4'096;
+
+}  // namespace scn::limits

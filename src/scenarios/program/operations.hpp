@@ -1,0 +1,80 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "scenarios/program/step.hpp"
+
+namespace scn {
+
+enum class Option : std::uint8_t {
+  count, size, type, op, root, to, from, comm, stream, in_place, offset, input, payload, verify, memory,
+  blocking, color, key, exclude, abort, timeout, by
+};
+constexpr auto enum_names(Option /*tag*/) {
+  return spellings("count", "size", "type", "op", "root", "to", "from", "comm", "stream", "in_place", "offset",
+                   "input", "payload", "verify", "memory", "blocking", "color", "key", "exclude", "abort",
+                   "timeout", "by");
+}
+
+/// What the bare word after an operation names.
+enum class Subject : std::uint8_t { none, comm, new_comm, event, flag, graph, timer, thread, duration };
+
+enum class Family : std::uint8_t {
+  collective,  ///< GPU work matched across a communicator
+  p2p,         ///< GPU work matched with one peer
+  nccl_host,   ///< any other NCCL call
+  gpu_work,    ///< a CUDA call that queues something on a stream
+  cuda_host,   ///< any other CUDA call
+  host,        ///< neither library
+};
+
+struct Operation {
+  Op op;
+  std::string_view name;
+  std::string_view api;  ///< the call that it makes; also accepted as its spelling
+  Family family;
+  Subject subject;
+  std::uint32_t options;  ///< a bit per Option
+  int since_nccl;         ///< version code, or 0
+  std::string_view help;
+
+  [[nodiscard]] bool takes(Option option) const { return (options >> static_cast<unsigned>(option) & 1U) != 0; }
+};
+
+/// The one table that drives the parser, the printer, the help and the export.
+std::span<const Operation> operations();
+inline const Operation& operation(Op op) { return operations()[static_cast<std::size_t>(op)]; }
+inline std::string_view name_of(Op op) { return operation(op).name; }
+
+/// Ignores case, underscores and hyphens, and takes API names.
+const Operation* find_operation(std::string_view word);
+
+std::string_view option_help(Option option);
+
+inline bool is_collective(Op op) { return operation(op).family == Family::collective; }
+inline bool is_p2p(Op op) { return operation(op).family == Family::p2p; }
+inline bool is_transfer(Op op) { return is_collective(op) || is_p2p(op); }
+inline bool is_copy(Op op) {
+  return op == Op::copy_to_host || op == Op::copy_to_device || op == Op::copy_on_device;
+}
+inline bool reduces(Op op) { return operation(op).takes(Option::op); }
+inline bool has_root(Op op) { return operation(op).takes(Option::root); }
+inline bool releases_comm(Op op) { return op == Op::comm_destroy || op == Op::comm_abort; }
+inline bool uses_comm(Op op) { return operation(op).takes(Option::comm); }
+
+/// Whether the step occupies its stream.
+inline bool runs_on_stream(const Step& step) {
+  if (step.captured || step.on_host) return false;
+  return is_transfer(step.op) || operation(step.op).family == Family::gpu_work;
+}
+
+/// Elements that a transfer or copy reads and writes on the member numbered `rank` of `ranks`.
+struct BufferShape {
+  std::uint64_t input = 0;
+  std::uint64_t output = 0;
+  bool has_output = false;
+};
+BufferShape buffer_shape(const Step& step, int rank, int ranks);
+
+}  // namespace scn

@@ -1,0 +1,126 @@
+#include "scenarios/program/program.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "scenarios/support/units.hpp"
+
+namespace scn {
+namespace {
+
+std::string subject_of(const Program& program, const Step& step) {
+  switch (operation(step.op).subject) {
+    case Subject::none: return {};
+    case Subject::comm: return program.comms[step.comm].name;
+    case Subject::new_comm: return step.object == kNoComm ? "left_out" : program.comms[step.object].name;
+    case Subject::thread: return program.threads[step.object];
+    case Subject::duration: return format_duration(Duration(step.count));
+    default: return program.objects[step.object];
+  }
+}
+
+std::string excluded_by(const Program& program, const Step& shrink) {
+  const Comm& parent = program.comms[shrink.comm];
+  std::vector<int> excluded;
+  for (int local = 0; local < parent.size(); ++local) {
+    if (program.comms[shrink.object].local_rank(parent.member(local)) < 0) excluded.push_back(local);
+  }
+  return rank_ranges(excluded, 0);
+}
+
+/// Empty where the step has the option's default.
+std::string value_of(const Program& program, const Step& step, Option option) {
+  const auto when = [](bool differs, std::string_view value) { return std::string(differs ? value : ""); };
+  switch (option) {
+    case Option::count: return std::to_string(step.count);
+    case Option::size: return {};
+    case Option::type: return when(step.type != DataType::float32, name_of(step.type));
+    case Option::op: return when(step.reduction != Reduction::sum, name_of(step.reduction));
+    case Option::root:
+    case Option::to:
+    case Option::from: return std::to_string(step.peer);
+    case Option::comm:
+      return when(step.comm != kWorld && operation(step.op).subject != Subject::comm, program.comms[step.comm].name);
+    case Option::stream: return when(step.stream != kMainStream && !step.blocking, program.streams[step.stream].name);
+    case Option::in_place: return when(step.in_place, "yes");
+    case Option::offset: return when(step.offset != 0, std::to_string(step.offset));
+    case Option::input: return when(step.chained, "previous");
+    case Option::payload: return when(step.payload != 0, std::to_string(step.payload));
+    case Option::verify: return when(step.unverified, "no");
+    case Option::memory: return std::string(name_of(step.memory));
+    case Option::blocking: return when(step.blocking, "yes");
+    case Option::color: return step.object == kNoComm ? "none" : std::to_string(step.object);
+    case Option::key: return when(step.peer != 0, std::to_string(step.peer));
+    case Option::exclude: return excluded_by(program, step);
+    case Option::abort: return when(step.aborting, "yes");
+    case Option::timeout: return when(step.count != 0, format_duration(Duration(step.count)));
+    case Option::by: return when(step.on_host, "host");
+  }
+  return {};
+}
+
+}  // namespace
+
+Comm::Comm(std::string comm_name, std::vector<int> members, Origin comm_origin)
+    : name(std::move(comm_name)), origin(comm_origin) {
+  set_members(std::move(members));
+}
+
+void Comm::set_members(std::vector<int> members) {
+  members_ = std::move(members);
+  by_world_rank_.resize(members_.size());
+  std::iota(by_world_rank_.begin(), by_world_rank_.end(), 0);
+  std::sort(by_world_rank_.begin(), by_world_rank_.end(), [&](int a, int b) { return member(a) < member(b); });
+}
+
+int Comm::local_rank(int world_rank) const {
+  if (holds(world_rank) && member(world_rank) == world_rank) return world_rank;
+  const auto found = std::partition_point(by_world_rank_.begin(), by_world_rank_.end(),
+                                          [&](int local) { return member(local) < world_rank; });
+  return found != by_world_rank_.end() && member(*found) == world_rank ? *found : -1;
+}
+
+BufferShape Program::shape_of(int rank, const Step& step) const {
+  if (!is_transfer(step.op) && !is_copy(step.op)) return {};
+  return buffer_shape(step, comms[step.comm].local_rank(rank), comms[step.comm].size());
+}
+
+bool Program::sets(const std::string& variable, std::string_view value) const {
+  const auto found = environment.find(variable);
+  return found != environment.end() && uppercase(found->second) == value;
+}
+
+std::string describe(const Program& program, const Step& step) {
+  std::string text(name_of(step.op));
+  if (const std::string subject = subject_of(program, step); !subject.empty()) text += ' ' + subject;
+  for (std::size_t i = 0; i < enum_names(Option{}).size(); ++i) {
+    const auto option = static_cast<Option>(i);
+    if (!operation(step.op).takes(option)) continue;
+    const std::string value = value_of(program, step, option);
+    if (!value.empty()) text += strformat(" {}={}", name_of(option), value);
+  }
+  return text;
+}
+
+std::string quote(const Program& program, const Step& step) {
+  std::string_view line = program.source ? program.source->line(step.line) : "";
+  line = trim(line.substr(0, line.find('#')));
+  if (line.starts_with('[')) line = trim(line.substr(line.find(']') + 1));
+  const bool literal = !line.empty() && line.find('$') == std::string_view::npos;
+  return literal ? printable(line) : describe(program, step);
+}
+
+int oldest_nccl(const Program& program) {
+  constexpr int kSupported = 21700;
+  constexpr int kFloat8 = 22403;
+  int oldest = kSupported;
+  for (const auto& list : program.steps) {
+    for (const Step& step : list) {
+      oldest = std::max(oldest, operation(step.op).since_nccl);
+      if (is_transfer(step.op) && step.type >= DataType::float8e4m3) oldest = std::max(oldest, kFloat8);
+    }
+  }
+  return oldest;
+}
+
+}  // namespace scn

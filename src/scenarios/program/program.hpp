@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scenarios/program/operations.hpp"
+#include "scenarios/program/source_file.hpp"
+
+namespace scn {
+
+using Environment = std::map<std::string, std::string>;
+
+class Comm {
+ public:
+  enum class Origin : std::uint8_t { set_up, manual, split, shrink };
+
+  Comm(std::string comm_name, std::vector<int> members, Origin comm_origin = Origin::set_up);
+
+  /// World ranks, indexed by rank in this communicator.
+  [[nodiscard]] const std::vector<int>& members() const { return members_; }
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] int member(int local) const { return members_[static_cast<std::size_t>(local)]; }
+  [[nodiscard]] bool holds(int local) const { return local >= 0 && local < size(); }
+  /// The rank in this communicator, or -1.
+  [[nodiscard]] int local_rank(int world_rank) const;
+  void set_members(std::vector<int> members);
+
+  std::string name;  ///< the parts of one split share it
+  Origin origin;
+  CommId parent = kNoComm;
+  bool blocking = true;
+
+ private:
+  std::vector<int> members_;
+  std::vector<int> by_world_rank_;
+};
+
+enum class StreamKind : std::uint8_t { non_blocking, blocking, legacy, per_thread };
+
+struct Stream {
+  std::string name;
+  StreamKind kind = StreamKind::non_blocking;
+};
+
+/// For each rank, a finite list of calls. Every file, benchmark, random test and log becomes one.
+struct Program {
+  std::shared_ptr<const SourceFile> source;
+  std::vector<Comm> comms;
+  std::vector<Stream> streams{{"main", StreamKind::non_blocking}, {"legacy", StreamKind::legacy}};
+  std::vector<std::string> threads{"host"};
+  std::vector<std::string> objects;  ///< names of events, flags, graphs and timers
+  Environment environment;
+  /// By rank. A helper thread's steps follow its thread_start, and each thread ends with `finish`.
+  std::vector<std::vector<Step>> steps;
+
+  [[nodiscard]] int ranks() const { return static_cast<int>(steps.size()); }
+  [[nodiscard]] const std::vector<Step>& steps_of(int rank) const { return steps[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] BufferShape shape_of(int rank, const Step& step) const;
+  [[nodiscard]] bool sets(const std::string& variable, std::string_view value) const;
+
+  template <class Predicate>
+  [[nodiscard]] bool any_step(Predicate matches) const {
+    for (const auto& list : steps) {
+      for (const Step& step : list) {
+        if (matches(step)) return true;
+      }
+    }
+    return false;
+  }
+};
+
+/// The step in the language, with defaults left out.
+std::string describe(const Program& program, const Step& step);
+
+/// The step as its author wrote it; describe() where the line has variables.
+std::string quote(const Program& program, const Step& step);
+
+/// The oldest NCCL, as a version code, that has every call and type of the program.
+int oldest_nccl(const Program& program);
+
+}  // namespace scn
