@@ -1,0 +1,160 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+
+#include "runtime/backend/pattern.hpp"
+#include "runtime/backend/stack.hpp"
+#include "scenarios/program/program.hpp"
+#include "scenarios/support/units.hpp"
+
+// The seam between the worker and a GPU stack. No vendor type crosses it.
+namespace scn {
+
+enum class CommHandle : std::uintptr_t { none = 0 };
+enum class StreamHandle : std::uintptr_t {};
+enum class EventHandle : std::uintptr_t {};
+enum class GraphHandle : std::uintptr_t {};
+
+struct UniqueId {
+  std::array<char, 128> bytes{};
+};
+
+/// A library call failed.
+class CallError : public std::runtime_error {
+ public:
+  enum class Kind : std::uint8_t {
+    refused,        ///< invalid argument or usage, or a call that a capture forbids
+    out_of_memory,
+    unsupported,    ///< this stack lacks the call or type: a skip
+    failed,
+  };
+  CallError(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  [[nodiscard]] Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
+/// There is no usable GPU, driver or library (exit code 77).
+class Unavailable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Memory : std::uint8_t { device, pinned, pageable };
+
+/// A word of pinned memory that the host and the GPU both see.
+using SharedWord = std::atomic<std::uint32_t>;
+
+/// A stretch of a buffer and the values that belong there.
+struct Region {
+  void* address = nullptr;
+  std::uint64_t count = 0;
+  Pattern pattern;
+};
+
+struct WrongElement {
+  std::size_t region = 0;
+  std::uint64_t index = 0;   ///< the first wrong one of the region
+  std::uint64_t actual = 0;  ///< its bits
+  std::uint64_t wrong = 0;   ///< how many in the region
+};
+
+/// One rank's GPU. Each method is one NCCL or CUDA call, blocks as that does, and throws CallError.
+/// Opening it loads every kernel but the lazy one, so that no later call synchronises unasked.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// Every thread calls this before any other method, and again after using another Device.
+  virtual void make_current() = 0;
+  virtual std::uint64_t free_memory() = 0;
+
+  virtual UniqueId unique_id() = 0;
+  virtual CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking) = 0;
+  /// A negative colour leaves the caller out, and gives CommHandle::none.
+  virtual CommHandle comm_split(CommHandle parent, int color, int key) = 0;
+  virtual CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) = 0;
+  /// False while a non-blocking call is in progress. Throws the asynchronous error, if there is one.
+  virtual bool comm_ready(CommHandle comm) = 0;
+  /// Undone when the communicator is destroyed or aborted.
+  virtual void comm_register(CommHandle comm, void* address, std::uint64_t bytes) = 0;
+  virtual void comm_finalize(CommHandle comm) = 0;
+  virtual void comm_destroy(CommHandle comm) = 0;
+  virtual void comm_abort(CommHandle comm) = 0;
+  virtual void group_start() = 0;
+  virtual void group_end() = 0;
+  /// Any collective, send or recv: reads the step's op, count, type, reduction and peer.
+  virtual void transfer(const Step& step, const void* input, void* output, CommHandle comm, StreamHandle stream) = 0;
+
+  /// The legacy and per-thread streams are named, not created; destroying them does nothing.
+  virtual StreamHandle stream_create(StreamKind kind) = 0;
+  virtual void stream_destroy(StreamHandle stream) = 0;
+  virtual void stream_sync(StreamHandle stream) = 0;
+  virtual void stream_wait(StreamHandle stream, EventHandle event) = 0;
+  virtual void device_sync() = 0;
+  virtual EventHandle event_create(bool timed) = 0;
+  virtual void event_destroy(EventHandle event) = 0;
+  virtual void event_record(EventHandle event, StreamHandle stream) = 0;
+  virtual void event_sync(EventHandle event) = 0;
+  virtual Seconds elapsed(EventHandle from, EventHandle to) = 0;
+
+  virtual void* allocate(Memory memory, std::uint64_t bytes) = 0;
+  virtual void release(Memory memory, void* address) = 0;
+  virtual void* allocate_async(std::uint64_t bytes, StreamHandle stream) = 0;
+  virtual void release_async(void* address, StreamHandle stream) = 0;
+  /// With no stream it is the blocking cudaMemcpy.
+  virtual void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::uint64_t bytes,
+                    std::optional<StreamHandle> stream) = 0;
+
+  virtual void launch_timed(Duration time, StreamHandle stream) = 0;
+  virtual void launch_lazy(StreamHandle stream) = 0;
+  /// Spins until the word is not zero, or gives up at the deadline.
+  virtual void launch_wait(SharedWord* word, Duration deadline, StreamHandle stream) = 0;
+  /// Stores in stream order. It sets flags and marks progress.
+  virtual void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) = 0;
+
+  virtual void capture_begin(StreamHandle stream) = 0;
+  virtual GraphHandle capture_end(StreamHandle stream) = 0;
+  virtual void graph_launch(GraphHandle graph, StreamHandle stream) = 0;
+  virtual void graph_destroy(GraphHandle graph) = 0;
+
+  /// These two work on device memory, on the GPU, and wait for the stream.
+  virtual void fill(std::span<const Region> regions, StreamHandle stream) = 0;
+  virtual std::vector<WrongElement> verify(std::span<const Region> regions, StreamHandle stream) = 0;
+
+  /// A range that profilers show, on the calling thread.
+  virtual void range_push(const std::string& name) = 0;
+  virtual void range_pop() = 0;
+};
+
+/// One per worker process.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Stack describe() = 0;
+  /// Called for one rank after another, before the rank threads start.
+  virtual std::unique_ptr<Device> open(int world_rank, int gpu) = 0;
+  /// ncclCommInitAll: a handle for each device, in order.
+  virtual std::vector<CommHandle> comm_init_all(std::span<Device* const> devices) = 0;
+};
+
+struct BackendOptions {
+  std::string nccl_path;  ///< empty for the loader's libnccl.so.2
+  /// Each rank gets its own copy of the library and its own host id: how threads share a GPU before 2.30.
+  bool library_per_rank = false;
+  int sim_gpus = 0;
+  std::uint64_t sim_seed = 0;  ///< 0 runs flat out; another seed varies timing, buffering and overlap
+};
+
+/// Throws Unavailable; or InputError if `nccl_path` is given and is not a usable NCCL.
+std::unique_ptr<Backend> make_nccl_backend(const BackendOptions& options);
+std::unique_ptr<Backend> make_sim_backend(const BackendOptions& options);
+
+}  // namespace scn

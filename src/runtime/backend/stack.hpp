@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scenarios/support/enum_names.hpp"
+
+namespace scn {
+
+enum class BackendKind : std::uint8_t { nccl, sim };
+constexpr auto enum_names(BackendKind /*tag*/) { return spellings("nccl", "sim"); }
+
+struct Gpu {
+  int index = 0;  ///< as CUDA numbers it in the process
+  std::string name;
+  std::string bus_id;
+  std::uint64_t memory = 0;
+  std::uint64_t free_memory = 0;  ///< 0 if it was not asked
+};
+
+/// The software and hardware that one process really found.
+struct Stack {
+  BackendKind backend = BackendKind::nccl;
+  std::string host;
+  std::string nccl_path;
+  int nccl_version = 0;
+  std::string driver;        ///< "580.65.06"
+  std::string cuda_driver;   ///< the newest CUDA that the driver supports
+  std::string cuda_runtime;  ///< the one built into the binary
+  std::vector<Gpu> gpus;
+  std::vector<std::string> topology;  ///< a row per GPU, a word per peer, such as "X NVL PIX"
+};
+
+}  // namespace scn

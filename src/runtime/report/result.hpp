@@ -1,0 +1,123 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/backend/stack.hpp"
+#include "scenarios/model/diagnosis.hpp"
+#include "scenarios/program/program.hpp"
+#include "scenarios/program/verdict.hpp"
+
+// The one result model. Every report format is written from it, and JSON reads back into it.
+namespace scn {
+
+enum class Outcome : std::uint8_t { completed, hang, error, wrong_data, crash };
+constexpr auto enum_names(Outcome /*tag*/) { return spellings("completed", "hang", "error", "wrong-data", "crash"); }
+
+enum class Status : std::uint8_t { pass, fail, observed, skip };
+constexpr auto enum_names(Status /*tag*/) { return spellings("pass", "fail", "observed", "skip"); }
+
+enum class Phase : std::uint8_t { set_up, init, steps, drain, verify, teardown };
+constexpr auto enum_names(Phase /*tag*/) { return spellings("set-up", "init", "steps", "drain", "verify", "teardown"); }
+
+struct Hang {
+  Phase phase = Phase::steps;
+  bool early_verdict = false;  ///< a certain deadlock ended the wait, not the timeout
+  double quiet_seconds = 0;    ///< from the last progress to the report
+  Diagnosis diagnosis;
+};
+
+/// An error, a crash or a wrong element on one rank.
+struct Fault {
+  int rank = -1;  ///< -1 if it is the whole worker's
+  std::string host;
+  Phase phase = Phase::steps;
+  std::uint32_t line = 0;
+  std::string text;  ///< the user's line
+  std::string message;
+  struct Element {
+    std::uint64_t index = 0;
+    std::string expected;
+    std::string actual;
+    std::uint64_t wrong = 0;
+  };
+  std::optional<Element> element;
+};
+
+/// What one named timer measured. A sample is the mean time of one operation between a start and its stop.
+struct Timing {
+  std::string name;
+  std::string operation;  ///< "all_reduce"; empty if the timed steps are of several kinds
+  std::string type;
+  std::string reduction;
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;               ///< as nccl-tests counts them
+  std::uint64_t iterations = 0;          ///< operations in a sample
+  double bus_factor = 0;                 ///< bus bandwidth over algorithm bandwidth
+  std::vector<double> host_seconds;      ///< a value per sample, of the slowest rank
+  std::vector<double> gpu_seconds;       ///< likewise, between events on the stream
+  std::vector<double> rank_gpu_seconds;  ///< by rank, the median sample
+};
+
+struct Result {
+  std::string name;
+  Status status = Status::skip;
+  std::optional<Outcome> outcome;  ///< of the run that decided the status; none for a skip
+  Verdict expect = Verdict::ok;
+  std::string reason;  ///< why it failed or was skipped
+  double seconds = 0;
+  int ranks = 0;
+  Layout layout = Layout::threads;
+  std::vector<int> devices;  ///< by rank
+  std::vector<std::string> tags;
+  std::map<Outcome, int> runs;  ///< how many runs ended each way
+  bool intermittent = false;    ///< it failed, and a rerun on a fresh worker did not
+  std::optional<Hang> hang;
+  std::vector<Fault> faults;
+  std::vector<Timing> timings;
+  std::string log;  ///< the end of the worker's output, after a fault
+};
+
+/// One retry of a plain all-reduce that had failed.
+struct TriageAttempt {
+  std::string change;  ///< "NCCL_P2P_DISABLE=1" or "GPUs 0,1"
+  Outcome outcome = Outcome::completed;
+};
+
+struct Triage {
+  std::vector<TriageAttempt> attempts;
+  std::string conclusion;
+};
+
+struct Report {
+  std::string tool_version;
+  std::string started;  ///< ISO 8601, UTC
+  double seconds = 0;
+  bool partial = false;  ///< it stopped before every selected case had run
+  std::string stopped_because;
+  Stack stack;
+  std::vector<Stack> other_stacks;  ///< of the further processes under MPI
+  std::vector<int> rank_process;    ///< under MPI, by rank at `ranks`: 0 is `stack`, then `other_stacks`
+  Layout layout = Layout::threads;
+  int ranks = 0;
+  bool shares_gpus = false;
+  Environment environment;    ///< the NCCL_* and CUDA_* variables that the user had set
+  Environment settings_made;  ///< those that the tool set
+  std::optional<Triage> triage;
+  std::vector<Result> results;
+};
+
+/// Receives a run as it happens.
+class Reporter {
+ public:
+  virtual ~Reporter() = default;
+  /// The report has its stack, and no results yet.
+  virtual void suite_started(const Report& /*report*/, std::size_t /*cases*/) {}
+  virtual void case_started(const std::string& /*name*/) {}
+  virtual void case_ended(const Result& /*result*/) {}
+  virtual void suite_ended(const Report& /*report*/) {}
+};
+
+}  // namespace scn

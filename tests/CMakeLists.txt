@@ -1,0 +1,37 @@
+set(SCN_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Measurements and evidence kept outside the repository")
+
+# A test program for each directory that mirrors a layer: tests/scenarios/model gives test_model.
+function(add_layer_tests directory)
+  file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  get_filename_component(layer ${directory} NAME)
+  add_executable(test_${layer} ${sources})
+  target_include_directories(test_${layer} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(test_${layer} PRIVATE ${ARGN} GTest::gtest_main)
+  add_test(NAME ${layer} COMMAND test_${layer} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${layer} PROPERTIES LABELS unit TIMEOUT 900 ENVIRONMENT SCN_SHARED=${SCN_SHARED_DIR})
+endfunction()
+
+add_layer_tests(scenarios/support support)
+add_layer_tests(scenarios/language language)
+add_layer_tests(scenarios/model model language)
+add_layer_tests(scenarios/catalog catalog model)
+add_layer_tests(scenarios/evidence evidence)
+add_layer_tests(scenarios/derive derive)
+add_layer_tests(runtime/backend sim)
+add_layer_tests(runtime/worker worker)
+add_layer_tests(runtime/report report)
+add_layer_tests(runtime/supervisor supervisor)
+
+# These drive the built binary as a user would.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+file(GLOB scripts CONFIGURE_DEPENDS end_to_end/test_*.py)
+foreach(script IN LISTS scripts)
+  get_filename_component(name ${script} NAME_WE)
+  string(REPLACE test_ end_to_end. name ${name})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script} -v)
+  set_tests_properties(${name} PROPERTIES LABELS end_to_end TIMEOUT 1800
+                       ENVIRONMENT "SCN_BINARY=$<TARGET_FILE:nccl-scenarios>;SCN_SHARED=${SCN_SHARED_DIR}")
+endforeach()

@@ -1,0 +1,54 @@
+"""What every end-to-end test needs: the built binary, a scratch folder and the shared data."""
+
+import json
+import os
+import subprocess
+import tempfile
+import textwrap
+import unittest
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("SCN_BINARY", ROOT / "build" / "nccl-scenarios")).resolve()
+SHARED = Path(os.environ.get("SCN_SHARED", ROOT.parent / "shared")).resolve()
+
+
+class ToolTest(unittest.TestCase):
+    """Runs the tool in a scratch folder whose name has a space and a non-ASCII letter."""
+
+    def setUp(self) -> None:
+        scratch = tempfile.TemporaryDirectory(prefix="scn tést ")
+        self.addCleanup(scratch.cleanup)
+        self.folder = Path(scratch.name)
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def shared(self, name: str) -> Path:
+        if not (SHARED / name).exists():
+            self.skipTest(f"{SHARED / name} is absent")
+        return SHARED / name
+
+    def tool(
+        self, *arguments: object, code: int = 0, env: dict[str, str] | None = None, **options: Any
+    ) -> subprocess.CompletedProcess[str]:
+        """Fails the test unless the tool exits with `code`."""
+        options.setdefault("timeout", 300)
+        done = subprocess.run(
+            [BINARY, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            check=False,
+            **options,
+        )
+        self.assertEqual(done.returncode, code, f"{arguments}\n{done.stdout}\n{done.stderr}")
+        return done
+
+    def tool_json(self, *arguments: object, **options: Any) -> Any:
+        return json.loads(self.tool(*arguments, "--json", "-", **options).stdout)

@@ -1,0 +1,12 @@
+# An object library, since nothing refers to a command: each file in commands/ registers itself.
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp commands/*.cpp)
+add_library(commands OBJECT ${sources})
+target_include_directories(commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(commands PUBLIC supervisor catalog evidence derive Boost::program_options)
+
+add_executable(nccl-scenarios main.cpp)
+target_link_libraries(nccl-scenarios PRIVATE commands)
+set_target_properties(nccl-scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/scenarios/support/version.cpp TARGET_DIRECTORY support
+                            PROPERTIES COMPILE_DEFINITIONS SCN_VERSION="${PROJECT_VERSION}")
