@@ -75,7 +75,8 @@ Exit dispatch(std::vector<std::string> words) {
     print(help_for(command));
     return Exit::ok;
   }
-  throw InputError(strformat("unknown command '{}' (one of {}){}", name, join(names, ", "), suggestion(name, names)));
+  throw InputError(
+      strformat("unknown command '{}' (one of {}){}", name, join(names, ", "), suggestion(name, names)));
 }
 
 int report(std::string_view prefix, const std::exception& error, Exit code) {

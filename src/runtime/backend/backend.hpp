@@ -28,9 +28,9 @@ struct UniqueId {
 class CallError : public std::runtime_error {
  public:
   enum class Kind : std::uint8_t {
-    refused,        ///< invalid argument or usage, or a call that a capture forbids
+    refused,  ///< invalid argument or usage, or a call that a capture forbids
     out_of_memory,
-    unsupported,    ///< this stack lacks the call or type: a skip
+    unsupported,  ///< this stack lacks the call or type: a skip
     failed,
   };
   CallError(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -90,7 +90,8 @@ class Device {
   virtual void group_start() = 0;
   virtual void group_end() = 0;
   /// Any collective, send or recv: reads the step's op, count, type, reduction and peer.
-  virtual void transfer(const Step& step, const void* input, void* output, CommHandle comm, StreamHandle stream) = 0;
+  virtual void transfer(const Step& step, const void* input, void* output, CommHandle comm,
+                        StreamHandle stream) = 0;
 
   /// The legacy and per-thread streams are named, not created; destroying them does nothing.
   virtual StreamHandle stream_create(StreamKind kind) = 0;

@@ -14,13 +14,17 @@
 namespace scn {
 
 enum class Outcome : std::uint8_t { completed, hang, error, wrong_data, crash };
-constexpr auto enum_names(Outcome /*tag*/) { return spellings("completed", "hang", "error", "wrong-data", "crash"); }
+constexpr auto enum_names(Outcome /*tag*/) {
+  return spellings("completed", "hang", "error", "wrong-data", "crash");
+}
 
 enum class Status : std::uint8_t { pass, fail, observed, skip };
 constexpr auto enum_names(Status /*tag*/) { return spellings("pass", "fail", "observed", "skip"); }
 
 enum class Phase : std::uint8_t { set_up, init, steps, drain, verify, teardown };
-constexpr auto enum_names(Phase /*tag*/) { return spellings("set-up", "init", "steps", "drain", "verify", "teardown"); }
+constexpr auto enum_names(Phase /*tag*/) {
+  return spellings("set-up", "init", "steps", "drain", "verify", "teardown");
+}
 
 struct Hang {
   Phase phase = Phase::steps;

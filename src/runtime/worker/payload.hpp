@@ -40,7 +40,8 @@ class Payload {
     void* pageable = nullptr;
   };
 
-  /// `seed` must differ between cases on a worker, so that a stale result never passes, and agree on all ranks.
+  /// `seed` must differ between cases on a worker, so that a stale result never passes, and agree on all
+  /// ranks.
   Payload(const Program& program, std::uint64_t seed);
   ~Payload();
 
@@ -50,7 +51,8 @@ class Payload {
   /// Before the first step: writes the inputs and poisons the outputs.
   void prepare(int rank, Device& device, StreamHandle stream, const Arenas& arenas) const;
   /// After the last step. Work on a communicator that was aborted has no defined result, and is left out.
-  [[nodiscard]] std::vector<WrongData> verify(int rank, Device& device, StreamHandle stream, const Arenas& arenas) const;
+  [[nodiscard]] std::vector<WrongData> verify(int rank, Device& device, StreamHandle stream,
+                                              const Arenas& arenas) const;
 
  private:
   struct Plan;

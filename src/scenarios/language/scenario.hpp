@@ -82,7 +82,8 @@ std::shared_ptr<const Scenario> read_scenario(const std::string& path);
 std::vector<Case> cases_of(const std::shared_ptr<const Scenario>& scenario, const Bindings& overrides = {});
 
 /// One case again, from its parts: a worker gets them from its supervisor.
-Case make_case(const std::shared_ptr<const Scenario>& scenario, const std::string& variant, const Bindings& bindings);
+Case make_case(const std::shared_ptr<const Scenario>& scenario, const std::string& variant,
+               const Bindings& bindings);
 
 /// The first case of a generated text.
 Case case_from_text(const std::string& name, std::string text);

@@ -13,17 +13,18 @@ std::string without_nccl_prefix(std::string_view word) {
 }  // namespace
 
 DataType parse_data_type(std::string_view word) {
-  constexpr std::array<std::pair<std::string_view, DataType>, 11> kAliases{{{"char", DataType::int8},
-                                                                           {"int", DataType::int32},
-                                                                           {"half", DataType::float16},
-                                                                           {"fp16", DataType::float16},
-                                                                           {"float", DataType::float32},
-                                                                           {"fp32", DataType::float32},
-                                                                           {"double", DataType::float64},
-                                                                           {"fp64", DataType::float64},
-                                                                           {"bf16", DataType::bfloat16},
-                                                                           {"f8e4m3", DataType::float8e4m3},
-                                                                           {"f8e5m2", DataType::float8e5m2}}};
+  constexpr std::array<std::pair<std::string_view, DataType>, 11> kAliases{
+      {{"char", DataType::int8},
+       {"int", DataType::int32},
+       {"half", DataType::float16},
+       {"fp16", DataType::float16},
+       {"float", DataType::float32},
+       {"fp32", DataType::float32},
+       {"double", DataType::float64},
+       {"fp64", DataType::float64},
+       {"bf16", DataType::bfloat16},
+       {"f8e4m3", DataType::float8e4m3},
+       {"f8e5m2", DataType::float8e5m2}}};
   const std::string name = without_nccl_prefix(word);
   for (const auto& [alias, type] : kAliases) {
     if (alias == name) return type;

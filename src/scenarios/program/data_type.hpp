@@ -8,7 +8,18 @@ namespace scn {
 
 /// Numbered as ncclDataType_t.
 enum class DataType : std::uint8_t {
-  int8, uint8, int32, uint32, int64, uint64, float16, float32, float64, bfloat16, float8e4m3, float8e5m2
+  int8,
+  uint8,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float16,
+  float32,
+  float64,
+  bfloat16,
+  float8e4m3,
+  float8e5m2
 };
 constexpr auto enum_names(DataType /*tag*/) {
   return spellings("int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64",

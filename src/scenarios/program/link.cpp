@@ -96,7 +96,8 @@ class Linker {
     }
     if (step.op == Op::comm_init) {
       if (comm.origin != Comm::Origin::manual || !comms_.emplace(step.comm, CommState::alive).second) {
-        fail(step, strformat("'{}' is initialised already; comm_init needs `comm NAME init=manual`", comm.name));
+        fail(step,
+             strformat("'{}' is initialised already; comm_init needs `comm NAME init=manual`", comm.name));
       }
       return;
     }
@@ -140,7 +141,8 @@ class Linker {
   }
 
   void check_chain(const Step& step, std::uint64_t needed) const {
-    if (step.input == kNoStep) fail(step, strformat("rank {} has no earlier result for input=previous", rank_));
+    if (step.input == kNoStep)
+      fail(step, strformat("rank {} has no earlier result for input=previous", rank_));
     if (step.in_place || step.unverified) fail(step, "input=previous excludes in_place=yes and verify=no");
     const Step& producer = steps_[step.input];
     const std::uint64_t available = program_.shape_of(rank_, producer).output;

@@ -8,13 +8,33 @@
 namespace scn {
 
 enum class Option : std::uint8_t {
-  count, size, type, op, root, to, from, comm, stream, in_place, offset, input, payload, verify, memory,
-  blocking, color, key, exclude, abort, timeout, by
+  count,
+  size,
+  type,
+  op,
+  root,
+  to,
+  from,
+  comm,
+  stream,
+  in_place,
+  offset,
+  input,
+  payload,
+  verify,
+  memory,
+  blocking,
+  color,
+  key,
+  exclude,
+  abort,
+  timeout,
+  by
 };
 constexpr auto enum_names(Option /*tag*/) {
-  return spellings("count", "size", "type", "op", "root", "to", "from", "comm", "stream", "in_place", "offset",
-                   "input", "payload", "verify", "memory", "blocking", "color", "key", "exclude", "abort",
-                   "timeout", "by");
+  return spellings("count", "size", "type", "op", "root", "to", "from", "comm", "stream", "in_place",
+                   "offset", "input", "payload", "verify", "memory", "blocking", "color", "key", "exclude",
+                   "abort", "timeout", "by");
 }
 
 /// What the bare word after an operation names.
@@ -39,7 +59,9 @@ struct Operation {
   int since_nccl;         ///< version code, or 0
   std::string_view help;
 
-  [[nodiscard]] bool takes(Option option) const { return (options >> static_cast<unsigned>(option) & 1U) != 0; }
+  [[nodiscard]] bool takes(Option option) const {
+    return (options >> static_cast<unsigned>(option) & 1U) != 0;
+  }
 };
 
 /// The one table that drives the parser, the printer, the help and the export.

@@ -40,8 +40,10 @@ std::string value_of(const Program& program, const Step& step, Option option) {
     case Option::to:
     case Option::from: return std::to_string(step.peer);
     case Option::comm:
-      return when(step.comm != kWorld && operation(step.op).subject != Subject::comm, program.comms[step.comm].name);
-    case Option::stream: return when(step.stream != kMainStream && !step.blocking, program.streams[step.stream].name);
+      return when(step.comm != kWorld && operation(step.op).subject != Subject::comm,
+                  program.comms[step.comm].name);
+    case Option::stream:
+      return when(step.stream != kMainStream && !step.blocking, program.streams[step.stream].name);
     case Option::in_place: return when(step.in_place, "yes");
     case Option::offset: return when(step.offset != 0, std::to_string(step.offset));
     case Option::input: return when(step.chained, "previous");
@@ -70,7 +72,8 @@ void Comm::set_members(std::vector<int> members) {
   members_ = std::move(members);
   by_world_rank_.resize(members_.size());
   std::iota(by_world_rank_.begin(), by_world_rank_.end(), 0);
-  std::sort(by_world_rank_.begin(), by_world_rank_.end(), [&](int a, int b) { return member(a) < member(b); });
+  std::sort(by_world_rank_.begin(), by_world_rank_.end(),
+            [&](int a, int b) { return member(a) < member(b); });
 }
 
 int Comm::local_rank(int world_rank) const {

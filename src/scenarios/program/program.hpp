@@ -56,7 +56,9 @@ struct Program {
   std::vector<std::vector<Step>> steps;
 
   [[nodiscard]] int ranks() const { return static_cast<int>(steps.size()); }
-  [[nodiscard]] const std::vector<Step>& steps_of(int rank) const { return steps[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] const std::vector<Step>& steps_of(int rank) const {
+    return steps[static_cast<std::size_t>(rank)];
+  }
   [[nodiscard]] BufferShape shape_of(int rank, const Step& step) const;
   [[nodiscard]] bool sets(const std::string& variable, std::string_view value) const;
 

@@ -30,12 +30,13 @@ void SourceFile::fail(Place place, std::string_view message) const {
   std::string shown = printable(whole.substr(from, 2 * kContext));
   std::replace(shown.begin(), shown.end(), '\t', ' ');
   const auto characters = [](std::string_view text) {
-    return static_cast<std::size_t>(std::count_if(
-        text.begin(), text.end(), [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
+    return static_cast<std::size_t>(
+        std::count_if(text.begin(), text.end(), [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
   };
   throw InputError(strformat("{}:{}:{}: {}\n{:5} | {}\n      | {}^", name_, place.line,
-                             characters(whole.substr(0, at)) + 1, printable(message.substr(0, kLongestMessage)),
-                             place.line, shown, std::string(characters(whole.substr(from, at - from)), ' ')));
+                             characters(whole.substr(0, at)) + 1,
+                             printable(message.substr(0, kLongestMessage)), place.line, shown,
+                             std::string(characters(whole.substr(from, at - from)), ' ')));
 }
 
 }  // namespace scn

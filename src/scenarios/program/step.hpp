@@ -22,15 +22,56 @@ inline constexpr StepIndex kNoStep = std::numeric_limits<StepIndex>::max();
 
 /// In the order of the table in operations.cpp, which says what each one does.
 enum class Op : std::uint8_t {
-  all_reduce, all_gather, reduce_scatter, broadcast, reduce, all_to_all, gather, scatter, send, recv,
-  group_start, group_end,
-  comm_init, comm_split, comm_shrink, comm_poll, comm_register, comm_finalize, comm_destroy, comm_abort,
-  stream_sync, device_sync, event_record, stream_wait, event_sync,
-  copy_to_host, copy_to_device, copy_on_device,
-  malloc, malloc_host, free, free_host, malloc_async, free_async,
-  kernel, lazy_kernel, flag_wait, flag_set,
-  capture_begin, capture_end, graph_launch, graph_destroy,
-  barrier, sleep, warm_up, thread_start, thread_join, exit, timer_start, timer_stop,
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  broadcast,
+  reduce,
+  all_to_all,
+  gather,
+  scatter,
+  send,
+  recv,
+  group_start,
+  group_end,
+  comm_init,
+  comm_split,
+  comm_shrink,
+  comm_poll,
+  comm_register,
+  comm_finalize,
+  comm_destroy,
+  comm_abort,
+  stream_sync,
+  device_sync,
+  event_record,
+  stream_wait,
+  event_sync,
+  copy_to_host,
+  copy_to_device,
+  copy_on_device,
+  malloc,
+  malloc_host,
+  free,
+  free_host,
+  malloc_async,
+  free_async,
+  kernel,
+  lazy_kernel,
+  flag_wait,
+  flag_set,
+  capture_begin,
+  capture_end,
+  graph_launch,
+  graph_destroy,
+  barrier,
+  sleep,
+  warm_up,
+  thread_start,
+  thread_join,
+  exit,
+  timer_start,
+  timer_stop,
   finish,
 };
 
@@ -64,7 +105,7 @@ struct Step {
   bool on_host : 1 = false;     ///< flag_set by the host
   bool aborting : 1 = false;    ///< comm_shrink with NCCL_SHRINK_ABORT
   bool captured : 1 = false;    ///< recorded into a graph: a host call with no GPU work. Set by link().
-  bool replayed : 1 = false;    ///< run by the next graph_launch: GPU work with no host call. Added by link().
+  bool replayed : 1 = false;  ///< run by the next graph_launch: GPU work with no host call. Added by link().
 
   [[nodiscard]] std::uint64_t bytes() const { return count * size_of(type); }
 };

@@ -8,7 +8,9 @@ namespace scn {
 
 /// What the rules predict, and what `expect` states.
 enum class Verdict : std::uint8_t { ok, may_hang, hang, undefined, error };
-constexpr auto enum_names(Verdict /*tag*/) { return spellings("ok", "may-hang", "hang", "undefined", "error"); }
+constexpr auto enum_names(Verdict /*tag*/) {
+  return spellings("ok", "may-hang", "hang", "undefined", "error");
+}
 
 /// How ranks map to threads and processes.
 enum class Layout : std::uint8_t { threads, processes, single_thread };

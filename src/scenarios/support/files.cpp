@@ -68,7 +68,8 @@ std::string temporary_beside(const std::string& path) { return strformat("{}.{}.
 
 /// Returns errno, or 0.
 int put(std::FILE* file, std::string_view content) {
-  const bool done = file != nullptr && std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
+  const bool done = file != nullptr &&
+                    std::fwrite(content.data(), 1, content.size(), file) == content.size() &&
                     std::fflush(file) == 0;
   return done ? 0 : errno;
 }
@@ -125,7 +126,8 @@ void write_file(const std::string& path, std::string_view content) {
     const std::string temporary = temporary_beside(target);
     const File file(std::fopen(temporary.c_str(), "wbe"));
     error = put(file.get(), content);
-    if (error == 0 && (fsync(fileno(file.get())) != 0 || std::rename(temporary.c_str(), target.c_str()) != 0)) {
+    if (error == 0 &&
+        (fsync(fileno(file.get())) != 0 || std::rename(temporary.c_str(), target.c_str()) != 0)) {
       error = errno;
     }
     if (error != 0) unlink(temporary.c_str());

@@ -116,8 +116,10 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
   for (const auto candidate : candidates) {
     const bool contains = word.size() >= 4 && candidate.find(word) != std::string_view::npos;
     const std::size_t distance = edit_distance(word, candidate);
-    if (distance < best_distance) best_distance = distance;
-    else if (!contains || !best.empty()) continue;
+    if (distance < best_distance)
+      best_distance = distance;
+    else if (!contains || !best.empty())
+      continue;
     best = candidate;
   }
   return best.empty() ? "" : strformat("; did you mean '{}'?", best);
@@ -134,7 +136,8 @@ std::string rank_ranges(std::vector<int> ranks, std::size_t max_runs) {
     std::size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     if (last == first + 1) last = first;
-    runs.push_back(last == first ? std::to_string(ranks[first]) : strformat("{}..{}", ranks[first], ranks[last]));
+    runs.push_back(last == first ? std::to_string(ranks[first])
+                                 : strformat("{}..{}", ranks[first], ranks[last]));
     first = last + 1;
   }
   return join(runs, ",");

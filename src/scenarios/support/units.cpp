@@ -37,13 +37,15 @@ Number split_number(std::string_view text) {
     throw InputError(strformat("'{}' is not a number of zero or more", text));
   }
   if (suffix.starts_with(',')) {
-    throw InputError(strformat("the comma in '{}' is ambiguous; write digits alone, with '.' for decimals", text));
+    throw InputError(
+        strformat("the comma in '{}' is ambiguous; write digits alone, with '.' for decimals", text));
   }
   return {std::strtold(digits.c_str(), nullptr), suffix};
 }
 
 const TimeUnit* time_unit(std::string_view name) {
-  const auto* found = std::find_if(kTimeUnits.begin(), kTimeUnits.end(), [&](auto u) { return u.name == name; });
+  const auto* found =
+      std::find_if(kTimeUnits.begin(), kTimeUnits.end(), [&](auto u) { return u.name == name; });
   return found == kTimeUnits.end() ? nullptr : found;
 }
 
@@ -60,8 +62,8 @@ Quantity parse_quantity(std::string_view text) {
   Quantity::Unit unit = Quantity::Unit::none;
   if (is_multiple(suffix)) {
     if (suffix.substr(1) == "b") {
-      throw InputError(strformat("'{}' could mean powers of 1000 or of 1024; write {}iB, or bytes with B", text,
-                                 uppercase(suffix.substr(0, 1))));
+      throw InputError(strformat("'{}' could mean powers of 1000 or of 1024; write {}iB, or bytes with B",
+                                 text, uppercase(suffix.substr(0, 1))));
     }
     value = std::ldexp(value, 10 * static_cast<int>(kMultiples.find(suffix[0]) + 1));
     unit = suffix.ends_with('b') ? Quantity::Unit::bytes : Quantity::Unit::multiple;

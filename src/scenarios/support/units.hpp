@@ -28,7 +28,7 @@ int parse_nccl_version(std::string_view text);
 
 bool is_unit(std::string_view word);
 
-std::string format_bytes(std::uint64_t bytes);    ///< rounded, for people: "1.5 GiB"
+std::string format_bytes(std::uint64_t bytes);   ///< rounded, for people: "1.5 GiB"
 std::string format_duration(Duration duration);  ///< exact, for parse_duration: "1500ms"
 std::string format_nccl_version(int code);
 
