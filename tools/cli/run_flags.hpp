@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/command.hpp"
+#include "runtime/supervisor/runner.hpp"
+
+namespace scn {
+
+/// What every command that starts workers takes: --backend, --nccl, --ranks, --devices, --layout, --timeout,
+/// --repeat, --require-gpus, --max-memory, --sim-seed, and --join-rank.
+Flags run_flags();
+RunOptions run_options(const Arguments& arguments);
+
+/// Runs the cases, platform triage first, and writes the files that report_flags() name, also after a signal.
+/// `console` replaces the usual ConsoleReporter. It hears nothing when a report goes to standard output.
+Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
+               Reporter* console = nullptr);
+
+}  // namespace scn
