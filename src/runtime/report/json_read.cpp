@@ -1,0 +1,221 @@
+#include "runtime/report/json_read.hpp"
+
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "runtime/report/json.hpp"
+#include "runtime/report/json_fields.hpp"
+#include "scenarios/support/files.hpp"
+#include "scenarios/support/units.hpp"
+
+namespace scn {
+namespace {
+
+// Not Json: an ordered object takes quadratic time to parse.
+using Tree = nlohmann::json;
+
+std::string excerpt(std::string_view text, std::size_t longest = 60) {
+  return std::string(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
+}
+
+/// A value and the way to it, which is spelled out only for an error.
+struct Node {
+  const Tree& value;
+  const Node* parent = nullptr;
+  std::string_view key;
+  std::size_t index = 0;
+
+  [[nodiscard]] std::string path() const {
+    if (parent == nullptr) return "";
+    if (parent->value.is_array()) return strformat("{}[{}]", parent->path(), index);
+    return parent->path() + "." + excerpt(key);
+  }
+
+  [[noreturn]] void fail(std::string_view cause) const {
+    throw InputError(parent == nullptr ? std::string(cause) : strformat("{}: {}", path(), cause));
+  }
+
+  void expect(bool holds, std::string_view what) const {
+    if (holds) return;
+    fail(strformat("expected {}, found {}", what,
+                   value.is_primitive() ? excerpt(value.dump()) : strformat("an {}", value.type_name())));
+  }
+
+  /// `parser(text)`, with this place added to its error.
+  [[nodiscard]] auto parsed(const std::string& text, auto parser) const {
+    try {
+      return parser(excerpt(text));
+    } catch (const InputError& error) {
+      fail(error.what());
+    }
+  }
+};
+
+template <class T>
+void decode(const Node& node, T& out);
+
+template <class T>
+void read_field(const Node& object, const char* name, T& out, Need need) {
+  if (const auto found = object.value.find(name); found != object.value.end()) {
+    decode(Node{*found, &object, name}, out);
+  } else if (need == Need::required) {
+    object.fail(strformat("the field '{}' is missing", name));
+  }
+}
+
+void read_extras(const Node& /*object*/, auto& /*out*/) {}
+
+void read_extras(const Node& object, Stack& stack) {
+  std::string version = "0.0";
+  read_field(object, "nccl_version", version, Need::optional);
+  stack.nccl_version = object.parsed(version, parse_nccl_version);
+}
+
+void read_extras(const Node& object, Position& position) {
+  std::optional<StepIndex> step;
+  read_field(object, "step", step, Need::optional);
+  position.step = step.value_or(kNoStep);
+}
+
+void read_extras(const Node& object, Diagnosis& diagnosis) {
+  for (const Wait& wait : diagnosis.waits) {
+    if (std::max(wait.from, wait.to) >= diagnosis.positions.size()) {
+      object.fail("a wait refers to a position that is not there");
+    }
+  }
+}
+
+void read_extras(const Node& object, Result& result) {
+  for (const auto& [outcome, count] : result.runs) {
+    if (count < 0) object.fail("a number of runs is negative");
+  }
+  if (result.hang) decode(object, result.hang->diagnosis);
+}
+
+void read_extras(const Node& object, Report& report) {
+  read_field(object, "results", report.results, Need::required);
+}
+
+template <class Integer>
+bool fits(const Tree& value) {
+  if (value.is_number_unsigned()) return std::in_range<Integer>(value.get<std::uint64_t>());
+  return value.is_number_integer() && std::in_range<Integer>(value.get<std::int64_t>());
+}
+
+template <class Word>
+Word decode_word(const Node& node, const std::string& text) {
+  if constexpr (std::is_enum_v<Word>) {
+    return node.parsed(text, [](const std::string& word) { return parse_enum<Word>(word, "value"); });
+  } else {
+    return text;
+  }
+}
+
+template <class T>
+void decode(const Node& node, T& out) {
+  const Tree& value = node.value;
+  if constexpr (std::is_enum_v<T> || std::is_same_v<T, std::string>) {
+    node.expect(value.is_string(), "text");
+    out = decode_word<T>(node, value.get_ref<const std::string&>());
+  } else if constexpr (std::is_same_v<T, bool>) {
+    node.expect(value.is_boolean(), "true or false");
+    out = value.get<bool>();
+  } else if constexpr (std::is_integral_v<T>) {
+    node.expect(fits<T>(value), "a whole number in range");
+    out = value.get<T>();
+  } else if constexpr (std::is_floating_point_v<T>) {
+    node.expect(value.is_number() && value >= 0.0 && value <= 1e18, "a number from 0 to 1e18");
+    out = value.get<T>();
+  } else if constexpr (OptionalValue<T>) {
+    if (!value.is_null()) decode(node, out.emplace(typename T::value_type{}));
+  } else if constexpr (ListValue<T>) {
+    node.expect(value.is_array(), "a list");
+    for (std::size_t i = 0; i < value.size(); ++i) decode(Node{value[i], &node, "", i}, out.emplace_back());
+  } else if constexpr (MapValue<T>) {
+    node.expect(value.is_object(), "an object");
+    for (const auto& [key, element] : value.get_ref<const Tree::object_t&>()) {
+      decode(Node{element, &node, key}, out[decode_word<typename T::key_type>(node, key)]);
+    }
+  } else {
+    node.expect(value.is_object(), "an object");
+    for_each_field(Of<T>(), [&](const char* name, auto member, Need need = Need::optional) {
+      read_field(node, name, out.*member, need);
+    });
+    read_extras(node, out);
+  }
+}
+
+/// Runs before the parser, whose tree can take fifty times the memory of the text.
+void check_limits(std::string_view text) {
+  std::size_t depth = 0;
+  std::size_t values = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (in_string) {
+      if (c == '\\') ++at;
+      in_string = c != '"';
+      continue;
+    }
+    in_string = c == '"';
+    const bool opens = c == '[' || c == '{';
+    if (opens && ++depth > limits::kReportNesting) {
+      throw InputError(strformat("nested deeper than the limit of {}", limits::kReportNesting));
+    }
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+    if ((opens || c == ',') && ++values > limits::kReportValues) {
+      throw InputError(strformat("more values than the limit of {}", limits::kReportValues));
+    }
+  }
+}
+
+Tree parse_tree(std::string_view text) {
+  const std::string_view content = trim(text);
+  if (content.empty()) throw InputError("the file is empty");
+  if (content.starts_with('<')) throw InputError("HTML or XML; give the file that --json wrote");
+  if (!content.starts_with('{')) throw InputError("not a JSON report; give the file that --json wrote");
+  check_limits(text);
+  try {
+    return Tree::parse(text);
+  } catch (const Tree::exception& error) {
+    const std::string_view what = error.what();  // "[json.exception.ID] parse error at line ..."
+    throw InputError(strformat("{}: {}", content.ends_with('}') ? "not valid JSON" : "cut short, or not JSON",
+                               excerpt(what.substr(what.find(' ') + 1), 200)));
+  }
+}
+
+void check_kind(const Node& root) {
+  if (!root.value.contains("schema")) root.fail("JSON, but not a report of nccl-scenarios (no 'schema')");
+  std::uint32_t schema = 0;
+  read_field(root, "schema", schema, Need::required);
+  if (schema != kSchema) {
+    root.fail(strformat("schema {}, but this version reads schema {}{}", schema, kSchema,
+                        schema > kSchema ? "; use a newer nccl-scenarios" : ""));
+  }
+  std::string kind;
+  read_field(root, "kind", kind, Need::required);
+  if (kind != "run") root.fail(strformat("the output of {}, not a report of run or bench", excerpt(kind)));
+}
+
+}  // namespace
+
+Report parse_report(std::string_view bytes, const std::string& name) {
+  const std::string text = decode_text(bytes, name);
+  try {
+    const Tree tree = parse_tree(text);
+    const Node root{tree};
+    check_kind(root);
+    Report report;
+    decode(root, report);
+    return report;
+  } catch (const InputError& error) {
+    throw InputError(strformat("{}: {}", name, error.what()));
+  }
+}
+
+Report read_report(const std::string& path) {
+  return parse_report(read_file(path, limits::kReportBytes), path == "-" ? "standard input" : path);
+}
+
+}  // namespace scn

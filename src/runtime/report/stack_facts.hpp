@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/report/result.hpp"
+
+namespace scn {
+
+/// A name such as "nccl" or "NCCL_ALGO", and its value in words.
+using Fact = std::pair<std::string, std::string>;
+
+/// What a run ran on, leaving out what is unknown. Where MPI processes differ, a value names each variety.
+std::vector<Fact> stack_facts(const Report& report);
+
+/// Over all processes. A GPU that several of them see counts once.
+std::size_t count_gpus(const Report& report);
+
+inline bool is_sim(const Report& report) { return report.stack.backend == BackendKind::sim; }
+
+}  // namespace scn

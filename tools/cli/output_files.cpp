@@ -1,0 +1,110 @@
+#include "cli/output_files.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <climits>
+#include <cstdlib>
+#include <filesystem>
+
+#include "scenarios/support/files.hpp"
+
+namespace scn {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "nohost";
+}
+
+std::string job_id() {
+  for (const char* variable : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') return value;
+  }
+  return "nojob";
+}
+
+std::string placeholder_value(char letter) {
+  switch (letter) {
+    case 'h': return host_name();
+    case 'j': return job_id();
+    case 'p': return std::to_string(getpid());
+    case '%': return "%";
+    default:
+      throw InputError(strformat(
+          "unknown placeholder %{} (use %h for the host, %j for the job, %p for the process, %% for %)",
+          letter));
+  }
+}
+
+fs::path resolved(const std::string& path) {
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  return path == "-" || error ? fs::path(path) : target;
+}
+
+std::string prepare(const std::string& pattern) {
+  // The usual way to get here is `run --json my.scn`, with the report's name left out.
+  if (lowercase(pattern).ends_with(".scn")) {
+    throw InputError(strformat("{} names a scenario; give the file to write", pattern));
+  }
+  std::string path = expand_placeholders(pattern);
+  if (const fs::path folder = fs::path(path).parent_path(); folder != fs::path(pattern).parent_path()) {
+    std::error_code ignored;  // require_writable reports it
+    fs::create_directories(folder, ignored);
+  }
+  require_writable(path);
+  return path;
+}
+
+}  // namespace
+
+std::string expand_placeholders(std::string_view path) {
+  std::string expanded;
+  for (std::size_t at = 0; at < path.size(); ++at) {
+    const char next = at + 1 < path.size() ? path[at + 1] : '\0';
+    if (path[at] != '%' || (next != '%' && std::isalpha(static_cast<unsigned char>(next)) == 0)) {
+      expanded += path[at];
+      continue;
+    }
+    for (const char c : placeholder_value(next)) expanded += c == '/' ? '_' : c;
+    ++at;
+  }
+  return expanded;
+}
+
+OutputFiles::OutputFiles(const Arguments& arguments) {
+  for (const char* flag : {"json", "junit", "html"}) {
+    const auto path = arguments.parsed(flag, prepare);
+    if (!path) continue;
+    for (const File& other : files_) {
+      if (resolved(other.path) == resolved(*path) && *path != "/dev/null") {
+        throw InputError(strformat("--{} and --{} both name {}", other.flag, flag, *path));
+      }
+    }
+    files_.push_back({flag, *path});
+  }
+}
+
+bool OutputFiles::owns_standard_output() const {
+  return std::any_of(files_.begin(), files_.end(),
+                     [](const File& file) { return file.path == "-" || file.path == "/dev/stdout"; });
+}
+
+void OutputFiles::write(const Content& content) const {
+  std::vector<std::string> failures;
+  for (const File& file : files_) {
+    try {
+      write_file(file.path == "/dev/stdout" ? "-" : file.path, content(file.flag));
+    } catch (const InputError& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  if (!failures.empty()) throw InputError(join(failures, "; "));
+}
+
+}  // namespace scn
