@@ -23,6 +23,8 @@ add_layer(derive src/scenarios/derive language model)
 embed_files(catalog src/scenarios/catalog *.scn catalog_files)
 
 add_layer(backend src/runtime/backend program)
+# Its loops touch every element that sim moves, and crawl unless optimised.
+target_compile_options(backend PRIVATE -O2)
 add_layer(sim src/runtime/backend/sim backend Threads::Threads)
 add_layer(report src/runtime/report backend model nlohmann_json::nlohmann_json pugixml)
 add_layer(worker src/runtime/worker sim language model Boost::thread nlohmann_json::nlohmann_json)
