@@ -21,11 +21,6 @@ constexpr auto enum_names(Outcome /*tag*/) {
 enum class Status : std::uint8_t { pass, fail, observed, skip };
 constexpr auto enum_names(Status /*tag*/) { return spellings("pass", "fail", "observed", "skip"); }
 
-enum class Phase : std::uint8_t { set_up, init, steps, drain, verify, teardown };
-constexpr auto enum_names(Phase /*tag*/) {
-  return spellings("set-up", "init", "steps", "drain", "verify", "teardown");
-}
-
 struct Hang {
   Phase phase = Phase::steps;
   bool early_verdict = false;  ///< a certain deadlock ended the wait, not the timeout

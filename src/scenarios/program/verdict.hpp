@@ -16,4 +16,10 @@ constexpr auto enum_names(Verdict /*tag*/) {
 enum class Layout : std::uint8_t { threads, processes, single_thread };
 constexpr auto enum_names(Layout /*tag*/) { return spellings("threads", "processes", "single-thread"); }
 
+/// The parts of a run. Barriers separate them, except steps from drain.
+enum class Phase : std::uint8_t { set_up, init, steps, drain, verify, teardown };
+constexpr auto enum_names(Phase /*tag*/) {
+  return spellings("set-up", "init", "steps", "drain", "verify", "teardown");
+}
+
 }  // namespace scn
