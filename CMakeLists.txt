@@ -36,6 +36,7 @@ if(SCN_HAVE_CUDA)
 endif()
 
 add_subdirectory(tools)
+include(cmake/Package.cmake)
 if(SCN_TESTS AND GTest_FOUND)
   enable_testing()
   add_subdirectory(tests)

@@ -1,4 +1,4 @@
-# Everything but the C and C++ runtimes is linked statically, so that the binary can be copied to a GPU node.
+# Everything but the C library is linked statically, so that the binary can be copied to a GPU node.
 find_package(Threads REQUIRED)
 
 set(Boost_USE_STATIC_LIBS ON)

@@ -24,6 +24,8 @@ endif()
 if(SCN_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${SCN_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${SCN_SANITIZE})
+else()
+  add_link_options(-static-libstdc++ -static-libgcc)
 endif()
 
 set(SCN_HAVE_CUDA OFF)

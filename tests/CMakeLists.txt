@@ -1,5 +1,9 @@
 set(SCN_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Measurements and evidence kept outside the repository")
 
+# What CI builds and runs under the sanitizers: the tests with the label `runtime`.
+add_custom_target(runtime_tests DEPENDS nccl-scenarios)
+set(runtime_scripts "^end_to_end[.](run|faults|layouts)")
+
 # A test program for each directory that mirrors a layer: tests/scenarios/model gives test_model.
 function(add_layer_tests directory)
   file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cpp)
@@ -12,6 +16,10 @@ function(add_layer_tests directory)
   target_link_libraries(test_${layer} PRIVATE ${ARGN} GTest::gtest_main)
   add_test(NAME ${layer} COMMAND test_${layer} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${layer} PROPERTIES LABELS unit TIMEOUT 900 ENVIRONMENT SCN_SHARED=${SCN_SHARED_DIR})
+  if(directory MATCHES ^runtime/ AND NOT layer STREQUAL report)
+    add_dependencies(runtime_tests test_${layer})
+    set_property(TEST ${layer} APPEND PROPERTY LABELS runtime)
+  endif()
 endfunction()
 
 add_layer_tests(scenarios/support support)
@@ -34,4 +42,7 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script} -v)
   set_tests_properties(${name} PROPERTIES LABELS end_to_end TIMEOUT 1800
                        ENVIRONMENT "SCN_BINARY=$<TARGET_FILE:nccl-scenarios>;SCN_SHARED=${SCN_SHARED_DIR}")
+  if(name MATCHES ${runtime_scripts})
+    set_property(TEST ${name} APPEND PROPERTY LABELS runtime)
+  endif()
 endforeach()

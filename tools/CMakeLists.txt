@@ -8,5 +8,7 @@ add_executable(nccl-scenarios main.cpp)
 target_link_libraries(nccl-scenarios PRIVATE commands)
 set_target_properties(nccl-scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_subdirectory(manual)
+
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/scenarios/support/version.cpp TARGET_DIRECTORY support
                             PROPERTIES COMPILE_DEFINITIONS SCN_VERSION="${PROJECT_VERSION}")

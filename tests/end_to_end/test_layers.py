@@ -1,0 +1,60 @@
+"""Includes point one way: a layer includes only the layers that CMakeLists.txt links it to."""
+
+import re
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import ROOT
+
+SOURCES = ROOT / "src"
+VENDOR = re.compile(r"cuda|nccl[._]|nvml|nvtx")
+CONCURRENCY = re.compile(
+    r"(thread|mutex|future|condition_variable|pthread\.h|spawn\.h)$|boost/(thread|process)"
+)
+
+
+def includes_under(folder: Path) -> Iterator[tuple[Path, str, bool]]:
+    """Each file, a header that it includes, and whether that is the project's own."""
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".cpp", ".hpp", ".cu", ".cuh"):
+            code = re.sub(r'R"(\w*)\(.*?\)\1"', "", path.read_text(), flags=re.DOTALL)
+            for mark, header in re.findall(r'^#include ([<"])([^>"]+)', code, re.MULTILINE):
+                yield path, header, mark == '"'
+
+
+class LayersTest(unittest.TestCase):
+    def setUp(self) -> None:
+        build = (ROOT / "CMakeLists.txt").read_text()
+        declared = re.findall(r"add_layer\((\w+) (\S+)([^)]*)\)", build)
+        self.layer_in = {ROOT / folder: name for name, folder, _ in declared}
+        self.links = {name: set(links.split()) for name, _, links in declared}
+        for name, links in re.findall(r"target_link_libraries\((\w+) ([^)]*)\)", build):
+            self.links.get(name, set()).update(links.split())
+
+    def layer_of(self, path: Path) -> str | None:
+        return next((self.layer_in[folder] for folder in path.parents if folder in self.layer_in), None)
+
+    def below(self, layer: str) -> set[str]:
+        return {layer}.union(*(self.below(other) for other in self.links[layer] if other in self.links))
+
+    def test_a_layer_includes_only_what_it_links(self) -> None:
+        own = [(path, header) for path, header, is_own in includes_under(SOURCES) if is_own]
+        self.assertGreater(len(own), 20)
+        for path, header in own:
+            with self.subTest(file=path, header=header):
+                self.assertTrue((SOURCES / header).exists(), "not a path from src/")
+                self.assertIn(self.layer_of(SOURCES / header), self.below(self.layer_of(path)))
+
+    def test_scenarios_know_nothing_of_running(self) -> None:
+        for path, header, _ in includes_under(SOURCES / "scenarios"):
+            self.assertFalse(header.startswith("runtime/") or CONCURRENCY.match(header), f"{path}: {header}")
+
+    def test_only_the_nccl_backend_includes_vendor_headers(self) -> None:
+        for path, header, _ in [*includes_under(SOURCES), *includes_under(ROOT / "tools")]:
+            if VENDOR.match(header):
+                self.assertIn(SOURCES / "runtime/backend/nccl", path.parents, header)
+
+
+if __name__ == "__main__":
+    unittest.main()

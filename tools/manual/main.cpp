@@ -1,0 +1,17 @@
+// Run by the build: writes the man page, the bash completion and commands.md into the current directory.
+#include <cstdio>
+
+#include "manual/manual.hpp"
+#include "scenarios/support/files.hpp"
+
+int main() try {
+  std::vector<scn::Command> shown = scn::commands();
+  std::erase_if(shown, [](const scn::Command& command) { return command.summary.empty(); });
+  scn::write_file("nccl-scenarios.1", scn::man_page(shown));
+  scn::write_file("nccl-scenarios.bash", scn::bash_completion(shown));
+  scn::write_file("commands.md", scn::markdown_page(shown));
+  return 0;
+} catch (const std::exception& error) {
+  (void)std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
