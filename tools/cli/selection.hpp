@@ -8,7 +8,11 @@ namespace scn {
 /// --tag, --exclude and --set.
 Flags selection_flags();
 
-/// The cases that the words and flags name. With no word and no --tag, the default suite.
+/// The cases that the words and flags name. With no word, the whole catalogue.
+std::vector<Case> named_cases(const Arguments& arguments);
+
+/// Likewise, for a run: with no word and no --tag it is the default suite, and a fault in a file's steps is
+/// found now rather than halfway through.
 std::vector<Case> selected_cases(const Arguments& arguments);
 
 /// For commands that work on one case. Of a scenario's variants it takes the only broken one, if there is

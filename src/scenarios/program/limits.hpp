@@ -8,12 +8,14 @@ namespace scn::limits {
 
 inline constexpr std::size_t kFileBytes = 8U << 20U;
 inline constexpr std::size_t kLineBytes = 64U << 10U;
+inline constexpr std::size_t kNameBytes = 64;
 inline constexpr std::size_t kStatements = 250'000;
 inline constexpr std::size_t kNesting = 16;
 inline constexpr int kRanks = 65'536;
 inline constexpr std::uint64_t kSteps = 8'000'000;
 inline constexpr std::uint64_t kElements = 1ULL << 40U;
 inline constexpr std::size_t kCases = 10'000;
+inline constexpr std::size_t kVariables = 64;
 inline constexpr std::size_t kComms = 30'000;
 inline constexpr std::size_t kStreams = 64;
 inline constexpr std::size_t kThreads = 9;  ///< per rank, its main thread included

@@ -35,6 +35,7 @@ std::string join(const Range& parts, std::string_view separator) {
 }
 
 /// Replaces control characters and invalid UTF-8 with '?', so that foreign text cannot drive a terminal.
+/// Newlines and tabs stay.
 std::string printable(std::string_view text);
 
 /// Breaks prose into indented lines, each ending in a newline.

@@ -1,0 +1,167 @@
+#include "scenarios/language/comm_scope.hpp"
+
+#include <algorithm>
+
+#include "scenarios/program/limits.hpp"
+
+namespace scn {
+namespace {
+
+void set_option(Comm& comm, std::string_view assignment, int ranks, int max_ranks) {
+  const auto [key, value] = split_assignment(assignment);
+  if (key == "blocking") {
+    comm.blocking = parse_yes_no(value);
+  } else if (key == "init") {
+    if (value != "manual" && value != "set-up") throw InputError("init= is manual or set-up");
+    comm.origin = value == "manual" ? Comm::Origin::manual : Comm::Origin::set_up;
+  } else if (key == "ranks") {
+    if (comm.name == "world") throw InputError("world holds every rank");
+    const RankSet members(value);
+    members.require_within(max_ranks);
+    comm.set_members(members.members(ranks));
+    if (comm.size() == 0) throw InputError(strformat("'{}' has no member among {} ranks", comm.name, ranks));
+  } else {
+    constexpr auto kKeys = spellings("ranks", "init", "blocking");
+    throw InputError(
+        strformat("unknown option '{}' (comm takes {}=){}", key, join(kKeys, "=, "), suggestion(key, kKeys)));
+  }
+}
+
+}  // namespace
+
+void CommScope::declare(const std::vector<Word>& words, int max_ranks) {
+  const SourceFile& file = *program_.source;
+  Comm comm(at(file, words[1].place, [&] { return parse_name(words[1].text); }), {});
+  for (std::size_t i = 2; i < words.size(); ++i) {
+    at(file, words[i].place,
+       [&] { set_option(comm, lowercase(words[i].text), program_.ranks(), max_ranks); });
+  }
+  if (comm.size() == 0) comm.set_members(program_.comms[kWorld].members());
+  at(file, words[1].place, [&] {
+    const Names::CommSlot slot = names_.comm_slot(comm.name);
+    if (comm.name == "world") {
+      program_.comms[kWorld] = std::move(comm);
+    } else if (declared_.contains(slot)) {
+      throw InputError(strformat("communicator '{}' is declared twice", comm.name));
+    } else {
+      declared_[slot] = names_.add_comm(std::move(comm));
+    }
+  });
+}
+
+void CommScope::begin_rank(int rank) {
+  rank_ = rank;
+  made_.clear();
+  splits_.clear();
+  shrinks_.clear();
+}
+
+CommScope::Binding CommScope::lookup(const StepForm& form) const {
+  if (form.comm == 0) return {Binding::State::known, kWorld};
+  if (const auto found = declared_.find(form.comm); found != declared_.end()) {
+    return {Binding::State::known, found->second};
+  }
+  const std::string& name = names_.slot_name(form.comm);
+  const auto found = made_.find(form.comm);
+  if (found == made_.end()) {
+    program_.source->fail(
+        form.comm_place,
+        strformat("rank {} has no communicator '{}' here: declare it with `comm {}`, or split it off first{}",
+                  rank_, name, name, names_.comm_suggestion(form.comm)));
+  }
+  if (found->second.state == Binding::State::left_out) {
+    program_.source->fail(form.comm_place, strformat("rank {} was left out of '{}'", rank_, name));
+  }
+  return found->second;
+}
+
+std::optional<Step> CommScope::instantiate(const StepForm& form) {
+  const SourceFile& file = *program_.source;
+  const Binding binding = lookup(form);
+  const bool makes_comm = operation(form.step.op).subject == Subject::new_comm;
+  if (makes_comm && declared_.contains(form.new_comm)) {
+    file.fail({form.step.line, 0},
+              strformat("'{}' is a declared communicator; a new one needs a name of its own",
+                        names_.slot_name(form.new_comm)));
+  }
+  if (binding.state == Binding::State::pending) {
+    if (makes_comm) made_[form.new_comm] = binding;
+    return std::nullopt;
+  }
+  const Comm& comm = program_.comms[binding.comm];
+  const int local = comm.local_rank(rank_);
+  if (local < 0) {
+    file.fail(form.comm_place, strformat("rank {} is not a member of communicator '{}'", rank_, comm.name));
+  }
+  StepForm::Instance call = form.on(file, local, comm.size());
+  call.step.comm = binding.comm;
+  if (makes_comm) {
+    const Binding child = at(file, {form.step.line, 0}, [&] {
+      return form.excluded ? shrink(form, binding.comm, local) : split(form, call, local);
+    });
+    made_[form.new_comm] = child;
+    call.step.object = child.comm;
+  }
+  return call.step;
+}
+
+CommScope::Binding CommScope::split(const StepForm& form, const StepForm::Instance& call, int parent_rank) {
+  const PartKey key{call.step.comm, splits_[call.step.comm]++, call.color};
+  if (call.color < 0) return {Binding::State::left_out};
+  if (const auto found = parts_.find(key); found != parts_.end())
+    return {Binding::State::known, found->second};
+  if (passes_ == limits::kNesting) throw InputError(strformat("over {} levels of splits", limits::kNesting));
+  if (new_parts_.size() > limits::kComms)
+    throw InputError(strformat("over the limit of {} communicators", limits::kComms));
+  NewPart& part =
+      new_parts_.try_emplace(key, NewPart{names_.slot_name(form.new_comm), form.step.line, {}}).first->second;
+  part.joiners.push_back({call.step.peer, parent_rank});
+  return {Binding::State::pending};
+}
+
+CommScope::Binding CommScope::shrink(const StepForm& form, CommId parent, int parent_rank) {
+  const int size = program_.comms[parent].size();
+  form.excluded->require_within(size);
+  std::vector<int> excluded = form.excluded->members(size);
+  std::ranges::sort(excluded);
+  if (excluded.empty()) throw InputError("comm_shrink must exclude a rank");
+  if (std::ranges::binary_search(excluded, parent_rank)) {
+    throw InputError(strformat("rank {} is excluded, so it must not call comm_shrink", rank_));
+  }
+  const auto [found, added] =
+      shrunk_.try_emplace({parent, shrinks_[{parent, excluded}]++, excluded}, kNoComm);
+  if (added) {
+    std::vector<int> kept;
+    for (int local = 0; local < size; ++local) {
+      if (!std::ranges::binary_search(excluded, local)) kept.push_back(local);
+    }
+    found->second = add_child(names_.slot_name(form.new_comm), parent, std::move(kept), Comm::Origin::shrink);
+  }
+  return {Binding::State::known, found->second};
+}
+
+/// `members` are ranks of the parent.
+CommId CommScope::add_child(const std::string& name, CommId parent, std::vector<int> members,
+                            Comm::Origin origin) {
+  for (int& member : members) member = program_.comms[parent].member(member);
+  Comm child(name, std::move(members), origin);
+  child.parent = parent;
+  return names_.add_comm(std::move(child));
+}
+
+void CommScope::end_pass() {
+  for (auto& entry : new_parts_) {
+    NewPart& part = entry.second;
+    std::sort(part.joiners.begin(), part.joiners.end());
+    std::vector<int> members;
+    members.reserve(part.joiners.size());
+    for (const Joiner& joiner : part.joiners) members.push_back(joiner.parent_rank);
+    parts_[entry.first] = at(*program_.source, {part.line, 0}, [&] {
+      return add_child(part.name, std::get<0>(entry.first), std::move(members), Comm::Origin::split);
+    });
+  }
+  new_parts_.clear();
+  ++passes_;
+}
+
+}  // namespace scn

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "scenarios/language/step_form.hpp"
+
+namespace scn {
+
+/// What each communicator's name means on the rank being expanded.
+///
+/// The members of a split are known only when every rank has given its colour. So the expander goes over
+/// the ranks again for each level of splits, until a pass meets no new one.
+class CommScope {
+ public:
+  CommScope(Program& program, Names& names) : program_(program), names_(names) {}
+
+  /// A `comm` directive, with its variables replaced.
+  void declare(const std::vector<Word>& words, int max_ranks);
+
+  void begin_rank(int rank);
+  /// The step on the current rank. Nothing if it uses a communicator whose members are not known yet.
+  std::optional<Step> instantiate(const StepForm& form);
+
+  /// Whether this pass has met a new split.
+  [[nodiscard]] bool incomplete() const { return !new_parts_.empty(); }
+  void end_pass();
+
+ private:
+  /// Splits match by their order on the parent, as in NCCL: (parent, order, colour).
+  using PartKey = std::tuple<CommId, int, std::int64_t>;
+  struct Joiner {
+    int key;
+    int parent_rank;
+    auto operator<=>(const Joiner&) const = default;
+  };
+  struct NewPart {
+    std::string name;
+    std::uint32_t line;
+    std::vector<Joiner> joiners;
+  };
+  struct Binding {
+    enum class State : std::uint8_t { known, pending, left_out } state;
+    CommId comm = kNoComm;
+  };
+
+  [[nodiscard]] Binding lookup(const StepForm& form) const;
+  Binding split(const StepForm& form, const StepForm::Instance& call, int parent_rank);
+  Binding shrink(const StepForm& form, CommId parent, int parent_rank);
+  CommId add_child(const std::string& name, CommId parent, std::vector<int> members, Comm::Origin origin);
+
+  Program& program_;
+  Names& names_;
+  std::map<Names::CommSlot, CommId> declared_{{0, kWorld}};
+  std::map<PartKey, CommId> parts_;
+  std::map<PartKey, NewPart> new_parts_;
+  std::map<std::tuple<CommId, int, std::vector<int>>, CommId> shrunk_;
+  std::size_t passes_ = 0;
+
+  int rank_ = 0;
+  std::map<Names::CommSlot, Binding> made_;
+  std::map<CommId, int> splits_;
+  std::map<std::pair<CommId, std::vector<int>>, int> shrinks_;
+};
+
+}  // namespace scn

@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <set>
+
+#include "scenarios/language/step_form.hpp"
+#include "scenarios/language/syntax.hpp"
+#include "scenarios/program/limits.hpp"
+#include "scenarios/support/files.hpp"
+
+namespace scn {
+namespace {
+
+constexpr auto kDirectives = spellings("ranks", "expect", "variant", "comm", "stream", "param", "matrix",
+                                       "env", "requires", "layout", "isolation", "tags", "source", "fix");
+constexpr auto kStructure = spellings("rank", "repeat", "for", "end");
+
+class Parser {
+ public:
+  explicit Parser(Scenario& scenario) : scenario_(scenario), file_(*scenario.file) {}
+
+  void parse() {
+    std::size_t statements = 0;
+    for (std::uint32_t line = 1; line <= file_.line_count(); ++line) {
+      Statement statement = read_statement(file_, line);
+      if (statement.words.empty()) {
+        if (statements == 0) add_to_story(file_.line(line));
+      } else if (++statements > limits::kStatements) {
+        file_.fail(statement.place(), strformat("over the limit of {} statements", limits::kStatements));
+      } else {
+        add(std::move(statement));
+      }
+    }
+    if (statements == 0)
+      throw InputError(file_.name() + ": no scenario here: the file is empty or all comments");
+    require_loops_closed();
+    check_guards(syntax_.directives);
+    check_guards(syntax_.blocks);
+    if (scenario_.variants.empty()) scenario_.variants.emplace_back();
+    scenario_.story = trim(scenario_.story);
+    scenario_.syntax = std::make_shared<const Syntax>(std::move(syntax_));
+  }
+
+ private:
+  void add_to_story(std::string_view line) {
+    const std::size_t mark = line.find('#');
+    if (mark == std::string_view::npos) return;
+    scenario_.story += printable(trim(line.substr(mark + 1))) + '\n';
+  }
+
+  void add(Statement statement) {
+    const std::string& keyword = statement.keyword;
+    if (std::ranges::find(kDirectives, keyword) != kDirectives.end())
+      return add_directive(std::move(statement));
+    if (keyword == "rank") return add_block(std::move(statement));
+    if (keyword == "end") return end_loop(statement);
+    if (!statement.is_loop() && keyword.find('$') == std::string::npos &&
+        find_operation(keyword) == nullptr) {
+      std::vector<std::string_view> others(kDirectives.begin(), kDirectives.end());
+      others.insert(others.end(), kStructure.begin(), kStructure.end());
+      file_.fail(statement.place(), unknown_step(keyword, others));
+    }
+    if (syntax_.blocks.empty())
+      file_.fail(statement.place(), "a step needs a block, such as `rank all:`, above it");
+    if (!statement.is_loop()) return current_body().push_back(std::move(statement));
+    check_loop(statement);
+    loops_.push_back(std::move(statement));
+  }
+
+  std::vector<Statement>& current_body() { return (loops_.empty() ? syntax_.blocks : loops_).back().body; }
+
+  void check_loop(const Statement& loop) const {
+    if (loops_.size() == limits::kNesting) {
+      file_.fail(loop.place(), strformat("over the limit of {} nested loops", limits::kNesting));
+    }
+    if (loop.keyword == "repeat" && loop.words.size() != 2) file_.fail(loop.place(), "expected `repeat N`");
+    if (loop.keyword == "for" && (loop.words.size() != 4 || lowercase(loop.words[2].text) != "in")) {
+      file_.fail(loop.place(),
+                 "expected `for NAME in` and then others, all, a range such as 1..4, or a list");
+    }
+  }
+
+  void end_loop(const Statement& end) {
+    if (loops_.empty()) file_.fail(end.place(), "`end` without `repeat` or `for`");
+    if (end.words.size() > 1) file_.fail(end.words[1].place, "`end` stands alone");
+    if (!end.guard.empty()) {
+      file_.fail(end.guard[0].place,
+                 "a guard on `end` is ambiguous; one on the loop's first line covers all of it");
+    }
+    Statement loop = std::move(loops_.back());
+    loops_.pop_back();
+    current_body().push_back(std::move(loop));
+  }
+
+  void require_loops_closed() const {
+    if (!loops_.empty())
+      file_.fail(loops_.back().place(), strformat("`{}` without `end`", loops_.back().keyword));
+  }
+
+  void add_block(Statement header) {
+    require_loops_closed();
+    std::string& last = header.words.back().text;
+    const bool colon = last.ends_with(':');
+    if (colon) last.pop_back();
+    const bool helper = header.words.size() == 4 && lowercase(header.words[2].text) == "thread";
+    if (!colon || last.empty() || (header.words.size() != 2 && !helper)) {
+      file_.fail(header.place(),
+                 "expected `rank SET:` or `rank SET thread NAME:` on a line of its own; `ranks N` sets their "
+                 "number");
+    }
+    syntax_.blocks.push_back(std::move(header));
+  }
+
+  void add_directive(Statement statement) {
+    const std::string& keyword = statement.keyword;
+    if (statement.words.size() < 2) file_.fail(statement.place(), strformat("`{}` needs a value", keyword));
+    const bool declares = keyword == "variant" || keyword == "param" || keyword == "matrix";
+    if (declares && !statement.guard.empty()) {
+      file_.fail(statement.guard[0].place, strformat("`{}` takes no guard", keyword));
+    }
+    if (keyword == "variant") {
+      at(file_, statement.words[1].place, [&] { declare_variant(parse_name(statement.words[1].text)); });
+    } else if (declares) {
+      for (std::size_t i = 1; i < statement.words.size(); ++i) {
+        at(file_, statement.words[i].place, [&] { declare_variable(keyword, statement.words[i].text); });
+      }
+      return;
+    }
+    syntax_.directives.push_back(std::move(statement));
+  }
+
+  void declare_variant(const std::string& name) {
+    if (!variants_.insert(name).second) throw InputError(strformat("variant '{}' is declared twice", name));
+    scenario_.variants.push_back(name);
+    check_case_count();
+  }
+
+  void declare_variable(std::string_view keyword, std::string_view assignment) {
+    auto [name, value] = split_assignment(assignment);
+    if (!is_name(name) || name.find_first_of("-.") != std::string::npos) {
+      throw InputError(strformat("'{}' is not a variable's name: use letters, digits and '_'", name));
+    }
+    if (!variables_.insert(name).second) throw InputError(strformat("'{}' is declared twice", name));
+    if (variables_.size() > limits::kVariables) {
+      throw InputError(strformat("over the limit of {} variables", limits::kVariables));
+    }
+    if (keyword == "param") {
+      scenario_.parameters[name] = value;
+      return;
+    }
+    const auto values = split(value, ',');
+    if (std::ranges::find(values, "") != values.end() ||
+        std::set(values.begin(), values.end()).size() < values.size()) {
+      throw InputError("a matrix value is empty or repeated");
+    }
+    scenario_.matrix.emplace_back(name, std::vector<std::string>(values.begin(), values.end()));
+    combinations_ *= values.size();
+    check_case_count();
+  }
+
+  void check_case_count() const {
+    if (combinations_ * std::max<std::size_t>(variants_.size(), 1) > limits::kCases) {
+      throw InputError(strformat("over the limit of {} cases in one file", limits::kCases));
+    }
+  }
+
+  void check_guards(const std::vector<Statement>& statements) const {
+    for (const Statement& statement : statements) {
+      for (const Word& name : statement.guard) {
+        if (variants_.contains(name.text)) continue;
+        const std::vector<std::string_view> known(variants_.begin(), variants_.end());
+        file_.fail(name.place,
+                   strformat("no variant '{}' is declared{}", name.text, suggestion(name.text, known)));
+      }
+      check_guards(statement.body);
+    }
+  }
+
+  Scenario& scenario_;
+  const SourceFile& file_;
+  Syntax syntax_;
+  std::vector<Statement> loops_;
+  std::set<std::string> variants_;
+  std::set<std::string> variables_;
+  std::size_t combinations_ = 1;
+};
+
+}  // namespace
+
+std::shared_ptr<const Scenario> parse_scenario(std::string name, std::string file_name, std::string text) {
+  if (text.size() > limits::kFileBytes) {
+    throw InputError(strformat("{}: over the limit of {} MiB", file_name, limits::kFileBytes >> 20U));
+  }
+  auto scenario = std::make_shared<Scenario>();
+  scenario->name = std::move(name);
+  scenario->file = std::make_shared<const SourceFile>(std::move(file_name), std::move(text));
+  Parser(*scenario).parse();
+  return scenario;
+}
+
+std::shared_ptr<const Scenario> read_scenario(const std::string& path) {
+  return parse_scenario(path, path, decode_text(read_file(path, limits::kFileBytes), path));
+}
+
+}  // namespace scn

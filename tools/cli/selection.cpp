@@ -1,0 +1,210 @@
+#include "cli/selection.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "scenarios/catalog/catalog.hpp"
+
+namespace scn {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A scenario's name selects its variants, and a family's name its scenarios.
+bool matches(std::string_view pattern, const Case& candidate) {
+  const std::string wanted = lowercase(pattern);
+  const std::string scenario = lowercase(candidate.scenario->name);
+  return glob_matches(wanted, scenario) || glob_matches(wanted, lowercase(candidate.variant_name())) ||
+         glob_matches(wanted, lowercase(candidate.name())) ||
+         scenario.starts_with(wanted.ends_with('/') ? wanted : wanted + '/');
+}
+
+bool is_file(const std::string& path) {
+  std::error_code ignored;
+  return path == "-" || (fs::exists(path, ignored) && !fs::is_directory(path, ignored));
+}
+
+std::vector<std::string> scenario_files_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (lowercase(entry->path().extension().string()) == ".scn") paths.push_back(entry->path().string());
+  }
+  if (error) throw InputError(strformat("{}: {}", folder, error.message()));
+  if (paths.empty()) throw InputError(strformat("{}: a folder with no .scn file", folder));
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::vector<std::string> items(const Arguments& arguments, std::string_view flag) {
+  std::vector<std::string> result;
+  for (const std::string& list : arguments.all(flag)) {
+    // A comma inside a matrix case's name separates nothing.
+    const bool whole = list.find('[') != std::string::npos;
+    for (const std::string_view item : split(list, whole ? '\n' : ','))
+      result.push_back(lowercase(trim(item)));
+  }
+  return result;
+}
+
+class Selection {
+ public:
+  explicit Selection(const Arguments& arguments) : arguments_(arguments) {
+    for (const std::string& assignment : arguments.all("set")) {
+      const std::size_t equals = assignment.find('=');
+      if (equals == std::string::npos || trim(assignment.substr(equals + 1)).empty()) {
+        throw InputError(strformat("--set: expected NAME=VALUE, not '{}'", assignment));
+      }
+      std::string& value = overrides_[lowercase(trim(assignment.substr(0, equals)))] =
+          assignment.substr(equals + 1);
+      std::erase(value, ' ');
+    }
+  }
+
+  std::vector<Case> select(bool whole_catalog) && {
+    for (const std::string& word : arguments_.words) add_word(word);
+    if (arguments_.words.empty()) add_from_catalog([](const Case&) { return true; });
+    const auto tags = items(arguments_, "tag");
+    for (const std::string& tag : tags) require_tag(tag);
+    const auto excluded = items(arguments_, "exclude");
+    const bool default_suite = arguments_.words.empty() && tags.empty() && !whole_catalog;
+    std::erase_if(cases_, [&](const Case& c) {
+      const auto tagged = [&](const std::string& tag) { return c.has_tag(tag); };
+      return (default_suite && c.has_tag(kExtendedTag)) ||
+             (!tags.empty() && std::ranges::none_of(tags, tagged)) ||
+             std::ranges::any_of(excluded,
+                                 [&](const std::string& word) { return tagged(word) || matches(word, c); });
+    });
+    if (cases_.empty()) throw InputError("the names, tags and exclusions leave no scenario");
+    for (const auto& setting : overrides_) require_parameter(setting.first);
+    return std::move(cases_);
+  }
+
+ private:
+  void add(Case chosen) {
+    if (names_.insert(chosen.name()).second) cases_.push_back(std::move(chosen));
+  }
+
+  template <class Predicate>
+  bool add_from_catalog(Predicate wanted, std::string_view prefix = {}) {
+    bool found = false;
+    for (const auto& scenario : catalog()) {
+      // --set must not break a scenario that was not asked for.
+      if (!scenario->name.starts_with(prefix)) continue;
+      for (Case& candidate : cases_of(scenario, overrides_)) {
+        if (!wanted(candidate)) continue;
+        found = true;
+        add(std::move(candidate));
+      }
+    }
+    return found;
+  }
+
+  void add_file(const std::string& path, const std::string& word) {
+    const auto scenario = read_scenario(path);
+    bool found = false;
+    for (Case& candidate : cases_of(scenario, overrides_)) {
+      if (word != path && !matches(word, candidate)) continue;
+      found = true;
+      add(std::move(candidate));
+    }
+    if (!found) {
+      throw InputError(strformat("{} has no case '{}'; its variants are: {}", path, word.substr(path.size()),
+                                 join(scenario->variants, ", ")));
+    }
+  }
+
+  void add_word(const std::string& word) {
+    const std::string prefix = lowercase(word.substr(0, word.find_first_of("*?:[")));
+    const auto in_catalog = [&] {
+      return add_from_catalog([&](const Case& c) { return matches(word, c); }, prefix);
+    };
+    // A stray file named like a catalogue entry must not replace it.
+    if (!lowercase(word).ends_with(".scn") && in_catalog()) return;
+    if (is_file(word)) return add_file(word, word);
+    for (const char mark : {':', '['}) {
+      const std::string path = word.substr(0, word.rfind(mark));
+      if (is_file(path)) return add_file(path, word);
+    }
+    if (std::error_code ignored; fs::is_directory(word, ignored)) {
+      for (const std::string& path : scenario_files_in(word)) add_file(path, path);
+      return;
+    }
+    if (lowercase(word).ends_with(".scn")) return add_file(word, word);
+    throw InputError(
+        strformat("no scenario or file matches '{}'{} (--list shows the catalogue)", word, closest(word)));
+  }
+
+  static std::string closest(const std::string& word) {
+    std::vector<std::string> names;
+    for (const auto& scenario : catalog()) {
+      if (scenario->name.ends_with('/' + word)) return strformat("; did you mean '{}'?", scenario->name);
+      names.push_back(scenario->name);
+      for (const std::string& variant : scenario->variants) names.push_back(scenario->name + ':' + variant);
+    }
+    return suggestion(word, std::vector<std::string_view>(names.begin(), names.end()));
+  }
+
+  void require_tag(const std::string& tag) const {
+    std::set<std::string_view> known;
+    for (const Case& candidate : cases_) known.insert(candidate.tags.begin(), candidate.tags.end());
+    if (known.contains(tag)) return;
+    throw InputError(strformat("--tag: no selected scenario has the tag '{}' (they have: {}){}", tag,
+                               join(known, ", "), suggestion(tag, std::vector(known.begin(), known.end()))));
+  }
+
+  void require_parameter(const std::string& name) const {
+    std::set<std::string_view> known;
+    for (const Case& candidate : cases_) {
+      for (const auto& binding : candidate.bindings) known.insert(binding.first);
+    }
+    if (known.contains(name)) return;
+    throw InputError(strformat("--set: no selected scenario has a parameter '{}'{}", name,
+                               suggestion(name, std::vector(known.begin(), known.end()))));
+  }
+
+  const Arguments& arguments_;
+  Bindings overrides_;
+  std::vector<Case> cases_;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+Flags selection_flags() {
+  return {{"tag", "TAG", "Only scenarios with one of these tags, such as quick.", true},
+          {"exclude", "GLOB|TAG", "Leaves these scenarios out.", true},
+          {"set", "NAME=VALUE", "Sets a parameter, or picks one value of a matrix.", true}};
+}
+
+std::vector<Case> named_cases(const Arguments& arguments) { return Selection(arguments).select(true); }
+
+std::vector<Case> selected_cases(const Arguments& arguments) {
+  std::vector<Case> cases = Selection(arguments).select(false);
+  const auto& built_in = catalog();
+  for (const Case& chosen : cases) {
+    const bool as_shipped =
+        !arguments.has("set") && std::ranges::find(built_in, chosen.scenario) != built_in.end();
+    if (!as_shipped) expand(chosen, chosen.min_ranks);
+  }
+  return cases;
+}
+
+Case selected_case(const Arguments& arguments) {
+  if (arguments.words.size() != 1) throw InputError("give one scenario's name or one file");
+  const std::vector<Case> cases = named_cases(arguments);
+  const auto broken = [](const Case& candidate) { return candidate.expect.verdict != Verdict::ok; };
+  if (cases.size() == 1) return cases.front();
+  if (cases.front().scenario == cases.back().scenario && std::ranges::count_if(cases, broken) == 1) {
+    return *std::ranges::find_if(cases, broken);
+  }
+  constexpr std::size_t kListed = 12;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(cases.size(), kListed); ++i) list += "\n  " + cases[i].name();
+  throw InputError(strformat("'{}' has {} cases; name one:{}{}", arguments.words[0], cases.size(), list,
+                             cases.size() > kListed ? "\n  ..." : ""));
+}
+
+}  // namespace scn
