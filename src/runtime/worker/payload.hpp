@@ -41,7 +41,7 @@ class Payload {
   };
 
   /// `seed` must differ between cases on a worker, so that a stale result never passes, and agree on all
-  /// ranks.
+  /// ranks. The program must outlive the payload.
   Payload(const Program& program, std::uint64_t seed);
   ~Payload();
 
