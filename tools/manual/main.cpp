@@ -1,7 +1,9 @@
-// Run by the build: writes the man page, the bash completion and commands.md into the current directory.
+// Run by the build: writes the man page, the bash completion and the generated docs into the current
+// directory.
 #include <cstdio>
 
 #include "manual/manual.hpp"
+#include "manual/scenario_pages.hpp"
 #include "scenarios/support/files.hpp"
 
 int main() try {
@@ -10,6 +12,8 @@ int main() try {
   scn::write_file("nccl-scenarios.1", scn::man_page(shown));
   scn::write_file("nccl-scenarios.bash", scn::bash_completion(shown));
   scn::write_file("commands.md", scn::markdown_page(shown));
+  scn::write_file("catalogue.md", scn::catalogue_page());
+  scn::write_file("steps.md", scn::steps_page());
   return 0;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());

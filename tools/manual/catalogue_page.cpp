@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <map>
+
+#include "manual/scenario_pages.hpp"
+#include "scenarios/catalog/catalog.hpp"
+#include "scenarios/support/units.hpp"
+
+namespace scn {
+namespace {
+
+constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"basic", "Correct programs in the shapes that real jobs have"},
+    {"host", "Host barriers and slow ranks"},
+    {"p2p", "Order, grouping and first use of sends and receives"},
+    {"absent", "A rank that never makes its call"},
+    {"mismatch", "Ranks that disagree about a call"},
+    {"init", "Creating and splitting communicators"},
+    {"comms", "Several communicators at once"},
+    {"cuda", "CUDA calls that wait without saying so"},
+    {"stream", "Dependencies between streams, too many or too few"},
+    {"graph", "CUDA graphs"},
+    {"threads", "Several host threads on a rank"},
+    {"teardown", "Abort, destroy and shrink"},
+    {"misuse", "Calls that break the rules of the API"},
+    {"sharing", "Hangs that need ranks to share a GPU"},
+    {"conformance", "Results of every operation, type and size"},
+    {"bench", "Timings for `compare`"},
+});
+
+constexpr std::string_view kIntroduction = R"(# Catalogue
+
+<!-- Generated from the scenarios: cmake --build build --target update-scenario-pages -->
+
+These scenarios are built into the binary. `nccl-scenarios show NAME` prints one with its steps and the reason for
+its verdict, and `nccl-scenarios run NAME` tries it. Each broken variant has a fixed twin in the same file.
+The verdicts are model-labelled, from NCCL's source and guide and the cited reports; tests hold them to the checker.
+[observed.md](observed.md) has what happened on hardware.
+
+)";
+
+constexpr std::string_view kLimits = R"(
+## Reports that cannot be expressed in full
+
+A scenario runs the same library and settings on every rank, in one layout. That leaves out these reports, or the
+part named.
+
+| Report | What is left out | Closest scenario |
+|---|---|---|
+| [NVIDIA/nccl#582](https://github.com/NVIDIA/nccl/issues/582) | No step exhausts GPU memory half-way through an init. The rank stays away instead. | `init/missing-rank` |
+| [pytorch/pytorch#50925](https://github.com/pytorch/pytorch/issues/50925) | The `single-thread` layout has no helper thread to free memory between two launches. A thread per GPU opens the same gap. | `cuda/free-on-late-rank` |
+| [NVIDIA/nccl#863](https://github.com/NVIDIA/nccl/issues/863), [#1013](https://github.com/NVIDIA/nccl/issues/1013) | A rank can stop calling, but its process does not die. | `teardown/some-ranks-only`, `teardown/abort-order` |
+| [NVIDIA/nccl#195](https://github.com/NVIDIA/nccl/issues/195) | It took 128 threads on each GPU. A rank has at most 8 helpers. | `threads/two-communicators` |
+| [NVIDIA/nccl#1772](https://github.com/NVIDIA/nccl/issues/1772), [#788](https://github.com/NVIDIA/nccl/issues/788), [#696](https://github.com/NVIDIA/nccl/issues/696), [vllm-project/vllm#52504](https://github.com/vllm-project/vllm/issues/52504) | The calls are here, but the defects involve the network or several nodes. Run them [under MPI](clusters.md). | `comms/run-ahead`, `p2p/uneven-all-to-all`, `graph/mixed-with-direct` |
+| [NVIDIA/nccl#1472](https://github.com/NVIDIA/nccl/issues/1472) | A non-blocking communicator cannot be split. | `misuse/unpolled` |
+| [ROCm/rccl#2191](https://github.com/ROCm/rccl/issues/2191), [ROCm/rocm-systems#10796](https://github.com/ROCm/rocm-systems/pull/10796) | They concern RCCL, for which there is no backend. The same calls run on NCCL. | `comms/same-order-overlap`, `init/nonblocking-timeout` |
+
+Hangs that come from the machine, such as broken peer-to-peer access, a small `/dev/shm` or the wrong network
+interface, have no pattern of calls. `run` looks for those first: see [qualify.md](qualify.md).
+)";
+
+/// "NVIDIA/nccl#479" for a thread, and otherwise the name of the page.
+std::string source_link(std::string_view url) {
+  const auto parts = split(url, '/');  // https:, "", host, owner, repository, kind, number
+  if (parts.size() == 7 && (parts[5] == "issues" || parts[5] == "pull")) {
+    return strformat("[{}/{}#{}]({})", parts[3], parts[4], parts[6], url);
+  }
+  const bool nccl = url.find("nccl") != std::string_view::npos;
+  return strformat("[{}: {}]({})", nccl ? "NCCL" : "CUDA", split(parts.back(), '.').front(), url);
+}
+
+std::string variant_label(const Case& variant) {
+  std::vector<std::string> facts{std::string(name_of(variant.expect.verdict))};
+  for (const auto& [version, verdict] : variant.expect.since_nccl) {
+    facts.push_back(strformat("{} from NCCL {}", name_of(verdict), format_nccl_version(version)));
+  }
+  if (variant.variant.empty()) return join(facts, "; ");
+  return strformat("`{}` ({})", variant.variant, join(facts, "; "));
+}
+
+void add_once(std::vector<std::string>& list, const std::string& item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+}
+
+std::string bullet(std::string_view label, const std::vector<std::string>& items, std::string_view between) {
+  return items.empty() ? "" : strformat("- {}: {}\n", label, join(items, between));
+}
+
+std::string entry_of(const std::shared_ptr<const Scenario>& scenario) {
+  std::vector<std::string> variants;
+  std::vector<std::string> fixes;
+  std::vector<std::string> tags;
+  std::vector<std::string> sources;
+  for (const Case& one : cases_of(scenario)) {
+    add_once(variants, variant_label(one));
+    if (!one.fix.empty()) add_once(fixes, one.fix);
+    for (const std::string& tag : one.tags) add_once(tags, tag);
+    for (const std::string& url : one.sources) add_once(sources, source_link(url));
+  }
+  return strformat("\n### {}\n\n{}\n\n", scenario->name, trim(scenario->story)) +
+         bullet("Expect", variants, ", ") + bullet("Fix", fixes, " ") + bullet("Tags", tags, ", ") +
+         bullet("Sources", sources, ", ");
+}
+
+}  // namespace
+
+std::string catalogue_page() {
+  std::map<std::string_view, std::vector<std::shared_ptr<const Scenario>>> unlisted;
+  for (const auto& scenario : catalog()) unlisted[split(scenario->name, '/').front()].push_back(scenario);
+
+  std::string summary = "| Family | Subject | Files | Variants |\n|---|---|---|---|\n";
+  std::string entries;
+  for (const auto& [family, subject] : kFamilies) {
+    const auto members = unlisted.extract(family);
+    if (members.empty()) continue;
+    std::size_t variants = 0;
+    entries += strformat("\n## {}\n", family);
+    for (const auto& scenario : members.mapped()) {
+      variants += scenario->variants.size();
+      entries += entry_of(scenario);
+    }
+    summary +=
+        strformat("| [{0}](#{0}) | {1} | {2} | {3} |\n", family, subject, members.mapped().size(), variants);
+  }
+  if (!unlisted.empty()) {
+    throw InputError(strformat("the family '{}' needs a line in {}", unlisted.begin()->first, __FILE__));
+  }
+  return std::string(kIntroduction) + summary + entries + std::string(kLimits);
+}
+
+}  // namespace scn
