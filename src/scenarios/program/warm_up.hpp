@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "scenarios/program/program.hpp"
+
+namespace scn {
+
+/// Transfers that ranks issue together and wait for, on scratch buffers. It always matches.
+struct Rehearsal {
+  CommId comm = kWorld;
+  std::vector<Step> collectives;  ///< for every member; several make a group
+  int sender = -1;                ///< with no collectives: one element between two ranks of `comm`
+  int receiver = -1;
+
+  /// What a world rank issues, in one group. Empty if it takes no part.
+  [[nodiscard]] std::vector<Step> steps_of(const Program& program, int rank) const;
+};
+
+/// For each warm_up in turn: every distinct collective, group of collectives and pair of peers that any rank
+/// uses before its next warm_up, on communicators that are open on all their members.
+std::vector<std::vector<Rehearsal>> plan_warm_ups(const Program& program);
+
+/// The size of the scratch input, and of the scratch output, that the rank needs.
+std::uint64_t scratch_bytes(const Program& program, const std::vector<std::vector<Rehearsal>>& plan,
+                            int rank);
+
+}  // namespace scn
