@@ -1,0 +1,138 @@
+#include "runtime/backend/sim/communicator.hpp"
+
+#include <algorithm>
+
+#include "runtime/backend/sim/errors.hpp"
+
+namespace scn::sim {
+namespace {
+
+[[noreturn]] void refuse_early_call() {
+  refuse("invalid argument: the communicator's previous call is still in progress; poll it first");
+}
+
+}  // namespace
+
+void Communicator::join(const std::string& name, Seat seat) {
+  auto fabric = std::make_unique<Fabric>(name, seat, aborted_);
+  const std::lock_guard lock(mutex_);
+  seat_ = seat;
+  fabric_ = std::move(fabric);
+}
+
+void Communicator::wait_for_peers(const std::function<bool()>& done) const {
+  if (!wait_until(done)) fail("the communicator was aborted while the call waited for its peers");
+}
+
+void Communicator::set_aborted(bool aborted) {
+  aborted_ = aborted;
+  const std::lock_guard lock(mutex_);
+  if (fabric_) fabric_->member(rank()).bell.ring();
+}
+
+void Communicator::split(SplitChoice choice, Communicator& child) const {
+  Member& own = fabric_->member(rank());
+  const std::uint32_t round = own.splits + 1;
+  own.choices.at(round % 2) = choice;
+  own.splits = round;
+  fabric_->ring_every_bell();
+
+  Seat seat;
+  for (int peer = 0; peer < ranks(); ++peer) {
+    const Member& member = fabric_->member(peer);
+    wait_for_peers([&] { return member.splits >= round; });
+    const SplitChoice theirs = member.choices.at(round % 2);
+    if (theirs.color != choice.color) continue;
+    ++seat.ranks;
+    if (std::pair(theirs.key, peer) < std::pair(choice.key, rank())) ++seat.rank;
+  }
+  if (choice.color >= 0)
+    child.join(strformat("{} split {} {}", fabric_->identity(), round, choice.color), seat);
+}
+
+void Communicator::shrink(std::span<const int> excluded, Communicator& child) const {
+  std::string name = strformat("{} without", fabric_->identity());
+  Seat seat;
+  for (int peer = 0; peer < ranks(); ++peer) {
+    if (std::ranges::find(excluded, peer) != excluded.end()) {
+      name += strformat(" {}", peer);
+    } else {
+      ++seat.ranks;
+      if (peer < rank()) ++seat.rank;
+    }
+  }
+  child.join(name, seat);
+}
+
+void Communicator::begin_job() {
+  const std::lock_guard lock(mutex_);
+  ++jobs_;
+  unpolled_ = true;
+}
+
+void Communicator::end_job(const std::exception_ptr& error) {
+  const std::lock_guard lock(mutex_);
+  --jobs_;
+  if (!error_) error_ = error;
+  changed_.notify_all();
+}
+
+bool Communicator::poll() {
+  const std::lock_guard lock(mutex_);
+  if (error_) std::rethrow_exception(error_);
+  if (jobs_ == 0) unpolled_ = false;
+  return jobs_ == 0;
+}
+
+// NCCL lets an unpolled call through if the job happens to have ended. Sim never relies on that luck.
+void Communicator::require_usable() {
+  const std::lock_guard lock(mutex_);
+  if (error_) std::rethrow_exception(error_);
+  if (unpolled_) refuse_early_call();
+  if (finalized_) refuse("invalid argument: the communicator has been finalized");
+  if (!fabric_) refuse("invalid argument: the communicator is not initialised");
+}
+
+void Communicator::require_no_job() {
+  const std::lock_guard lock(mutex_);
+  if (jobs_ != 0) refuse_early_call();
+}
+
+void Communicator::mark_finalized() {
+  const std::lock_guard lock(mutex_);
+  finalized_ = true;
+}
+
+Ticket Communicator::last_launch() {
+  const std::lock_guard lock(mutex_);
+  return last_launch_;
+}
+
+void Communicator::set_last_launch(Ticket launch) {
+  const std::lock_guard lock(mutex_);
+  last_launch_ = std::move(launch);
+}
+
+std::shared_ptr<void> Communicator::hold_for_graph(const std::shared_ptr<Communicator>& comm) {
+  const auto count = [comm](int change) {
+    const std::lock_guard lock(comm->mutex_);
+    comm->graphs_ += change;
+    comm->changed_.notify_all();
+  };
+  count(1);
+  return {nullptr, [count](void* /*unused*/) { count(-1); }};
+}
+
+void Communicator::wait_for_job() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return jobs_ == 0; });
+}
+
+void Communicator::wait_for_graphs_and_launches() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return graphs_ == 0; });
+  lock.unlock();
+  last_launch().wait();
+}
+
+}  // namespace scn::sim

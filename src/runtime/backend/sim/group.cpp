@@ -1,0 +1,100 @@
+#include "runtime/backend/sim/group.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "runtime/backend/sim/errors.hpp"
+
+namespace scn::sim {
+namespace {
+
+constexpr int kLaunchesByHashSince = 22602;
+
+}  // namespace
+
+Group& Group::of_this_thread() {
+  thread_local Group group;
+  return group;
+}
+
+void Group::end() {
+  if (depth_ == 0) refuse("invalid usage: ncclGroupEnd outside a group");
+  if (--depth_ > 0) return;
+  Group closed = std::exchange(*this, {});
+  if (closed.error_) std::rethrow_exception(closed.error_);
+  std::move(closed.background_).run_in_background();
+  closed.foreground_.run();
+}
+
+void Group::call(const std::function<void()>& body) {
+  start();
+  try {
+    body();
+  } catch (const CallError&) {
+    error_ = std::current_exception();
+    end();
+    throw;
+  }
+  end();
+}
+
+void Group::add_transfer(const std::shared_ptr<Launcher>& launcher, const std::shared_ptr<Communicator>& comm,
+                         const std::shared_ptr<Queue>& stream, Transfer transfer) {
+  Batch& batch = comm->blocking() ? foreground_ : background_;
+  auto work = std::ranges::find(batch.work, comm, &CommWork::comm);
+  if (work == batch.work.end()) {
+    work = batch.work.insert(work, {launcher, comm});
+    batch.in_progress.push_back(comm);
+  }
+  if (std::ranges::find(work->streams, stream) == work->streams.end()) work->streams.push_back(stream);
+  work->transfers.push_back(std::move(transfer));
+}
+
+void Group::add_job(std::function<void()> job) { foreground_.jobs.push_back(std::move(job)); }
+
+void Group::add_background_job(const std::shared_ptr<Communicator>& comm, std::function<void()> job) {
+  background_.jobs.push_back(std::move(job));
+  background_.in_progress.push_back(comm);
+}
+
+// Nothing launches until everything has connected. Jobs come last, so that a destroy sees the launches.
+void Group::Batch::run() {
+  if (!work.empty() && work.front().launcher->machine()->nccl_version >= kLaunchesByHashSince) {
+    std::ranges::stable_sort(work, {}, [](const CommWork& each) { return each.comm->fabric().identity(); });
+  }
+  std::vector<std::shared_ptr<const Kernel>> kernels;
+  for (CommWork& each : work) {
+    kernels.push_back(std::make_shared<Kernel>(each.launcher->machine(), each.launcher->site(), each.comm,
+                                               std::move(each.transfers)));
+  }
+  for (const auto& kernel : kernels) kernel->offer_connections();
+  for (const auto& kernel : kernels) kernel->await_connections();
+  for (std::size_t i = 0; i < work.size(); ++i) {
+    work[i].launcher->launch({[kernel = kernels[i]] { kernel->run(); }, work[i].comm}, work[i].streams);
+  }
+  run_jobs();
+}
+
+void Group::Batch::run_jobs() const {
+  if (jobs.empty()) return;
+  std::vector<std::future<void>> others;
+  for (const auto& job : std::span(jobs).subspan(1)) others.push_back(std::async(std::launch::async, job));
+  jobs.front()();
+  for (auto& other : others) other.get();
+}
+
+void Group::Batch::run_in_background() && {
+  if (in_progress.empty()) return;
+  for (const auto& comm : in_progress) comm->begin_job();
+  std::thread([batch = std::move(*this)]() mutable {
+    std::exception_ptr error;
+    try {
+      batch.run();
+    } catch (const std::exception&) {
+      error = std::current_exception();
+    }
+    for (const auto& comm : batch.in_progress) comm->end_job(error);
+  }).detach();
+}
+
+}  // namespace scn::sim

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <random>
+
+#include "runtime/backend/sim/device.hpp"
+#include "runtime/backend/sim/group.hpp"
+
+namespace scn::sim {
+namespace {
+
+constexpr int kFloat8Since = 22403;
+constexpr int kDropsEmptyCollectivesSince = 22003;
+
+void require(const Machine& machine, Op op) {
+  machine.require_nccl(operation(op).since_nccl, operation(op).api);
+}
+
+void run_job(const std::shared_ptr<Communicator>& comm, bool blocking, const std::function<void()>& job) {
+  Group& group = Group::of_this_thread();
+  group.call([&] { blocking ? group.add_job(job) : group.add_background_job(comm, job); });
+}
+
+void check_shrink(const Communicator& parent, std::span<const int> excluded) {
+  const auto invalid = [&](int rank) { return rank < 0 || rank >= parent.ranks() || rank == parent.rank(); };
+  if (excluded.empty() || std::ranges::any_of(excluded, invalid)) {
+    refuse("invalid argument: a shrink must exclude members other than the caller");
+  }
+}
+
+}  // namespace
+
+UniqueId SimDevice::unique_id() {
+  enter("unique_id");
+  // As in NCCL, this variable gives every process the same id.
+  std::string name(variable("NCCL_COMM_ID"));
+  if (std::random_device random; name.empty()) {
+    name = strformat("{}-{:x}-{:x}", ::getpid(), random(), random());
+  }
+  UniqueId id;
+  name.copy(id.bytes.data(), id.bytes.size());
+  return id;
+}
+
+CommHandle SimDevice::comm_init(const UniqueId& id, int ranks, int rank, bool blocking) {
+  enter("comm_init");
+  if (rank < 0 || rank >= ranks) refuse(strformat("invalid argument: rank {} of {}", rank, ranks));
+  if (blocking) machine_->maybe_synchronize();
+  const auto comm = std::make_shared<Communicator>(blocking);
+  const std::string name(id.bytes.begin(), id.bytes.end());
+  run_job(comm, blocking, [=] { comm->join(name, {ranks, rank}); });
+  return comms_.add(comm);
+}
+
+CommHandle SimDevice::comm_split(CommHandle parent, int color, int key) {
+  enter("comm_split");
+  require(*machine_, Op::comm_split);
+  const auto whole = comms_.at(parent);
+  whole->require_usable();
+  const auto part = std::make_shared<Communicator>(whole->blocking());
+  run_job(part, true, [=] { whole->split({color, key}, *part); });
+  return color < 0 ? CommHandle::none : comms_.add(part);
+}
+
+CommHandle SimDevice::comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) {
+  enter("comm_shrink");
+  require(*machine_, Op::comm_shrink);
+  const auto whole = comms_.at(parent);
+  whole->require_usable();
+  check_shrink(*whole, excluded);
+  if (abort) {
+    whole->set_aborted(true);
+    whole->last_launch().wait();
+    whole->set_aborted(false);
+  }
+  const auto part = std::make_shared<Communicator>(whole->blocking());
+  const std::vector<int> left_out(excluded.begin(), excluded.end());
+  run_job(part, true, [=] { whole->shrink(left_out, *part); });
+  return comms_.add(part);
+}
+
+bool SimDevice::comm_ready(CommHandle comm) {
+  enter("comm_ready");
+  return comms_.at(comm)->poll();
+}
+
+void SimDevice::comm_register(CommHandle comm, void* address, std::uint64_t bytes) {
+  enter("comm_register");
+  require(*machine_, Op::comm_register);
+  machine_->heap.find(Memory::device, gpu_, address, bytes);
+  const auto target = comms_.at(comm);
+  target->require_usable();
+  target->registered = true;
+}
+
+void SimDevice::comm_finalize(CommHandle comm) {
+  enter("comm_finalize");
+  const auto target = comms_.at(comm);
+  target->require_usable();
+  target->mark_finalized();
+  run_job(target, target->blocking(), [=] { target->wait_for_graphs_and_launches(); });
+}
+
+void SimDevice::comm_destroy(CommHandle comm) {
+  enter("comm_destroy");
+  comms_.at(comm)->require_no_job();
+  const auto target = comms_.take(comm);
+  run_job(target, true, [target, machine = machine_] {
+    target->wait_for_graphs_and_launches();
+    machine->maybe_synchronize();
+  });
+}
+
+// In a group the flag goes up at once and the waiting is left to the end, so that aborts can free each other.
+void SimDevice::comm_abort(CommHandle comm) {
+  enter("comm_abort");
+  const auto target = comms_.take(comm);
+  target->set_aborted(true);
+  run_job(target, true, [=] {
+    target->wait_for_job();
+    target->wait_for_graphs_and_launches();
+  });
+}
+
+// A group belongs to a thread, whichever device is current.
+void SimDevice::group_start() {
+  machine_->faults.strike_call(launcher_->site("group_start"));
+  Group::of_this_thread().start();
+}
+
+void SimDevice::group_end() {
+  machine_->faults.strike_call(launcher_->site("group_end"));
+  Group::of_this_thread().end();
+}
+
+void SimDevice::transfer(const Step& step, const void* input, void* output, CommHandle comm,
+                         StreamHandle stream) {
+  Group& group = Group::of_this_thread();
+  group.call([&] {
+    enter(name_of(step.op));
+    require(*machine_, step.op);
+    if (step.type >= DataType::float8e4m3) machine_->require_nccl(kFloat8Since, name_of(step.type));
+    const auto target = comms_.at(comm);
+    target->require_usable();
+    if ((is_p2p(step.op) || has_root(step.op)) && (step.peer < 0 || step.peer >= target->ranks())) {
+      refuse(strformat("{}: invalid argument: there is no rank {} among {}", operation(step.op).api,
+                       step.peer, target->ranks()));
+    }
+    const auto queue = queue_of(stream);
+    const bool drops_empty = machine_->nccl_version >= kDropsEmptyCollectivesSince;
+    if (step.count == 0 && is_collective(step.op) && drops_empty) return;
+    const BufferShape shape = buffer_shape(step, target->rank(), target->ranks());
+    const auto find = [&](const void* address, std::uint64_t count) {
+      return machine_->heap.find(Memory::device, gpu_, address, count * size_of(step.type));
+    };
+    group.add_transfer(launcher_, target, queue,
+                       {step, shape, find(input, shape.input), find(output, shape.output)});
+  });
+}
+
+}  // namespace scn::sim
