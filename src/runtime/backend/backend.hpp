@@ -125,7 +125,8 @@ class Device {
   virtual void graph_launch(GraphHandle graph, StreamHandle stream) = 0;
   virtual void graph_destroy(GraphHandle graph) = 0;
 
-  /// These two work on device memory, on the GPU, and wait for the stream.
+  /// These two work on device memory, on the GPU, and wait for the stream. Only results can be verified, not
+  /// the inputs of a reduction.
   virtual void fill(std::span<const Region> regions, StreamHandle stream) = 0;
   virtual std::vector<WrongElement> verify(std::span<const Region> regions, StreamHandle stream) = 0;
 

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "runtime/backend/backend.hpp"
+
+namespace scn::nccl {
+
+struct Tally;
+
+/// The CUDA half of a Device.
+class CudaDevice : public Device {
+ public:
+  explicit CudaDevice(int gpu);
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+
+  [[nodiscard]] int gpu() const { return gpu_; }
+
+  void make_current() final;
+  std::uint64_t free_memory() final;
+
+  StreamHandle stream_create(StreamKind kind) final;
+  void stream_destroy(StreamHandle stream) final;
+  void stream_sync(StreamHandle stream) final;
+  void stream_wait(StreamHandle stream, EventHandle event) final;
+  void device_sync() final;
+  EventHandle event_create(bool timed) final;
+  void event_destroy(EventHandle event) final;
+  void event_record(EventHandle event, StreamHandle stream) final;
+  void event_sync(EventHandle event) final;
+  Seconds elapsed(EventHandle from, EventHandle to) final;
+
+  void* allocate(Memory memory, std::uint64_t bytes) final;
+  void release(Memory memory, void* address) final;
+  void* allocate_async(std::uint64_t bytes, StreamHandle stream) final;
+  void release_async(void* address, StreamHandle stream) final;
+  void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::uint64_t bytes,
+            std::optional<StreamHandle> stream) final;
+
+  void launch_timed(Duration time, StreamHandle stream) final;
+  void launch_lazy(StreamHandle stream) final;
+  void launch_wait(SharedWord* word, Duration deadline, StreamHandle stream) final;
+  void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) final;
+
+  void capture_begin(StreamHandle stream) final;
+  GraphHandle capture_end(StreamHandle stream) final;
+  void graph_launch(GraphHandle graph, StreamHandle stream) final;
+  void graph_destroy(GraphHandle graph) final;
+
+  void fill(std::span<const Region> regions, StreamHandle stream) final;
+  std::vector<WrongElement> verify(std::span<const Region> regions, StreamHandle stream) final;
+
+  void range_push(const std::string& name) final;
+  void range_pop() final;
+
+ private:
+  int gpu_;
+  // A page each, left to the end of the process: freeing waits for every kernel on the GPU, even a hung one.
+  Tally* working_ = nullptr;
+  Tally* found_ = nullptr;
+  bool working_is_clean_ = false;
+};
+
+}  // namespace scn::nccl

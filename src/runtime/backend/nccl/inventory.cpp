@@ -1,0 +1,130 @@
+#include "runtime/backend/nccl/inventory.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime/backend/nccl/cuda_check.hpp"
+#include "runtime/backend/nccl/shared_library.hpp"
+
+namespace scn::nccl {
+namespace {
+
+std::string format_cuda_version(int code) { return strformat("{}.{}", code / 1000, code % 1000 / 10); }
+
+int driver_cuda_version() {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
+}
+
+std::string why_no_gpu(cudaError_t code) {
+  if (code == cudaErrorInsufficientDriver && driver_cuda_version() == 0) {
+    return "no NVIDIA driver: libcuda.so.1 is missing or does not load";
+  }
+  if (code == cudaErrorInsufficientDriver) {
+    return strformat(
+        "the driver supports CUDA {}, and this binary was built with {}; build it with an older toolkit",
+        format_cuda_version(driver_cuda_version()), format_cuda_version(CUDART_VERSION));
+  }
+  if (code != cudaSuccess && code != cudaErrorNoDevice) {
+    return strformat("CUDA does not start: {} ({})", cudaGetErrorString(code), cudaGetErrorName(code));
+  }
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible == nullptr ? "the driver shows no GPU"
+                            : strformat("no GPU is visible with CUDA_VISIBLE_DEVICES={}", printable(visible));
+}
+
+/// The driver's management library. Every question may go unanswered.
+class Nvml {
+ public:
+  Nvml() : started_(ask("nvmlInit_v2")) {}
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() {
+    if (started_) ask("nvmlShutdown");
+  }
+
+  std::string driver() {
+    std::array<char, 80> text{};
+    return ask("nvmlSystemGetDriverVersion", text.data(), unsigned{text.size()}) ? text.data() : "";
+  }
+
+  std::uint64_t free_memory(const Gpu& gpu) {
+    struct {
+      unsigned long long total, free, used;
+    } memory{};
+    return ask("nvmlDeviceGetMemoryInfo", device(gpu), &memory)
+               ? std::min<std::uint64_t>(memory.free, gpu.memory)
+               : 0;
+  }
+
+  /// In the words of `nvidia-smi topo -m`, with NVL for any number of NVLinks.
+  std::string link(const Gpu& from, const Gpu& to) {
+    if (from.index == to.index) return "X";
+    constexpr int kOverNvlink = 2;
+    int status = -1;
+    if (ask("nvmlDeviceGetP2PStatus", device(from), device(to), kOverNvlink, &status) && status == 0)
+      return "NVL";
+    constexpr std::array kLevels{"BOARD", "PIX", "PXB", "PHB", "NODE", "SYS"};  // numbered in tens
+    unsigned level = 0;
+    const bool known = ask("nvmlDeviceGetTopologyCommonAncestor", device(from), device(to), &level);
+    return known && level / 10 < kLevels.size() ? kLevels.at(level / 10) : "?";
+  }
+
+ private:
+  template <class... Args>
+  bool ask(const char* function, Args... args) {
+    const auto address = library_.find<int(Args...)>(function);
+    return address != nullptr && address(args...) == 0;
+  }
+
+  /// By bus id, since NVML ignores CUDA_VISIBLE_DEVICES and numbers GPUs its own way.
+  void* device(const Gpu& gpu) {
+    void* handle = nullptr;
+    return ask("nvmlDeviceGetHandleByPciBusId_v2", gpu.bus_id.c_str(), &handle) ? handle : nullptr;
+  }
+
+  SharedLibrary library_{"libnvidia-ml.so.1"};
+  bool started_;
+};
+
+Gpu describe_gpu(int index) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+  std::array<char, 32> bus_id{};
+  check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index), "cudaDeviceGetPCIBusId");
+  return {index, properties.name, bus_id.data(), properties.totalGlobalMem};
+}
+
+}  // namespace
+
+int count_gpus() {
+  int count = 0;
+  const cudaError_t code = cudaGetDeviceCount(&count);
+  if (code != cudaSuccess || count == 0) throw Unavailable(why_no_gpu(code));
+  return count;
+}
+
+Stack describe_machine() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  Nvml nvml;
+  Stack stack{.host = host.data(),
+              .driver = nvml.driver(),
+              .cuda_driver = format_cuda_version(driver_cuda_version()),
+              .cuda_runtime = format_cuda_version(CUDART_VERSION)};
+  for (int index = 0, count = count_gpus(); index < count; ++index) {
+    Gpu& gpu = stack.gpus.emplace_back(describe_gpu(index));
+    gpu.free_memory = nvml.free_memory(gpu);
+  }
+  for (const Gpu& from : stack.gpus) {
+    std::vector<std::string> row;
+    row.reserve(stack.gpus.size());
+    for (const Gpu& to : stack.gpus) row.push_back(nvml.link(from, to));
+    stack.topology.push_back(join(row, " "));
+  }
+  return stack;
+}
+
+}  // namespace scn::nccl

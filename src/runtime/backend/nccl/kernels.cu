@@ -1,0 +1,205 @@
+#include "runtime/backend/contribution.hpp"
+#include "runtime/backend/nccl/kernels.hpp"
+
+namespace scn::nccl {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kVectorBytes = sizeof(ulonglong2);
+constexpr int kVectorsPerThread = 8;
+constexpr int kRowBytes = kThreads * kVectorBytes;
+constexpr int kTileBytes = kRowBytes * kVectorsPerThread;
+
+/// A block works on one tile. A region's tiles start at the vector boundary at or before its address.
+struct Tiling {
+  unsigned first_tile[RegionBatch::kMost + 1];
+};
+static_assert(sizeof(RegionBatch) + sizeof(Tiling) + sizeof(void*) <= 4096);
+
+__host__ __device__ int misalignment(const char* address) {
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % kVectorBytes);
+}
+
+Tiling tiling_of(const RegionBatch& batch) {
+  Tiling tiling{};
+  for (int index = 0; index < batch.count; ++index) {
+    const RegionBatch::Entry& entry = batch.entries[index];
+    const std::uint64_t tiles = (misalignment(entry.address) + entry.bytes + kTileBytes - 1) / kTileBytes;
+    tiling.first_tile[index + 1] = tiling.first_tile[index] + static_cast<unsigned>(tiles);
+  }
+  return tiling;
+}
+
+struct Tile {
+  __device__ Tile(const RegionBatch& batch, const Tiling& tiling) {
+    for (int past = batch.count; past - region > 1;) {
+      const int middle = (region + past) / 2;
+      if (blockIdx.x < tiling.first_tile[middle]) {
+        past = middle;
+      } else {
+        region = middle;
+      }
+    }
+    const RegionBatch::Entry& entry = batch.entries[region];
+    pattern = entry.pattern;
+    offset = static_cast<std::int64_t>(blockIdx.x - tiling.first_tile[region]) * kTileBytes -
+             misalignment(entry.address);
+    address = entry.address + offset;
+    const std::int64_t rest = static_cast<std::int64_t>(entry.bytes) - offset;
+    begin = offset < 0 ? static_cast<int>(-offset) : 0;
+    end = rest < kTileBytes ? static_cast<int>(rest) : kTileBytes;
+  }
+
+  __device__ static int vector_at(int row) { return row * kRowBytes + threadIdx.x * kVectorBytes; }
+  __device__ bool holds_vector(int at) const { return at >= begin && at + kVectorBytes <= end; }
+  __device__ ulonglong2& vector(int at) const { return *reinterpret_cast<ulonglong2*>(address + at); }
+  __device__ ulonglong2 expected_vector(int at) const {
+    return {result_bytes(pattern, offset + at), result_bytes(pattern, offset + at + 8)};
+  }
+  __device__ std::uint64_t index_at(int at) const {
+    return static_cast<std::uint64_t>(offset + at) >> (__ffs(pattern.format.bytes) - 1);
+  }
+
+  int region = 0;
+  Pattern pattern;
+  char* address;
+  std::int64_t offset;  ///< of `address` in the region
+  int begin;            ///< the bytes from `address` that belong to the region
+  int end;
+};
+
+__device__ std::uint64_t load_element(const char* address, int bytes) {
+  if (bytes == 1) return *reinterpret_cast<const std::uint8_t*>(address);
+  if (bytes == 2) return *reinterpret_cast<const std::uint16_t*>(address);
+  if (bytes == 4) return *reinterpret_cast<const std::uint32_t*>(address);
+  return *reinterpret_cast<const std::uint64_t*>(address);
+}
+
+__device__ void store_element(char* address, int bytes, std::uint64_t bits) {
+  if (bytes == 1) *reinterpret_cast<std::uint8_t*>(address) = bits;
+  if (bytes == 2) *reinterpret_cast<std::uint16_t*>(address) = bits;
+  if (bytes == 4) *reinterpret_cast<std::uint32_t*>(address) = bits;
+  if (bytes == 8) *reinterpret_cast<std::uint64_t*>(address) = bits;
+}
+
+__global__ void __launch_bounds__(kThreads) fill(const RegionBatch batch, const Tiling tiling) {
+  const Tile tile(batch, tiling);
+  if (tile.pattern.recipe == Recipe::result && tile.end - tile.begin == kTileBytes) {
+    for (int row = 0; row < kVectorsPerThread; ++row) {
+      tile.vector(Tile::vector_at(row)) = tile.expected_vector(Tile::vector_at(row));
+    }
+    return;
+  }
+  const int size = tile.pattern.format.bytes;
+#pragma unroll 1
+  for (int at = tile.begin + threadIdx.x * size; at < tile.end; at += kThreads * size) {
+    store_element(tile.address + at, size, element_of(tile.pattern, tile.index_at(at)));
+  }
+}
+
+/// The slow way, for a vector that is wrong or that straddles an end of the region.
+__device__ void check_elements(const Tile& tile, int vector_at, Tally& tally) {
+  const int size = tile.pattern.format.bytes;
+#pragma unroll 1
+  for (int at = max(vector_at, tile.begin); at < min(vector_at + kVectorBytes, tile.end); at += size) {
+    const std::uint64_t index = tile.index_at(at);
+    if (load_element(tile.address + at, size) == result_element(tile.pattern, index)) continue;
+    if (tally.wrong++ == 0) tally.index = ~index;
+  }
+}
+
+__global__ void __launch_bounds__(kThreads)
+    verify(const RegionBatch batch, const Tiling tiling, Tally* tallies) {
+  const Tile tile(batch, tiling);
+  // All of the loads are in flight before the first is needed.
+  ulonglong2 actual[kVectorsPerThread] = {};
+#pragma unroll
+  for (int row = 0; row < kVectorsPerThread; ++row) {
+    if (tile.holds_vector(Tile::vector_at(row))) actual[row] = tile.vector(Tile::vector_at(row));
+  }
+  unsigned doubtful_rows = 0;
+#pragma unroll
+  for (int row = 0; row < kVectorsPerThread; ++row) {
+    const ulonglong2 expected = tile.expected_vector(Tile::vector_at(row));
+    const bool same = ((actual[row].x ^ expected.x) | (actual[row].y ^ expected.y)) == 0;
+    if (!same || !tile.holds_vector(Tile::vector_at(row))) doubtful_rows |= 1U << row;
+  }
+  Tally tally{};
+  for (; doubtful_rows != 0; doubtful_rows &= doubtful_rows - 1) {
+    check_elements(tile, Tile::vector_at(__ffs(doubtful_rows) - 1), tally);
+  }
+  if (tally.wrong == 0) return;
+  atomicAdd(&tallies[tile.region].wrong, tally.wrong);
+  atomicMax(&tallies[tile.region].index, tally.index);
+}
+
+/// A kernel of our own, since CUDA's memset and copy may load theirs on first use, and that synchronises.
+__global__ void collect(const RegionBatch batch, Tally* working, Tally* found) {
+  const int region = threadIdx.x;
+  Tally tally = working[region];
+  working[region] = {};
+  if (region >= batch.count) return;
+  if (tally.wrong != 0) {
+    const int size = batch.entries[region].pattern.format.bytes;
+    tally.index = ~tally.index;
+    tally.actual = load_element(batch.entries[region].address + tally.index * size, size);
+  }
+  found[region] = tally;
+}
+
+__device__ std::uint64_t nanoseconds_now() {
+  std::uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+__global__ void spin(const volatile std::uint32_t* word, std::uint64_t nanoseconds) {
+  const std::uint64_t start = nanoseconds_now();
+  while ((word == nullptr || *word == 0) && nanoseconds_now() - start < nanoseconds) {
+  }
+}
+
+__global__ void store(volatile std::uint32_t* word, std::uint32_t value) {
+  *word = value;
+  __threadfence_system();
+}
+
+template <class... Kernels>
+cudaError_t load(Kernels... kernels) {
+  cudaFuncAttributes attributes;
+  cudaError_t code = cudaSuccess;
+  ((code = code == cudaSuccess ? cudaFuncGetAttributes(&attributes, kernels) : code), ...);
+  return code;
+}
+
+}  // namespace
+
+cudaError_t load_kernels() { return load(fill, verify, collect, spin, store); }
+
+cudaError_t launch_fill(const RegionBatch& batch, cudaStream_t stream) {
+  const Tiling tiling = tiling_of(batch);
+  const unsigned tiles = tiling.first_tile[batch.count];
+  if (tiles != 0) fill<<<tiles, kThreads, 0, stream>>>(batch, tiling);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_verify(const RegionBatch& batch, Tally* working, Tally* found, cudaStream_t stream) {
+  const Tiling tiling = tiling_of(batch);
+  const unsigned tiles = tiling.first_tile[batch.count];
+  if (tiles != 0) verify<<<tiles, kThreads, 0, stream>>>(batch, tiling, working);
+  if (const cudaError_t code = cudaGetLastError(); code != cudaSuccess) return code;
+  collect<<<1, RegionBatch::kMost, 0, stream>>>(batch, working, found);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_spin(const std::uint32_t* word, std::uint64_t nanoseconds, cudaStream_t stream) {
+  spin<<<1, 1, 0, stream>>>(word, nanoseconds);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_store(std::uint32_t* word, std::uint32_t value, cudaStream_t stream) {
+  store<<<1, 1, 0, stream>>>(word, value);
+  return cudaGetLastError();
+}
+
+}  // namespace scn::nccl

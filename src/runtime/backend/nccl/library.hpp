@@ -1,0 +1,111 @@
+#pragma once
+
+#include <climits>
+
+#include "runtime/backend/backend.hpp"
+#include "runtime/backend/nccl/shared_library.hpp"
+
+// NCCL's interface, declared here so that the build needs no NCCL and one binary loads any version.
+// Handles, ids, types and operators are laid out as NCCL's own.
+namespace scn::nccl {
+
+enum class Code : int {
+  success = 0,
+  cuda_error = 1,
+  invalid_argument = 4,
+  invalid_usage = 5,
+  in_progress = 7
+};
+
+/// ncclConfig_t of 2.17. Later versions give the fields that they added their defaults.
+struct Config {
+  std::size_t size = sizeof(Config);
+  unsigned magic = 0xcafebeef;
+  unsigned version = 21700;
+  int blocking = INT_MIN;
+  int cga_cluster_size = INT_MIN;
+  int min_ctas = INT_MIN;
+  int max_ctas = INT_MIN;
+  const char* net_name = nullptr;
+};
+
+class Library {
+  SharedLibrary shared_;
+
+ public:
+  /// One of NCCL's functions. It throws CallError, and takes "in progress" for success.
+  template <class... Args>
+  class Function {
+   public:
+    Function(const Library* library, const char* name)
+        : library_(library), name_(name), address_(library->shared_.find<Code(Args...)>(name)) {}
+
+    void operator()(Args... args) const {
+      if (address_ == nullptr) library_->refuse_missing(name_);
+      library_->check(address_(args...), name_);
+    }
+
+   private:
+    const Library* library_;
+    const char* name_;
+    Code (*address_)(Args...);
+  };
+
+  /// `name` is as for dlopen. Throws InputError if that is not NCCL 2.17 or later.
+  explicit Library(const std::string& name);
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+
+  /// The file that the loader chose, with links resolved.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int version() const { return version_; }
+  void check(Code code, const char* what) const;
+
+  using In = const void*;
+  using Out = void*;
+  using Count = std::size_t;
+  // Then come the type, the operator and the root or peer, of which each call takes what it needs.
+  Function<In, Out, Count, int, int, CommHandle, StreamHandle> all_reduce{this, "ncclAllReduce"};
+  Function<In, Out, Count, int, CommHandle, StreamHandle> all_gather{this, "ncclAllGather"};
+  Function<In, Out, Count, int, int, CommHandle, StreamHandle> reduce_scatter{this, "ncclReduceScatter"};
+  Function<In, Out, Count, int, int, CommHandle, StreamHandle> broadcast{this, "ncclBroadcast"};
+  Function<In, Out, Count, int, int, int, CommHandle, StreamHandle> reduce{this, "ncclReduce"};
+  Function<In, Out, Count, int, CommHandle, StreamHandle> all_to_all{this, "ncclAlltoAll"};
+  Function<In, Out, Count, int, int, CommHandle, StreamHandle> gather{this, "ncclGather"};
+  Function<In, Out, Count, int, int, CommHandle, StreamHandle> scatter{this, "ncclScatter"};
+  Function<In, Count, int, int, CommHandle, StreamHandle> send{this, "ncclSend"};
+  Function<Out, Count, int, int, CommHandle, StreamHandle> recv{this, "ncclRecv"};
+  Function<> group_start{this, "ncclGroupStart"};
+  Function<> group_end{this, "ncclGroupEnd"};
+
+  Function<UniqueId*> get_unique_id{this, "ncclGetUniqueId"};
+  Function<CommHandle*, int, UniqueId, int> init_rank{this, "ncclCommInitRank"};
+  Function<CommHandle*, int, UniqueId, int, Config*> init_rank_config{this, "ncclCommInitRankConfig"};
+  Function<CommHandle*, int, const int*> init_all{this, "ncclCommInitAll"};
+  Function<CommHandle, int, int, CommHandle*, Config*> split{this, "ncclCommSplit"};
+  Function<CommHandle, int*, int, CommHandle*, Config*, int> shrink{this, "ncclCommShrink"};
+  Function<CommHandle, Code*> get_async_error{this, "ncclCommGetAsyncError"};
+  Function<CommHandle, void*, std::size_t, void**> register_buffer{this, "ncclCommRegister"};
+  Function<CommHandle> finalize{this, "ncclCommFinalize"};
+  Function<CommHandle> destroy{this, "ncclCommDestroy"};
+  Function<CommHandle> abort{this, "ncclCommAbort"};
+
+ private:
+  [[noreturn]] void refuse_missing(const char* function) const;
+
+  std::string path_;
+  int version_ = 0;
+};
+
+/// What `--nccl` names: a file, or a folder that holds libnccl.so.2; or the loader's own if it is empty.
+/// Throws InputError, or in the last case Unavailable.
+std::unique_ptr<Library> load_library(const std::string& path);
+
+/// A copy with its own state, which takes its host's identity from the environment variable `variable`.
+/// NCCL before 2.30 refuses two ranks on one GPU, unless it believes them to be on different hosts.
+std::unique_ptr<Library> load_copy(const Library& original, const std::string& variable);
+
+/// A copy's variable replaces this name in its code, and so must be as long.
+inline constexpr std::string_view kHostIdVariable = "NCCL_HOSTID";
+
+}  // namespace scn::nccl

@@ -1,0 +1,151 @@
+#include <cstdlib>
+#include <list>
+#include <mutex>
+
+#include "runtime/backend/nccl/cuda_device.hpp"
+#include "runtime/backend/nccl/inventory.hpp"
+#include "runtime/backend/nccl/library.hpp"
+
+namespace scn {
+namespace nccl {
+namespace {
+
+/// Where a non-blocking init puts its handle. NCCL 2.17 goes on using the place from a thread of its own.
+CommHandle* lasting_handle() {
+  static std::mutex mutex;
+  static auto* const handles = new std::list<CommHandle>;
+  const std::lock_guard lock(mutex);
+  return &handles->emplace_back();
+}
+
+class NcclDevice final : public CudaDevice {
+ public:
+  NcclDevice(int gpu, std::shared_ptr<const Library> library) : CudaDevice(gpu), nccl_(std::move(library)) {}
+
+  UniqueId unique_id() override {
+    UniqueId id;
+    nccl_->get_unique_id(&id);
+    return id;
+  }
+
+  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking) override {
+    if (blocking) {
+      CommHandle comm{};
+      nccl_->init_rank(&comm, ranks, id, rank);
+      return comm;
+    }
+    Config config{.blocking = 0};
+    CommHandle* const comm = lasting_handle();
+    nccl_->init_rank_config(comm, ranks, id, rank, &config);
+    return *comm;
+  }
+
+  CommHandle comm_split(CommHandle parent, int color, int key) override {
+    constexpr int kNoColor = -1;
+    CommHandle child{};
+    nccl_->split(parent, std::max(color, kNoColor), key, &child, nullptr);
+    return child;
+  }
+
+  CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) override {
+    std::vector<int> sortable(excluded.begin(), excluded.end());
+    CommHandle child{};
+    nccl_->shrink(parent, sortable.data(), static_cast<int>(sortable.size()), &child, nullptr, abort ? 1 : 0);
+    return child;
+  }
+
+  bool comm_ready(CommHandle comm) override {
+    Code state{};
+    nccl_->get_async_error(comm, &state);
+    nccl_->check(state, "asynchronous NCCL error");
+    return state == Code::success;
+  }
+
+  void comm_register(CommHandle comm, void* address, std::uint64_t bytes) override {
+    void* registration = nullptr;
+    nccl_->register_buffer(comm, address, bytes, &registration);
+  }
+
+  void comm_finalize(CommHandle comm) override { nccl_->finalize(comm); }
+  void comm_destroy(CommHandle comm) override { nccl_->destroy(comm); }
+  void comm_abort(CommHandle comm) override { nccl_->abort(comm); }
+  void group_start() override { nccl_->group_start(); }
+  void group_end() override { nccl_->group_end(); }
+
+  void transfer(const Step& step, const void* in, void* out, CommHandle comm, StreamHandle stream) override {
+    const std::size_t count = step.count;
+    const auto type = static_cast<int>(step.type);
+    const auto op = static_cast<int>(step.reduction);
+    switch (step.op) {
+      case Op::all_reduce: return nccl_->all_reduce(in, out, count, type, op, comm, stream);
+      case Op::all_gather: return nccl_->all_gather(in, out, count, type, comm, stream);
+      case Op::reduce_scatter: return nccl_->reduce_scatter(in, out, count, type, op, comm, stream);
+      case Op::broadcast: return nccl_->broadcast(in, out, count, type, step.peer, comm, stream);
+      case Op::reduce: return nccl_->reduce(in, out, count, type, op, step.peer, comm, stream);
+      case Op::all_to_all: return nccl_->all_to_all(in, out, count, type, comm, stream);
+      case Op::gather: return nccl_->gather(in, out, count, type, step.peer, comm, stream);
+      case Op::scatter: return nccl_->scatter(in, out, count, type, step.peer, comm, stream);
+      case Op::send: return nccl_->send(in, count, type, step.peer, comm, stream);
+      case Op::recv: return nccl_->recv(out, count, type, step.peer, comm, stream);
+      default: throw std::logic_error(strformat("{} is not a transfer", name_of(step.op)));
+    }
+  }
+
+ private:
+  std::shared_ptr<const Library> nccl_;
+};
+
+class NcclBackend final : public Backend {
+ public:
+  explicit NcclBackend(const BackendOptions& options) : library_per_rank_(options.library_per_rank) {
+    // A wrong path is the user's to fix with or without a GPU; a missing NCCL matters only with one.
+    if (!options.nccl_path.empty()) library_ = load_library(options.nccl_path);
+    count_gpus();
+    if (!library_) library_ = load_library({});
+  }
+
+  Stack describe() override {
+    Stack stack = describe_machine();
+    stack.nccl_path = library_->path();
+    stack.nccl_version = library_->version();
+    return stack;
+  }
+
+  std::unique_ptr<Device> open(int world_rank, int gpu) override {
+    return std::make_unique<NcclDevice>(gpu, library_per_rank_ ? library_of(world_rank) : library_);
+  }
+
+  std::vector<CommHandle> comm_init_all(std::span<Device* const> devices) override {
+    if (library_per_rank_) {
+      throw CallError(CallError::Kind::unsupported, "ncclCommInitAll shares a GPU only from NCCL 2.30");
+    }
+    std::vector<int> gpus;
+    gpus.reserve(devices.size());
+    for (Device* const device : devices) gpus.push_back(dynamic_cast<CudaDevice&>(*device).gpu());
+    std::vector<CommHandle> comms(gpus.size());
+    library_->init_all(comms.data(), static_cast<int>(gpus.size()), gpus.data());
+    return comms;
+  }
+
+ private:
+  std::shared_ptr<const Library> library_of(int world_rank) {
+    std::shared_ptr<const Library>& copy = copies_[world_rank];
+    if (copy) return copy;
+    const std::string variable = strformat("SCN_HID{:04X}", world_rank);
+    setenv(variable.c_str(), strformat("nccl-scenarios-rank-{}", world_rank).c_str(), 1);
+    return copy = load_copy(*library_, variable);
+  }
+
+  bool library_per_rank_;
+  std::shared_ptr<const Library> library_;
+  std::map<int, std::shared_ptr<const Library>> copies_;
+};
+
+}  // namespace
+}  // namespace nccl
+
+std::unique_ptr<Backend> make_nccl_backend(const BackendOptions& options) {
+  return std::make_unique<nccl::NcclBackend>(options);
+}
+
+}  // namespace scn
