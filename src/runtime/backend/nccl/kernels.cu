@@ -48,13 +48,33 @@ struct Tile {
     const std::int64_t rest = static_cast<std::int64_t>(entry.bytes) - offset;
     begin = offset < 0 ? static_cast<int>(-offset) : 0;
     end = rest < kTileBytes ? static_cast<int>(rest) : kTileBytes;
+    const std::int64_t in_sequence = static_cast<std::int64_t>(pattern.first * pattern.format.bytes) + offset;
+    first_word = static_cast<std::uint64_t>(in_sequence >> 3);
+    shift = static_cast<int>(in_sequence & 7) * 8;
   }
 
   __device__ static int vector_at(int row) { return row * kRowBytes + threadIdx.x * kVectorBytes; }
   __device__ bool holds_vector(int at) const { return at >= begin && at + kVectorBytes <= end; }
   __device__ ulonglong2& vector(int at) const { return *reinterpret_cast<ulonglong2*>(address + at); }
   __device__ ulonglong2 expected_vector(int at) const {
-    return {result_bytes(pattern, offset + at), result_bytes(pattern, offset + at + 8)};
+    const std::uint64_t word = first_word + static_cast<unsigned>(at) / 8;
+    const ulonglong2 aligned{result_word(pattern, word), result_word(pattern, word + 1)};
+    if (shift == 0) return aligned;
+    return {aligned.x >> shift | aligned.y << (64 - shift),
+            aligned.y >> shift | result_word(pattern, word + 2) << (64 - shift)};
+  }
+
+  /// Most tiles are. Telling the compiler so leaves few enough instructions to keep up with memory.
+  __device__ bool is_plain() const {
+    return end - begin == kTileBytes && shift == 0 && pattern.negative == 0 && !pattern.inverted;
+  }
+  __device__ Tile as_plain() const {
+    Tile plain = *this;
+    plain.begin = plain.shift = 0;
+    plain.end = kTileBytes;
+    plain.pattern.negative = 0;
+    plain.pattern.inverted = false;
+    return plain;
   }
   __device__ std::uint64_t index_at(int at) const {
     return static_cast<std::uint64_t>(offset + at) >> (__ffs(pattern.format.bytes) - 1);
@@ -66,6 +86,8 @@ struct Tile {
   std::int64_t offset;  ///< of `address` in the region
   int begin;            ///< the bytes from `address` that belong to the region
   int end;
+  std::uint64_t first_word;  ///< `address` is `shift` bits into this word of the pattern
+  int shift;
 };
 
 __device__ std::uint64_t load_element(const char* address, int bytes) {
@@ -108,9 +130,8 @@ __device__ void check_elements(const Tile& tile, int vector_at, Tally& tally) {
   }
 }
 
-__global__ void __launch_bounds__(kThreads)
-    verify(const RegionBatch batch, const Tiling tiling, Tally* tallies) {
-  const Tile tile(batch, tiling);
+/// A bit for each of this thread's vectors that is wrong, or not wholly inside the region.
+__device__ __forceinline__ unsigned compare_vectors(const Tile& tile) {
   // All of the loads are in flight before the first is needed.
   ulonglong2 actual[kVectorsPerThread] = {};
 #pragma unroll
@@ -124,6 +145,13 @@ __global__ void __launch_bounds__(kThreads)
     const bool same = ((actual[row].x ^ expected.x) | (actual[row].y ^ expected.y)) == 0;
     if (!same || !tile.holds_vector(Tile::vector_at(row))) doubtful_rows |= 1U << row;
   }
+  return doubtful_rows;
+}
+
+__global__ void __launch_bounds__(kThreads, 4)
+    verify(const RegionBatch batch, const Tiling tiling, Tally* tallies) {
+  const Tile tile(batch, tiling);
+  unsigned doubtful_rows = tile.is_plain() ? compare_vectors(tile.as_plain()) : compare_vectors(tile);
   Tally tally{};
   for (; doubtful_rows != 0; doubtful_rows &= doubtful_rows - 1) {
     check_elements(tile, Tile::vector_at(__ffs(doubtful_rows) - 1), tally);
