@@ -1,0 +1,29 @@
+// The few functions of NCCL that loading and error handling touch. The environment says what they answer.
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+const char* setting(const char* name, const char* otherwise) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? otherwise : value;
+}
+
+}  // namespace
+
+extern "C" {
+
+int ncclGetVersion(int* version) {
+  *version = std::atoi(setting("STAND_IN_VERSION", "22203"));
+  return 0;
+}
+
+int ncclGetUniqueId(char* id) {
+  std::strncpy(id, setting("NCCL_HOSTID", ""), 127);
+  return 0;
+}
+
+int ncclGroupEnd() { return std::atoi(setting("STAND_IN_RESULT", "0")); }
+const char* ncclGetErrorString(int /*result*/) { return "meaning (run with NCCL_DEBUG=WARN for details)"; }
+const char* ncclGetLastError(void* /*comm*/) { return setting("STAND_IN_WARNING", ""); }
+}
