@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "runtime/worker/board.hpp"
+#include "runtime/worker/messages.hpp"
+
+namespace scn {
+
+/// The one thread of a worker that calls neither CUDA nor NCCL, and so is never stuck with them.
+class Monitor {
+ public:
+  /// Copies marks to the board until the supervisor hangs up or dies, then ends the process.
+  [[noreturn]] void run(int channel);
+
+  void attach(Board& board, const std::vector<Seat>& seats);
+  void follow(int rank, const SharedWord* marks);
+  void detach();
+
+ private:
+  bool mirror();
+
+  std::mutex mutex_;
+  Board* board_ = nullptr;
+  std::map<int, const SharedWord*> marks_;
+};
+
+/// Leaves at once: destructors would wait for kernels that may never end.
+[[noreturn]] void end_worker();
+
+}  // namespace scn

@@ -1,0 +1,248 @@
+#include "runtime/worker/rank.hpp"
+
+#include <boost/thread/thread_only.hpp>
+#include <set>
+
+namespace scn {
+namespace {
+
+constexpr std::uint64_t kAlignment = 256;
+
+Op allocator_for(Op op) {
+  switch (op) {
+    case Op::malloc:
+    case Op::free: return Op::malloc;
+    case Op::malloc_host:
+    case Op::free_host: return Op::malloc_host;
+    case Op::malloc_async:
+    case Op::free_async: return Op::malloc_async;
+    default: return Op::finish;
+  }
+}
+
+}  // namespace
+
+RankFault current_fault() {
+  using Kind = RankFault::Kind;
+  try {
+    throw;
+  } catch (const CallError& error) {
+    constexpr std::array kKinds{Kind::refused, Kind::out_of_memory, Kind::unsupported, Kind::failed};
+    return {.kind = kKinds.at(static_cast<std::size_t>(error.kind())), .message = error.what()};
+  } catch (const Unavailable& error) {
+    return {.kind = Kind::unavailable, .message = error.what()};
+  } catch (const InputError& error) {
+    return {.kind = Kind::bad_input, .message = error.what()};
+  } catch (const std::bad_alloc&) {
+    return {.kind = Kind::out_of_memory, .message = "the worker ran out of host memory"};
+  } catch (const std::exception& error) {
+    return {.kind = Kind::crash, .message = strformat("the worker failed: {}", error.what())};
+  }
+}
+
+Rank::Rank(Stage& stage, Station& station, int rank)
+    : stage_(stage),
+      program_(stage.program),
+      steps_(program_.steps_of(rank)),
+      station_(station),
+      device_(station.device()),
+      rank_(rank),
+      threads_(program_.threads.size()),
+      comms_(program_.comms.size()) {}
+
+Rank::~Rank() = default;
+
+void Rank::guarded(ThreadId thread, const std::function<void()>& work) {
+  try {
+    device_.make_current();
+    return work();
+  } catch (const std::exception&) {
+    RankFault fault = current_fault();
+    fault.rank = rank_;
+    fault.phase = phase_;
+    if (fault.phase == Phase::steps || fault.phase == Phase::drain) fault.step = threads_[thread].step;
+    stage_.report(fault);
+  }
+  for (;;) pause();
+}
+
+void Rank::enter(Phase phase) {
+  phase_ = phase;
+  stage_.board.set_phase(rank_, phase);
+}
+
+void Rank::set_up() {
+  using Block = Station::Block;
+  const MemoryNeed need = stage_.payload.need(rank_);
+  arenas_ = {station_.block(Block::device, need.device), station_.block(Block::pinned, need.pinned),
+             station_.block(Block::pageable, need.pageable)};
+  const auto half = (scratch_bytes(program_, stage_.warm_ups, rank_) / kAlignment + 1) * kAlignment;
+  auto* scratch = static_cast<char*>(station_.block(Block::scratch, 2 * half));
+  scratch_ = {scratch, scratch + half};
+
+  const std::size_t words = BoardShape::of(program_).marks() + program_.objects.size();
+  words_ = static_cast<SharedWord*>(station_.block(Block::words, words * sizeof(SharedWord)));
+  std::fill_n(words_, words, 0);
+  stage_.monitor.follow(rank_, words_);
+  stage_.board.tick(rank_);
+
+  make_streams();
+  make_objects();
+  make_spares();
+  plan_marks();
+  stage_.payload.prepare(rank_, device_, streams_[kMainStream], arenas_);
+}
+
+void Rank::make_streams() {
+  std::set<StreamId> needed{kMainStream};
+  for (const Step& step : steps_) needed.insert(step.stream);
+  std::map<StreamKind, std::size_t> taken;
+  streams_.resize(program_.streams.size());
+  for (const StreamId id : needed) {
+    const StreamKind kind = program_.streams[id].kind;
+    streams_[id] = station_.stream(kind, taken[kind]++);
+  }
+}
+
+void Rank::make_objects() {
+  for (const Step& step : steps_) {
+    const Subject subject = operation(step.op).subject;
+    if (subject == Subject::graph) graphs_.try_emplace(step.object);
+    if (subject == Subject::event && !events_.contains(step.object)) {
+      events_[step.object] = device_.event_create(false);
+    }
+    auto& timers = threads_[step.thread].timers;
+    if (subject == Subject::timer && !timers.contains(step.object)) {
+      timers[step.object] = {device_.event_create(true), device_.event_create(true)};
+    }
+  }
+}
+
+void Rank::make_spares() {
+  for (StepIndex index = 0; index < steps_.size(); ++index) {
+    const Op allocator = allocator_for(steps_[index].op);
+    if (allocator != Op::finish) spares_[index] = {allocator};
+    // The first stream-ordered allocation creates the pool, which is not what the step is about.
+    if (allocator == Op::malloc_async) spares_[kNoStep] = {allocator};
+  }
+  for (auto& [index, spare] : spares_) {
+    if (index == kNoStep || steps_[index].op != spare.made_by) allocate(spare, streams_[kMainStream]);
+  }
+  if (spares_.contains(kNoStep)) device_.stream_sync(streams_[kMainStream]);
+}
+
+void Rank::allocate(Spare& spare, StreamHandle stream) {
+  // CUDA carves smaller buffers from a block that it has already, without troubling the GPU.
+  constexpr std::size_t kFewSpares = 32;
+  const std::uint64_t bytes = spares_.size() <= kFewSpares ? 2U << 20U : 4U << 10U;
+  spare.address =
+      spare.made_by == Op::malloc_async
+          ? device_.allocate_async(bytes, stream)
+          : device_.allocate(spare.made_by == Op::malloc ? Memory::device : Memory::pinned, bytes);
+}
+
+void Rank::release(Spare& spare, StreamHandle stream) {
+  void* address = std::exchange(spare.address, nullptr);
+  if (spare.made_by == Op::malloc_async) return device_.release_async(address, stream);
+  device_.release(spare.made_by == Op::malloc ? Memory::device : Memory::pinned, address);
+}
+
+void Rank::plan_marks() {
+  marks_after_.assign(steps_.size(), 0);
+  std::vector<int> running_timers(threads_.size());
+  for (const Step& step : steps_) {
+    if (!runs_on_stream(step) || step.launched_by == kNoStep) continue;
+    const StreamSet stream = StreamSet{1} << step.stream;
+    threads_[step.thread].used |= stream;
+    int& timers = running_timers[step.thread];
+    timers += step.op == Op::timer_start ? 1 : step.op == Op::timer_stop ? -1 : 0;
+    // A mark is a kernel, which would be timed along with a benchmark's loop.
+    const bool timed = timers > 0 && (step.unverified || step.op == Op::graph_launch);
+    if (!timed && operation(step.op).subject != Subject::timer) marks_after_[step.launched_by] |= stream;
+  }
+}
+
+bool Rank::reuse(CommId comm) {
+  const CommUse& use = stage_.job.comms[comm];
+  if (use.reuse) adopt(comm, station_.kept_comms.extract(use.serial).mapped());
+  return use.reuse;
+}
+
+void Rank::adopt(CommId comm, CommHandle handle) {
+  comms_[comm] = handle;
+  const std::lock_guard lock(mutex_);
+  // Asking a non-blocking communicator for its state also completes its call, so only its owner may.
+  alive_[comm] = program_.comms[comm].blocking;
+}
+
+void Rank::init() {
+  for (CommId id = 0; id < program_.comms.size(); ++id) {
+    const Comm& comm = program_.comms[id];
+    const int local = comm.local_rank(rank_);
+    const bool from_id = comm.origin == Comm::Origin::set_up || comm.origin == Comm::Origin::manual;
+    if (local < 0 || !from_id || reuse(id)) continue;
+    if (local == 0 && !stage_.job.joins) stage_.board.publish(id, device_.unique_id());
+    ids_[id] = stage_.job.joins ? device_.unique_id() : stage_.scheduler.await_id(id);
+    if (comm.origin == Comm::Origin::manual) continue;
+    adopt(id, device_.comm_init(ids_[id], comm.size(), local, comm.blocking));
+    if (!comm.blocking) poll(id, {});
+    stage_.board.tick(rank_);
+  }
+}
+
+void Rank::look_for_errors() {
+  const std::lock_guard lock(mutex_);
+  try {
+    for (const auto& [comm, may_ask] : alive_) {
+      if (may_ask && !error_reported_) device_.comm_ready(comms_[comm]);
+    }
+  } catch (const CallError& error) {
+    error_reported_ = true;
+    stage_.report(
+        {.kind = RankFault::Kind::asynchronous, .rank = rank_, .phase = phase_, .message = error.what()});
+  }
+}
+
+void Rank::verify() {
+  look_for_errors();
+  for (const WrongData& found : stage_.payload.verify(rank_, device_, streams_[kMainStream], arenas_)) {
+    wrong_data.push_back({RankFault::Kind::wrong_data, rank_, Phase::verify, found.step, "wrong data",
+                          found.index, found.expected, found.actual, found.wrong});
+  }
+}
+
+void Rank::tear_down() {
+  for (const auto& [object, graph] : graphs_) {
+    if (graph) device_.graph_destroy(*graph);
+  }
+  for (auto& [index, spare] : spares_) {
+    if (spare.address != nullptr) release(spare, streams_[kMainStream]);
+  }
+  if (spares_.contains(kNoStep)) device_.stream_sync(streams_[kMainStream]);
+  for (const auto& [object, event] : events_) device_.event_destroy(event);
+  for (const Thread& thread : threads_) {
+    for (const auto& [object, timer] : thread.timers) {
+      device_.event_destroy(timer.from);
+      device_.event_destroy(timer.to);
+    }
+  }
+  close_comms();
+}
+
+void Rank::close_comms() {
+  std::unique_lock lock(mutex_);
+  const auto alive = std::exchange(alive_, {});
+  lock.unlock();
+  for (const auto& [comm, may_ask] : alive) {
+    const CommUse& use = stage_.job.comms[comm];
+    if (use.keep) {
+      station_.kept_comms[use.serial] = comms_[comm];
+    } else if (stage_.destroys_comms) {
+      device_.comm_destroy(comms_[comm]);
+    } else {
+      ++abandoned_comms;
+    }
+  }
+}
+
+}  // namespace scn

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <chrono>
+
+#include "runtime/worker/stage.hpp"
+#include "runtime/worker/station.hpp"
+
+namespace boost {
+class thread;
+}
+
+namespace scn {
+
+/// One rank's part in one job. rank.cpp has its phases, and steps.cpp what each step does.
+class Rank {
+ public:
+  Rank(Stage& stage, Station& station, int rank);
+  ~Rank();
+
+  [[nodiscard]] int number() const { return rank_; }
+  [[nodiscard]] Device& device() const { return device_; }
+
+  /// Runs `work` on the calling thread. If that throws, it reports the fault and never returns: the thread's
+  /// position stays on the board until the supervisor retires the worker.
+  void guarded(ThreadId thread, const std::function<void()>& work);
+  void enter(Phase phase);
+
+  /// Everything that could synchronise the GPU happens here, so that the steps do only what they say.
+  void set_up();
+  /// Makes the communicators that set-up provides, with a thread per rank.
+  void init();
+  /// True if an earlier job left the communicator, which is then taken over.
+  bool reuse(CommId comm);
+  void adopt(CommId comm, CommHandle handle);
+  void run_steps(ThreadId thread, StepIndex first);
+  void verify();
+  void tear_down();
+
+  /// Makes one step's call.
+  void call(StepIndex index);
+  /// Queues a mark behind whatever that call launched.
+  void mark(StepIndex index);
+  void show(ThreadProgress::State state, StepIndex index);
+  /// Issues the rank's share, and then waits for it.
+  void begin_rehearsal(const Rehearsal& rehearsal);
+  void end_rehearsal(const Rehearsal& rehearsal);
+
+  /// Reports the first asynchronous error of an open communicator. Any thread may call it.
+  void look_for_errors();
+
+  std::vector<TimerSample> samples;
+  std::vector<RankFault> wrong_data;
+  std::size_t abandoned_comms = 0;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using StreamSet = std::uint64_t;
+
+  struct Timer {
+    EventHandle from{};
+    EventHandle to{};
+    StepIndex start = 0;
+    Clock::time_point started;
+  };
+  struct Thread {
+    StepIndex step = kNoStep;  ///< the call that it is in
+    StreamSet used = 0;
+    StepIndex capture = 0;  ///< its latest capture_begin
+    std::map<ObjectId, Timer> timers;
+    std::unique_ptr<boost::thread> helper;
+  };
+  struct Spare {
+    Op made_by = Op::malloc;
+    void* address = nullptr;
+  };
+
+  void plan_marks();
+  void make_streams();
+  void make_objects();
+  void make_spares();
+  void allocate(Spare& spare, StreamHandle stream);
+  void release(Spare& spare, StreamHandle stream);
+  void close_comms();
+
+  void call_nccl(const Step& step, StepIndex index);
+  void call_cuda(const Step& step, StepIndex index);
+  void call_host(const Step& step, StepIndex index);
+  void copy(const Step& step, StepIndex index);
+  bool poll(CommId comm, Duration limit);
+  void poll_step(const Step& step, StepIndex index);
+  void shrink(const Step& step);
+  void close(const Step& step);
+  void warm_up();
+  void start_timer(const Step& step, StepIndex index);
+  void stop_timer(const Step& step, StepIndex index);
+  void join(ThreadId helper);
+  void finish(const Step& step, StepIndex index);
+  void synchronise(ThreadId thread, StreamId stream, StepIndex index);
+
+  [[nodiscard]] SharedWord& mark_of(ThreadId thread, StreamId stream) const;
+  [[nodiscard]] SharedWord& flag(ObjectId object) const;
+
+  Stage& stage_;
+  const Program& program_;
+  const std::vector<Step>& steps_;
+  Station& station_;
+  Device& device_;
+  int rank_;
+
+  std::atomic<Phase> phase_ = Phase::set_up;
+  Payload::Arenas arenas_;
+  std::array<void*, 2> scratch_{};
+  SharedWord* words_ = nullptr;  ///< the marks, then the flags
+  std::vector<StreamSet> marks_after_;
+  std::vector<StreamHandle> streams_;
+  std::vector<Thread> threads_;
+  std::map<ObjectId, EventHandle> events_;
+  std::map<ObjectId, std::optional<GraphHandle>> graphs_;
+  std::map<StepIndex, Spare> spares_;
+  std::map<CommId, UniqueId> ids_;
+  std::vector<CommHandle> comms_;
+  std::size_t warm_ups_done_ = 0;
+
+  std::mutex mutex_;              ///< for `samples` and what follows
+  std::map<CommId, bool> alive_;  ///< true while another thread may ask for its errors
+  bool error_reported_ = false;
+};
+
+}  // namespace scn

@@ -1,0 +1,258 @@
+#include <bit>
+#include <boost/thread/thread_only.hpp>
+#include <thread>
+
+#include "runtime/worker/rank.hpp"
+
+namespace scn {
+
+using State = ThreadProgress::State;
+
+SharedWord& Rank::mark_of(ThreadId thread, StreamId stream) const {
+  return words_[thread * program_.streams.size() + stream];
+}
+
+SharedWord& Rank::flag(ObjectId object) const { return words_[BoardShape::of(program_).marks() + object]; }
+
+void Rank::show(State state, StepIndex index) {
+  const ThreadId thread = steps_[index].thread;
+  threads_[thread].step = index;
+  stage_.board.set_position(rank_, thread, state, index);
+}
+
+void Rank::run_steps(ThreadId thread, StepIndex first) {
+  for (StepIndex index = first;; ++index) {
+    const Step& step = steps_[index];
+    if (step.thread != thread || step.replayed) continue;
+    call(index);
+    mark(index);
+    if (step.op == Op::finish) return;
+  }
+}
+
+void Rank::call(StepIndex index) {
+  const Step& step = steps_[index];
+  show(State::in_call, index);
+  switch (operation(step.op).family) {
+    case Family::collective:
+    case Family::p2p: {
+      const Buffers buffers = stage_.payload.buffers(rank_, index, arenas_);
+      return device_.transfer(step, buffers.input, buffers.output, comms_[step.comm], streams_[step.stream]);
+    }
+    case Family::nccl_host: return call_nccl(step, index);
+    case Family::gpu_work:
+    case Family::cuda_host: return call_cuda(step, index);
+    case Family::host: return call_host(step, index);
+  }
+}
+
+void Rank::mark(StepIndex index) {
+  for (StreamSet left = marks_after_[index]; left != 0; left &= left - 1) {
+    const auto stream = static_cast<StreamId>(std::countr_zero(left));
+    device_.launch_store(&mark_of(steps_[index].thread, stream), index + 1, streams_[stream]);
+  }
+}
+
+void Rank::call_nccl(const Step& step, StepIndex index) {
+  const Comm& comm = program_.comms[step.comm];
+  switch (step.op) {
+    case Op::group_start: return device_.group_start();
+    case Op::group_end: return device_.group_end();
+    case Op::comm_init:
+      return adopt(step.comm,
+                   device_.comm_init(ids_.at(step.comm), comm.size(), comm.local_rank(rank_), comm.blocking));
+    case Op::comm_split: {
+      const int color = step.object == kNoComm ? -1 : step.object;
+      const CommHandle child = device_.comm_split(comms_[step.comm], color, step.peer);
+      if (step.object != kNoComm) adopt(step.object, child);
+      return;
+    }
+    case Op::comm_shrink: return shrink(step);
+    case Op::comm_poll: return poll_step(step, index);
+    case Op::comm_register: {
+      const std::uint64_t bytes = stage_.payload.need(rank_).device;
+      if (bytes != 0) device_.comm_register(comms_[step.comm], arenas_.device, bytes);
+      return;
+    }
+    default: return close(step);
+  }
+}
+
+void Rank::shrink(const Step& step) {
+  const Comm& parent = program_.comms[step.comm];
+  std::vector<int> excluded;
+  for (int local = 0; local < parent.size(); ++local) {
+    if (program_.comms[step.object].local_rank(parent.member(local)) < 0) excluded.push_back(local);
+  }
+  adopt(step.object, device_.comm_shrink(comms_[step.comm], excluded, step.aborting));
+}
+
+void Rank::close(const Step& step) {
+  {
+    const std::lock_guard lock(mutex_);
+    alive_[step.comm] = false;
+    if (releases_comm(step.op)) alive_.erase(step.comm);
+  }
+  const CommHandle comm = comms_[step.comm];
+  if (step.op == Op::comm_finalize) device_.comm_finalize(comm);
+  if (step.op == Op::comm_destroy) device_.comm_destroy(comm);
+  if (step.op == Op::comm_abort) device_.comm_abort(comm);
+}
+
+bool Rank::poll(CommId comm, Duration limit) {
+  const auto started = Clock::now();
+  bool ready = false;
+  await([&] {
+    ready = device_.comm_ready(comms_[comm]);
+    return ready || (limit != Duration::zero() && Clock::now() - started >= limit);
+  });
+  return ready;
+}
+
+void Rank::poll_step(const Step& step, StepIndex index) {
+  bool ready = false;
+  try {
+    ready = poll(step.comm, Duration(step.count));
+  } catch (const CallError& error) {
+    // A rank that gives up and aborts must expect an error from a peer that did so first.
+    const auto aborts = [&](const Step& later) {
+      return later.op == Op::comm_abort && later.comm == step.comm;
+    };
+    const bool gives_up = step.count != 0 && std::any_of(steps_.begin() + index, steps_.end(), aborts);
+    if (!gives_up || error.kind() != CallError::Kind::failed) throw;
+  }
+  if (!ready) marks_after_[index] = 0;
+}
+
+void Rank::call_cuda(const Step& step, StepIndex index) {
+  const StreamHandle stream = streams_[step.stream];
+  switch (step.op) {
+    case Op::stream_sync: return synchronise(step.thread, step.stream, index);
+    case Op::device_sync: return device_.device_sync();
+    case Op::event_record: return device_.event_record(events_.at(step.object), stream);
+    case Op::stream_wait: return device_.stream_wait(stream, events_.at(step.object));
+    case Op::event_sync: return device_.event_sync(events_.at(step.object));
+    case Op::malloc:
+    case Op::malloc_host:
+    case Op::malloc_async: return allocate(spares_.at(index), stream);
+    case Op::free:
+    case Op::free_host:
+    case Op::free_async: return release(spares_.at(index), stream);
+    case Op::kernel: return device_.launch_timed(Duration(step.count), stream);
+    case Op::lazy_kernel: return device_.launch_lazy(stream);
+    case Op::flag_wait: return device_.launch_wait(&flag(step.object), stage_.job.spin_limit, stream);
+    case Op::flag_set:
+      return step.on_host ? flag(step.object).store(1) : device_.launch_store(&flag(step.object), 1, stream);
+    case Op::capture_begin: threads_[step.thread].capture = index; return device_.capture_begin(stream);
+    case Op::capture_end: {
+      const Step& begin = steps_[threads_[step.thread].capture];
+      graphs_.at(begin.object) = device_.capture_end(streams_[begin.stream]);
+      return;
+    }
+    case Op::graph_launch: return device_.graph_launch(graphs_.at(step.object).value(), stream);
+    case Op::graph_destroy: return device_.graph_destroy(std::exchange(graphs_.at(step.object), {}).value());
+    case Op::timer_start: return start_timer(step, index);
+    case Op::timer_stop: return stop_timer(step, index);
+    case Op::finish: return finish(step, index);
+    default: return copy(step, index);
+  }
+}
+
+void Rank::copy(const Step& step, StepIndex index) {
+  const Memory host = step.memory == HostMemory::pinned ? Memory::pinned : Memory::pageable;
+  const Buffers buffers = stage_.payload.buffers(rank_, index, arenas_);
+  device_.copy(buffers.output, step.op == Op::copy_to_host ? host : Memory::device, buffers.input,
+               step.op == Op::copy_to_device ? host : Memory::device, step.bytes(),
+               step.blocking ? std::nullopt : std::optional(streams_[step.stream]));
+  if (step.blocking && step.op == Op::copy_to_host) {
+    // It is over, and a kernel on the legacy stream would make other streams wait once more.
+    marks_after_[index] = 0;
+    mark_of(step.thread, step.stream) = index + 1;
+  }
+}
+
+void Rank::synchronise(ThreadId thread, StreamId stream, StepIndex index) {
+  device_.stream_sync(streams_[stream]);
+  mark_of(thread, stream) = index + 1;
+}
+
+void Rank::start_timer(const Step& step, StepIndex index) {
+  Timer& timer = threads_[step.thread].timers.at(step.object);
+  // The mark goes first, to stay outside the time.
+  device_.launch_store(&mark_of(step.thread, step.stream), index + 1, streams_[step.stream]);
+  device_.event_record(timer.from, streams_[step.stream]);
+  timer.start = index;
+  timer.started = Clock::now();
+}
+
+void Rank::stop_timer(const Step& step, StepIndex index) {
+  const Timer& timer = threads_[step.thread].timers.at(step.object);
+  device_.event_record(timer.to, streams_[step.stream]);
+  synchronise(step.thread, step.stream, index);
+  const Seconds host = Clock::now() - timer.started;
+  if (steps_[timer.start].stream != step.stream) device_.event_sync(timer.from);
+  const Seconds gpu = device_.elapsed(timer.from, timer.to);
+  const std::lock_guard lock(mutex_);
+  samples.push_back({rank_, timer.start, index, host.count(), gpu.count()});
+}
+
+void Rank::finish(const Step& step, StepIndex index) {
+  if (step.thread == kMainThread) enter(Phase::drain);
+  for (StreamSet left = threads_[step.thread].used; left != 0; left &= left - 1) {
+    synchronise(step.thread, static_cast<StreamId>(std::countr_zero(left)), index);
+  }
+  for (std::size_t helper = 1; step.thread == kMainThread && helper < threads_.size(); ++helper) {
+    join(static_cast<ThreadId>(helper));
+  }
+  show(State::ended, index);
+}
+
+void Rank::join(ThreadId helper) {
+  if (const auto thread = std::move(threads_[helper].helper)) thread->join();
+}
+
+void Rank::call_host(const Step& step, StepIndex index) {
+  const auto helper = static_cast<ThreadId>(step.object);
+  switch (step.op) {
+    case Op::barrier: return stage_.scheduler.meet(rank_, Meeting::barrier);
+    case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
+    case Op::warm_up: return warm_up();
+    case Op::thread_join: return join(helper);
+    case Op::thread_start:
+      join(helper);
+      if (steps_[index + 1].thread != helper) return;  // it has no steps on this rank
+      threads_[helper].helper = std::make_unique<boost::thread>(
+          [this, helper, index] { guarded(helper, [&] { run_steps(helper, index + 1); }); });
+      return;
+    default: return;  // link() has dropped the steps after `exit`
+  }
+}
+
+void Rank::warm_up() {
+  stage_.scheduler.meet(rank_, Meeting::warm_up);
+  for (const Rehearsal& rehearsal : stage_.warm_ups[warm_ups_done_++]) {
+    begin_rehearsal(rehearsal);
+    end_rehearsal(rehearsal);
+    // Connecting may wait for every kernel of the process, so no rank starts on the next one early.
+    stage_.scheduler.meet_locally();
+  }
+  stage_.scheduler.meet(rank_, Meeting::warm_up);
+}
+
+void Rank::begin_rehearsal(const Rehearsal& rehearsal) {
+  const std::vector<Step> steps = rehearsal.steps_of(program_, rank_);
+  if (steps.size() > 1) device_.group_start();
+  for (const Step& step : steps) {
+    device_.transfer(step, scratch_[0], scratch_[1], comms_[step.comm], streams_[kMainStream]);
+  }
+  if (steps.size() > 1) device_.group_end();
+}
+
+void Rank::end_rehearsal(const Rehearsal& rehearsal) {
+  if (rehearsal.steps_of(program_, rank_).empty()) return;
+  if (!program_.comms[rehearsal.comm].blocking) poll(rehearsal.comm, {});
+  device_.stream_sync(streams_[kMainStream]);
+  stage_.board.tick(rank_);
+}
+
+}  // namespace scn
