@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
+#include "runtime/backend/backend.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -102,6 +103,10 @@ int run_command_line(const std::vector<std::string>& words) {
     return static_cast<int>(dispatch(words));
   } catch (const InputError& error) {
     return report("", error, Exit::bad_input);
+  } catch (const Unavailable& error) {
+    report("cannot run on a GPU: ", error, Exit::nothing_ran);
+    (void)std::fputs("To try scenarios without one, add --backend sim.\n", stderr);
+    return static_cast<int>(Exit::nothing_ran);
   } catch (const std::exception& error) {
     return report("internal error: ", error, Exit::tool_failed);
   }

@@ -6,13 +6,17 @@
 namespace scn {
 
 /// What every command that starts workers takes: --backend, --nccl, --ranks, --devices, --layout, --timeout,
-/// --repeat, --require-gpus, --max-memory, --sim-seed, and --join-rank.
+/// --repeat, --require-gpus, --max-memory, --sim-seed, --rank and --world-size.
 Flags run_flags();
 RunOptions run_options(const Arguments& arguments);
 
 /// Runs the cases, platform triage first, and writes the files that report_flags() name, also after a signal.
-/// `console` replaces the usual ConsoleReporter. It hears nothing when a report goes to standard output.
+/// `console` replaces the usual ConsoleReporter. It hears nothing when a report goes to standard output;
+/// `listener` always does.
 Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
-               Reporter* console = nullptr);
+               Reporter* console = nullptr, Reporter* listener = nullptr);
+
+/// From now on run_cases spreads ranks over the cluster's processes.
+void use_cluster(Cluster& cluster);
 
 }  // namespace scn

@@ -1,0 +1,164 @@
+#include "runtime/supervisor/placement.hpp"
+
+#include <numeric>
+
+#include "runtime/supervisor/site.hpp"
+
+namespace scn {
+namespace {
+
+constexpr int kRanksOnOneGpu = 4;
+
+/// The most ranks that have the same key.
+template <class Key>
+int largest_crowd(const std::vector<Post>& posts, Key key) {
+  std::map<decltype(key(Post())), int> counts;
+  int largest = 0;
+  for (const Post& post : posts) largest = std::max(largest, ++counts[key(post)]);
+  return largest;
+}
+
+int per_gpu(const std::vector<Post>& posts) {
+  return largest_crowd(posts, [](const Post& post) { return post.physical; });
+}
+
+int per_context(const std::vector<Post>& posts) {
+  return largest_crowd(posts, [](const Post& post) { return post; });
+}
+
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address.starts_with("localhost") || address.starts_with("[::1]");
+}
+
+}  // namespace
+
+Placer::Placer(const RunOptions& options, const std::vector<Introduction>& sites)
+    : options_(options), sites_(sites), devices_(sites.size()) {
+  // Sites that see the same GPUs divide them, so that a process per node and a process per GPU both work.
+  std::map<std::vector<std::string>, std::vector<int>> by_view;
+  std::set<std::string> gpus;
+  for (int site = 0; site < std::ssize(sites); ++site) {
+    std::vector<std::string> view;
+    for (const int gpu : sites[site].devices) view.push_back(identity(site, gpu));
+    gpus.insert(view.begin(), view.end());
+    by_view[view].push_back(site);
+    one_host_ &= sites[site].stack.host == sites.front().stack.host;
+  }
+  for (const auto& [view, group] : by_view) {
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      const auto& all = sites[group[i]].devices;
+      const auto first = static_cast<std::ptrdiff_t>(i * all.size() / group.size());
+      const auto end = static_cast<std::ptrdiff_t>((i + 1) * all.size() / group.size());
+      devices_[group[i]].assign(all.begin() + first, all.begin() + std::max(end, first + 1));
+    }
+  }
+  if (const auto address = sites.front().environment.find("NCCL_COMM_ID"); !options.own_ranks.empty()) {
+    one_host_ = address != sites.front().environment.end() && is_loopback(address->second);
+  }
+  elastic_ = options.backend == BackendKind::sim && options.devices.empty() &&
+             std::ssize(sites.front().stack.gpus) == sim_gpus(options);
+  const auto found =
+      static_cast<int>(std::max(gpus.size() == 1 ? kRanksOnOneGpu : gpus.size(), sites.size()));
+  suite_ranks_ = options.ranks == 0 ? found : options.ranks;
+}
+
+std::string Placer::identity(int site, int gpu) const {
+  const Stack& stack = sites_[site].stack;
+  const bool named = gpu < std::ssize(stack.gpus) && !stack.gpus[gpu].bus_id.empty();
+  return strformat("{} {}", stack.host, named ? stack.gpus[gpu].bus_id : std::to_string(gpu));
+}
+
+std::pair<std::string, int> Placer::fewest_gpus() const {
+  std::map<std::string, std::set<std::string>> by_host;
+  for (int site = 0; site < std::ssize(sites_); ++site) {
+    for (const int gpu : sites_[site].devices) by_host[sites_[site].stack.host].insert(identity(site, gpu));
+  }
+  const auto fewest = std::min_element(by_host.begin(), by_host.end(), [](const auto& a, const auto& b) {
+    return a.second.size() < b.second.size();
+  });
+  return {fewest->first, static_cast<int>(fewest->second.size())};
+}
+
+std::vector<Post> Placer::posts(int ranks, Layout layout, const std::vector<int>& devices) const {
+  const auto& own = options_.own_ranks;
+  std::vector<Post> all;
+  std::vector<int> seated(sites_.size());
+  std::map<std::string, int> physical;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto site = static_cast<int>(rank * std::ssize(sites_) / ranks);
+    const bool elsewhere = !own.empty() && std::find(own.begin(), own.end(), rank) == own.end();
+    const int nth = elsewhere ? rank : seated[site]++;
+    const std::vector<int>& gpus = devices.empty() ? devices_[site] : devices;
+    // Processes that join know nothing of each other, so each rank takes the GPU that its number suggests.
+    const int turn = own.empty() ? nth : rank;
+    int gpu = gpus[static_cast<std::size_t>(turn) % gpus.size()];
+    if (elastic_ && devices.empty() && turn >= std::ssize(gpus)) gpu = sim_gpus(options_) + rank;
+    const std::string name = elsewhere && !one_host_ ? std::to_string(rank) : identity(site, gpu);
+    all.push_back({elsewhere ? Post::kElsewhere : site, elsewhere || layout == Layout::processes ? nth : 0,
+                   gpu, physical.emplace(name, physical.size()).first->second});
+  }
+  return all;
+}
+
+void Placer::share_gpus(Placement& placement, const Environment& environment, bool& library_per_rank) const {
+  // Sized for the whole suite, so that a case with fewer ranks can have the same worker.
+  const std::vector<Post> most = posts(std::max(suite_ranks_, static_cast<int>(placement.posts.size())),
+                                       placement.deployment.layout, {});
+  const bool threads_share = per_context(placement.posts) > 1;
+  Environment& settings = placement.settings;
+  if (placement.deployment.nccl_version >= kNcclSharesGpus) {
+    settings["NCCL_MULTI_RANK_GPU_ENABLE"] = "1";
+  } else {
+    // Older versions refuse two ranks on one GPU of one host, so each rank passes for a host of its own.
+    settings["NCCL_HOSTID"] = "(one per rank)";
+    library_per_rank =
+        largest_crowd(placement.posts, [](const Post& post) { return std::pair(post.site, post.slot); }) > 1;
+  }
+  if (one_host_) settings.insert({{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_IB_DISABLE", "1"}});
+  if (per_gpu(most) > 2) settings["NCCL_MAX_CTAS"] = "4";  // all ranks' kernels must fit at once
+  if (threads_share) {
+    // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
+    settings["NCCL_SET_STACK_SIZE"] = "1";
+    // So does a stream that shares its hardware queue with another rank's.
+    settings["CUDA_DEVICE_MAX_CONNECTIONS"] = "32";
+  }
+  std::erase_if(settings, [&](const auto& entry) {
+    return environment.contains(entry.first) || sites_.front().environment.contains(entry.first);
+  });
+}
+
+Placement Placer::place(int ranks, Layout layout, Environment environment,
+                        const std::vector<int>& devices) const {
+  Placement placement{.posts = posts(ranks, layout, devices), .crews = std::vector<CrewSpec>(sites_.size())};
+  placement.deployment = {.layout = layout, .nccl_version = sites_.front().stack.nccl_version};
+  placement.shares_gpus = per_gpu(placement.posts) > 1;
+  environment.insert(options_.environment.begin(), options_.environment.end());
+  BackendOptions backend{.sim_gpus = sim_gpus(options_), .sim_seed = options_.sim_seed};
+  if (placement.shares_gpus && options_.backend == BackendKind::nccl) {
+    share_gpus(placement, environment, backend.library_per_rank);
+  }
+  environment.insert(placement.settings.begin(), placement.settings.end());
+  for (const Post& post : placement.posts) {
+    if (elastic_) backend.sim_gpus = std::max(backend.sim_gpus, post.gpu + 1);
+  }
+
+  std::map<std::pair<int, int>, int> processes;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Post& post = placement.posts[rank];
+    placement.deployment.process_of.push_back(
+        processes.emplace(std::pair(post.site, post.slot), processes.size()).first->second);
+    placement.deployment.device_of.push_back(post.gpu);
+    if (post.site == Post::kElsewhere) continue;
+    const auto [entry, added] =
+        placement.crews[post.site].try_emplace(post.slot, WorkerSpec{options_.backend, backend, environment});
+    entry->second.seats.push_back({rank, post.gpu});
+    if (added && placement.settings.contains("NCCL_HOSTID")) {
+      const bool numbered = options_.own_ranks.empty();
+      entry->second.environment["NCCL_HOSTID"] =
+          strformat("scn-{}-{}", post.site, numbered ? post.slot : rank);
+    }
+  }
+  return placement;
+}
+
+}  // namespace scn

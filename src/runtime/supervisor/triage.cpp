@@ -1,0 +1,94 @@
+#include "runtime/supervisor/triage.hpp"
+
+#include <algorithm>
+
+namespace scn {
+namespace {
+
+struct Switch {
+  std::string_view variable;
+  std::string_view value;
+  std::string_view usual_cause;
+};
+
+constexpr auto kSwitches = std::to_array<Switch>({
+    {"NCCL_P2P_DISABLE", "1",
+     "Direct access between the GPUs is broken, usually by PCIe ACS or the IOMMU: turn ACS off, or boot with "
+     "iommu=pt."},
+    {"NCCL_NVLS_ENABLE", "0",
+     "The usual cause is a fabric manager that was restarted or does not match the driver: match them, then "
+     "reset "
+     "the GPUs."},
+    {"NCCL_CUMEM_ENABLE", "0",
+     "cuMem allocation fails, usually with an early NCCL 2.19 or in a container or VM without NUMA support."},
+    {"NCCL_SHM_DISABLE", "1",
+     "The usual cause is a /dev/shm that is too small, such as Docker's 64 MB: use --shm-size=1g and "
+     "unlimited "
+     "locked memory."},
+});
+
+using Pair = std::pair<int, int>;
+
+std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>& failed, std::size_t tried) {
+  if (failed.empty()) return "Each pair of GPUs that was tried works alone, so the fault needs more of them.";
+  if (failed.size() == tried) return "No pair of GPUs that was tried works alone.";
+  for (const int gpu : devices) {
+    const auto has_it = [&](const Pair& pair) { return pair.first == gpu || pair.second == gpu; };
+    if (failed.size() > 1 && std::all_of(failed.begin(), failed.end(), has_it)) {
+      return strformat(
+          "Every pair that fails includes GPU {}: suspect it or its link, and leave it out with --devices.",
+          gpu);
+    }
+  }
+  std::vector<std::string> names;
+  names.reserve(failed.size());
+  for (const auto& [first, second] : failed) names.push_back(strformat("{},{}", first, second));
+  return strformat("Only these pairs of GPUs fail, so suspect the path between them: {}.", join(names, "; "));
+}
+
+}  // namespace
+
+Case platform_case() {
+  return case_from_text("platform/all-reduce",
+                        "ranks 1..\nrank all:\n  all_reduce count=1024\n  stream_sync\n");
+}
+
+Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry) {
+  Triage triage;
+  bool stopped = false;
+  const auto attempt = [&](const std::string& change, const Environment& variables,
+                           const std::vector<int>& gpus) {
+    const auto outcome = stopped ? std::nullopt : retry(variables, gpus);
+    stopped = !outcome;
+    if (outcome) triage.attempts.push_back({change, *outcome});
+    return outcome;
+  };
+  std::vector<std::string> findings;
+  for (const Switch& entry : kSwitches) {
+    const std::string change = strformat("{}={}", entry.variable, entry.value);
+    if (attempt(change, {{std::string(entry.variable), std::string(entry.value)}}, {}) ==
+        Outcome::completed) {
+      findings.push_back(strformat("It works with {}. {}", change, entry.usual_cause));
+    }
+  }
+  if (findings.empty()) {
+    const bool in_init = failure.hang && failure.hang->phase == Phase::init;
+    findings.push_back(strformat(
+        "No switch that was tried makes it work. Run it with NCCL_DEBUG=INFO, and check {}.",
+        in_init ? "NCCL_SOCKET_IFNAME and the firewall" : "that NCCL, CUDA and the driver suit each other"));
+  }
+  std::vector<Pair> failed;
+  std::size_t tried = 0;
+  for (auto first = devices.begin(); devices.size() > 2 && first != devices.end(); ++first) {
+    for (auto second = first + 1; second != devices.end(); ++second) {
+      const auto outcome = attempt(strformat("GPUs {},{}", *first, *second), {}, {*first, *second});
+      tried += outcome ? 1 : 0;
+      if (outcome && outcome != Outcome::completed) failed.emplace_back(*first, *second);
+    }
+  }
+  if (tried != 0) findings.push_back(blame_pairs(devices, failed, tried));
+  triage.conclusion = join(findings, " ");
+  return triage;
+}
+
+}  // namespace scn

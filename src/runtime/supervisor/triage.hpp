@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/report/result.hpp"
+#include "scenarios/language/scenario.hpp"
+
+namespace scn {
+
+/// The plain all-reduce that every scenario depends on.
+Case platform_case();
+
+/// Runs it with more variables, or on two GPUs alone. No outcome means that the triage must stop.
+using Retry = std::function<std::optional<Outcome>(const Environment&, const std::vector<int>& devices)>;
+
+/// After it has failed: retries with NCCL's transports off in turn and then on each pair of `devices`.
+Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry);
+
+}  // namespace scn

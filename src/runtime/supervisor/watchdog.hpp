@@ -1,0 +1,51 @@
+#pragma once
+
+#include "runtime/report/result.hpp"
+#include "runtime/supervisor/orders.hpp"
+
+namespace scn {
+
+struct Deadlines {
+  Duration timeout{};     ///< without progress, in any phase
+  Duration connecting{};  ///< the same for set-up, init and warm_up
+  Duration starting{};    ///< for a worker to open its GPUs
+  bool hang_expected = false;
+};
+
+struct Stall {
+  Hang hang;
+  bool settled = false;  ///< as in LiveDiagnosis
+  bool frozen = false;   ///< a whole worker was not running, which no scenario excuses
+};
+
+/// Decides from the positions of the ranks, and the time, when a run has hung.
+class Watchdog {
+ public:
+  Watchdog(const Program& program, const Deployment& deployment, const Deadlines& deadlines);
+
+  /// `elapsed` is the time since the last look. The sighting's ranks must be sorted.
+  std::optional<Stall> look(const Sighting& sighting, Duration elapsed);
+
+ private:
+  bool note_progress(const Sighting& sighting, Duration step);
+  [[nodiscard]] Phase phase() const;
+  [[nodiscard]] bool all_in_warm_up() const;
+  [[nodiscard]] std::vector<int> frozen_ranks(Duration for_at_least) const;
+  [[nodiscard]] Duration allowance() const;
+  [[nodiscard]] Stall stall(bool early) const;
+
+  const Program& program_;
+  const Deployment& deployment_;
+  Deadlines deadlines_;
+
+  std::vector<RankProgress> ranks_;
+  std::vector<Duration> silent_;  ///< since each of those ranks' heartbeat rose
+  bool starting_ = true;
+  Duration quiet_{};       ///< since the last progress, less the time that the watchdog itself did not run
+  Duration real_quiet_{};  ///< with that time
+  Duration undisturbed_{};
+  std::optional<LiveDiagnosis> live_;
+  std::optional<Duration> allowance_;
+};
+
+}  // namespace scn

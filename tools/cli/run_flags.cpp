@@ -1,0 +1,110 @@
+#include "cli/run_flags.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "scenarios/program/limits.hpp"
+
+namespace scn {
+namespace {
+
+int parse_index(std::string_view digits) {
+  digits = trim(digits);
+  int value = -1;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error == std::errc() && end == digits.end() && value >= 0 && value < limits::kRanks) return value;
+  throw InputError(strformat("'{}' is not a number from 0 to {}", digits, limits::kRanks - 1));
+}
+
+/// "0,2" or "0..3".
+std::vector<int> parse_indexes(std::string_view text) {
+  std::vector<int> all;
+  for (const std::string_view part : split(text, ',')) {
+    const std::size_t dots = part.find("..");
+    const int first = parse_index(part.substr(0, dots));
+    const int last = dots == std::string_view::npos ? first : parse_index(part.substr(dots + 2));
+    if (last < first) throw InputError(strformat("'{}' is an empty range", part));
+    for (int index = first; index <= last; ++index) {
+      if (std::find(all.begin(), all.end(), index) != all.end())
+        throw InputError(strformat("{} is listed twice", index));
+      all.push_back(index);
+    }
+  }
+  if (all.empty()) throw InputError("the list is empty");
+  return all;
+}
+
+Duration parse_timeout(std::string_view text) {
+  const Duration timeout = parse_duration(text);
+  if (timeout <= Duration::zero()) throw InputError("it must be more than zero");
+  return timeout;
+}
+
+std::uint64_t parse_memory(std::string_view text) {
+  const Quantity quantity = parse_quantity(text);
+  if (quantity.unit == Quantity::Unit::none || quantity.value <= 0)
+    throw InputError("give a size such as 512MiB");
+  return static_cast<std::uint64_t>(quantity.value);
+}
+
+void add_joining(const Arguments& arguments, RunOptions& options) {
+  if (!arguments.has("rank") && !arguments.has("world-size")) return;
+  if (!arguments.has("rank") || !arguments.has("world-size") || std::getenv("NCCL_COMM_ID") == nullptr) {
+    throw InputError(
+        "--rank and --world-size go together, with NCCL_COMM_ID=HOST:PORT naming rank 0's host; "
+        "for a number of ranks on this machine, use --ranks");
+  }
+  if (arguments.has("ranks")) throw InputError("--world-size takes the place of --ranks");
+  options.ranks = static_cast<int>(arguments.integer("world-size", 0, 1, limits::kRanks));
+  options.own_ranks = *arguments.parsed("rank", parse_indexes);
+  std::sort(options.own_ranks.begin(), options.own_ranks.end());
+  if (options.own_ranks.back() >= options.ranks) {
+    throw InputError(
+        strformat("--rank: there is no rank {} in a world of {}", options.own_ranks.back(), options.ranks));
+  }
+}
+
+}  // namespace
+
+Flags run_flags() {
+  return {
+      {"backend", "nccl|sim", "nccl (default), or sim: the same runtime on the CPU, which needs no GPU."},
+      {"nccl", "PATH", "The NCCL library to load, 2.17 or later. By default the loader's libnccl.so.2."},
+      {"ranks", "N", "Clamped to each scenario's range. By default one per GPU, or 4 on a single GPU."},
+      {"devices", "LIST", "The GPUs to use, such as 0,1 or 0..3, among those of CUDA_VISIBLE_DEVICES."},
+      {"layout", "LAYOUT",
+       "threads (default), processes or single-thread. A scenario that states its own keeps it."},
+      {"timeout", "TIME", "How long without progress makes a hang; 10s by default."},
+      {"repeat", "N", "Runs each case N times."},
+      {"require-gpus", "N", "Fails a node that shows fewer GPUs."},
+      {"max-memory", "SIZE", "Skips cases whose buffers, over all ranks, are larger."},
+      {"sim-seed", "N", "Varies sim's timing, buffering and overlap; 0 (default) does not."},
+      {"rank", "LIST", "This process's ranks, in a job whose processes meet at NCCL_COMM_ID."},
+      {"world-size", "N", "The number of ranks in that job."},
+  };
+}
+
+RunOptions run_options(const Arguments& arguments) {
+  constexpr int kMostRepeats = 1'000'000;
+  const auto backend = [](std::string_view word) { return parse_enum<BackendKind>(word, "backend"); };
+  const auto layout = [](std::string_view word) { return parse_enum<Layout>(word, "layout"); };
+  RunOptions options;
+  options.backend = arguments.parsed("backend", backend).value_or(options.backend);
+  options.nccl_path = arguments.text("nccl");
+  options.ranks = static_cast<int>(arguments.integer("ranks", 0, 1, limits::kRanks));
+  options.devices = arguments.parsed("devices", parse_indexes).value_or(options.devices);
+  options.layout = arguments.parsed("layout", layout).value_or(options.layout);
+  options.timeout = arguments.parsed("timeout", parse_timeout).value_or(options.timeout);
+  options.repeat = static_cast<int>(arguments.integer("repeat", 1, 1, kMostRepeats));
+  options.require_gpus = static_cast<int>(arguments.integer("require-gpus", 0, 0, limits::kRanks));
+  options.max_memory = arguments.parsed("max-memory", parse_memory).value_or(0);
+  options.sim_seed = static_cast<std::uint64_t>(arguments.integer("sim-seed", 0, 0, INT64_MAX));
+  add_joining(arguments, options);
+  const bool sim = options.backend == BackendKind::sim;
+  if (sim && arguments.has("nccl")) throw InputError("--nccl has no meaning with --backend sim");
+  if (!sim && arguments.has("sim-seed")) throw InputError("--sim-seed needs --backend sim");
+  return options;
+}
+
+}  // namespace scn
