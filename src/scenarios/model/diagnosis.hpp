@@ -36,6 +36,7 @@ struct Position {
   StepIndex step = kNoStep;
   std::uint32_t line = 0;  ///< 0 where no line applies: at the end of the steps, or in set-up
   std::string text;        ///< the user's line
+  /// Where thousands of ranks wait for the same thousands, only the first few list them all.
   std::vector<int> waits_for;
 };
 constexpr auto enum_names(Position::Kind /*tag*/) {

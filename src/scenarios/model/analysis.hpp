@@ -1,0 +1,63 @@
+#pragma once
+
+#include "scenarios/model/model.hpp"
+#include "scenarios/model/wait_graph.hpp"
+
+namespace scn {
+
+/// Calls that are wrong whether or not anything waits.
+struct Finding {
+  Rule rule;
+  std::vector<Call> calls;  ///< for a mismatch, every side; otherwise the call at fault comes first
+};
+
+/// The order in which a group launches its communicators: as written before NCCL 2.26, by a hash since.
+enum class GroupOrder : std::uint8_t { as_written, ascending, descending };
+
+/// A program with every wait that the rules give it. The checker and the live diagnosis both start here.
+struct Analysis {
+  Analysis(const Program& the_program, const Deployment& the_deployment,
+           GroupOrder order = GroupOrder::as_written);
+
+  [[nodiscard]] const Step& step(Call call) const { return step_at(program, call); }
+  [[nodiscard]] int process_of(int rank) const;
+  /// Whether two ranks are threads on one GPU.
+  [[nodiscard]] bool share_gpu(int rank, int other) const;
+
+  /// The node after which a stream's step or a transfer is NCCL's or the GPU's; otherwise kNoNode.
+  [[nodiscard]] Node launch(Call call) const { return launches_[graph.entered(call) / 4]; }
+  void set_launch(Call call, Node node) { launches_[graph.entered(call) / 4] = node; }
+  /// The call that launches it: itself, a group_end or a graph_launch.
+  [[nodiscard]] Call launcher(Call call) const { return {call.rank, graph.owner(launch(call)).step}; }
+
+  const Program& program;
+  const Deployment& deployment;
+  const GroupOrder group_order;
+  WaitGraph graph;
+  std::vector<Finding> findings;
+  std::vector<Call> connecting;          ///< launchers that may connect a peer or an algorithm
+  std::vector<GroupOrder> other_orders;  ///< those that would change some group
+
+ private:
+  std::vector<Node> launches_;
+};
+
+// The parts that build it, in order.
+
+/// Each rank's own waits, and those of collectives, barriers and initialisation.
+void add_rank_waits(Analysis& analysis);
+/// Pairs sends with receives.
+void add_pair_waits(Analysis& analysis);
+/// Finalize, destroy and abort, between ranks.
+void add_closing_waits(Analysis& analysis);
+/// Calls that are refused, too early, or race between threads.
+void find_misuse(Analysis& analysis);
+void find_stale_reads(Analysis& analysis);
+
+/// By step: whether a warm_up has connected the step's communicator by then.
+std::vector<bool> warm_steps(const Program& program, int rank);
+
+/// Where a collective stands among those of its group and communicator: (index, how many).
+using GroupPlace = std::pair<std::uint32_t, std::uint32_t>;
+
+}  // namespace scn

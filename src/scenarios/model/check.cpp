@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "scenarios/model/explain.hpp"
+#include "scenarios/model/hazards.hpp"
+#include "scenarios/model/reach.hpp"
+
+namespace scn {
+namespace {
+
+using State = Outlook::State;
+
+template <class Wanted>
+std::optional<Prediction> from_findings(const Analysis& analysis, const Outlook& outlook, Verdict verdict,
+                                        Wanted wanted) {
+  const auto findings = reached_findings(
+      analysis, [&](const Finding& finding) { return wanted(finding.rule); },
+      [&](Node node) { return !outlook.stuck(node); });
+  if (findings.empty()) return std::nullopt;
+  return Prediction{verdict, explain_findings(analysis, findings)};
+}
+
+/// Plays the hazard out: the held step is launched, and the call then waits for it.
+Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
+  if (hazard.rule == Rule::too_large)
+    return explain_findings(analysis, std::vector<Finding>{{hazard.rule, {hazard.call}}});
+  WaitGraph& graph = analysis.graph;
+  std::vector<State> known(graph.size(), State::unknown);
+  for (std::vector<Node> open{analysis.launch(hazard.held)}; !open.empty();) {
+    const Node node = open.back();
+    open.pop_back();
+    if (std::exchange(known[node], State::comes) == State::comes) continue;
+    graph.each_edge(node, [&](const WaitGraph::Edge& edge) {
+      if (edge.certain != 0) open.push_back(edge.to);
+    });
+  }
+  const Step& step = analysis.step(hazard.call);
+  const bool on_stream =
+      runs_on_stream(step) && (hazard.rule == Rule::shared_stream || hazard.rule == Rule::sharing_legacy);
+  for (const Node waiter : {graph.started(hazard.call), graph.returned(hazard.call)}) {
+    graph.may_wait(
+        on_stream ? waiter : graph.returned(hazard.call),
+        hazard.rule == Rule::pageable_copy ? graph.returned(hazard.held) : graph.finished(hazard.held),
+        hazard.rule);
+    const Outlook outlook(graph, Outlook::Waits::all, known);
+    if (!outlook.any_stuck()) continue;
+    Diagnosis diagnosis = explain_waits(analysis, outlook);
+    if (hazard.rule == Rule::pageable_copy) diagnosis.see = "p2p/one-to-many";
+    return diagnosis;
+  }
+  return {};
+}
+
+Prediction predict(Analysis& analysis) {
+  const bool hazards = may_have_hazards(analysis);
+  const Outlook worst(analysis.graph, Outlook::Waits::all, {}, hazards);
+  std::optional<Outlook> certain;
+  if (worst.any_stuck()) certain.emplace(analysis.graph, Outlook::Waits::certain);
+  const Outlook& best = certain ? *certain : worst;
+
+  if (auto found = from_findings(analysis, worst, Verdict::error, is_refusal)) return *found;
+  // Past these, what the graph calls certain no longer is.
+  const auto unpredictable = [](Rule rule) {
+    return is_mismatch(rule) || is_refusal(rule) || rule == Rule::unpolled || rule == Rule::shared_comm ||
+           rule == Rule::shared_event;
+  };
+  if (auto found = from_findings(analysis, best, Verdict::undefined, unpredictable)) return *found;
+  if (best.any_stuck()) return {Verdict::hang, explain_waits(analysis, best)};
+  if (auto found =
+          from_findings(analysis, best, Verdict::undefined, [](Rule rule) { return !is_timing_risk(rule); }))
+    return *found;
+  if (auto found = from_findings(analysis, best, Verdict::may_hang, is_timing_risk)) return *found;
+  if (worst.any_stuck()) return {Verdict::may_hang, explain_waits(analysis, worst)};
+  if (!hazards) return {};
+  const auto hazard = find_hazard(analysis, worst);
+  return hazard ? Prediction{Verdict::may_hang, explain_hazard(analysis, *hazard)} : Prediction{};
+}
+
+}  // namespace
+
+Prediction check(const Program& program, const Deployment& deployment) {
+  std::vector<GroupOrder> orders{GroupOrder::as_written};
+  Prediction mildest;
+  for (std::size_t index = 0; index < orders.size(); ++index) {
+    Analysis analysis(program, deployment, orders[index]);
+    if (index == 0) orders.insert(orders.end(), analysis.other_orders.begin(), analysis.other_orders.end());
+    Prediction prediction = predict(analysis);
+    if (prediction.verdict == Verdict::ok) continue;
+    if (prediction.diagnosis.cause != Cause::sharing) return prediction;
+    mildest = std::move(prediction);
+  }
+  return mildest;
+}
+
+}  // namespace scn

@@ -1,0 +1,263 @@
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "scenarios/model/explain.hpp"
+#include "scenarios/model/implicit_sync.hpp"
+#include "scenarios/model/reach.hpp"
+
+namespace scn {
+namespace {
+
+using State = Outlook::State;
+using Progress = ThreadProgress::State;
+
+bool takes_time(const Step& step) {
+  return is_transfer(step.op) || is_copy(step.op) || step.op == Op::kernel || step.op == Op::flag_wait;
+}
+
+class Live {
+ public:
+  Live(const Program& program, const Deployment& deployment, const Observation& observation)
+      : analysis_(program, deployment), graph_(analysis_.graph), known_(graph_.size(), State::unknown) {
+    for (int rank = 0; rank < program.ranks(); ++rank)
+      observe(rank, observation.at(static_cast<std::size_t>(rank)));
+  }
+
+  LiveDiagnosis diagnose() {
+    const Outlook certain(graph_, Outlook::Waits::certain, known_);
+    const bool doomed = certain.any_stuck();
+    // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
+    const auto in_flight = [&](const Finding& finding) {
+      return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
+             finding.rule != Rule::different_grouping &&
+             std::ranges::any_of(finding.calls, [&](Call call) { return !done(graph_.finished(call)); });
+    };
+    if (auto found = from_findings(in_flight)) return {*found, idle(), doomed};
+
+    for (const int tier : {0, 1, 2}) {
+      if (tier > 0) add_timing_waits(tier == 2);
+      const Outlook worst(graph_, Outlook::Waits::all, known_);
+      if (!holds_everyone(worst)) continue;
+      Diagnosis diagnosis = explain_waits(analysis_, worst);
+      if (doomed) {
+        Diagnosis sure = explain_waits(analysis_, certain);
+        const bool passed_by = holds_hosts(certain) || diagnosis.cause == Cause::sharing;
+        if (passed_by && sure.culprits != diagnosis.culprits) diagnosis = as_observed(std::move(sure));
+      }
+      return {std::move(diagnosis), true, doomed};
+    }
+    if (doomed) return {as_observed(explain_waits(analysis_, certain)), false, true};
+    const auto can_hang = [](const Finding& finding) {
+      return finding.rule != Rule::stale_read && !is_refusal(finding.rule);
+    };
+    if (auto found = from_findings(can_hang)) return {*found, idle(), false};
+    return {blame_platform(), false, false};
+  }
+
+ private:
+  [[nodiscard]] bool done(Node node) const { return known_[node] == State::comes; }
+
+  void observe(int rank, const std::vector<ThreadProgress>& threads) {
+    const auto& steps = analysis_.program.steps_of(rank);
+    const ThreadProgress not_started;
+    const auto progress_of = [&](const Step& step) -> const ThreadProgress& {
+      return step.thread < threads.size() ? threads[step.thread] : not_started;
+    };
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      const ThreadProgress& progress = progress_of(step);
+      const Call call{rank, index};
+      if (progress.state == Progress::not_started) continue;
+      if (progress.state == Progress::ended || index < progress.step) {
+        known_[graph_.entered(call)] = known_[graph_.returned(call)] = State::comes;
+        // A thread may be reported ended without anything being known of its streams.
+        if (step.op != Op::finish) infer_from(graph_.returned(call), rank);
+      } else if (index == progress.step && progress.state == Progress::in_call) {
+        known_[graph_.entered(call)] = State::comes;
+        in_calls_.push_back(call);
+      }
+      if (runs_on_stream(step) && step.stream < progress.finished_below.size() &&
+          step.launched_by < progress.finished_below[step.stream]) {
+        known_[graph_.finished(call)] = State::comes;
+        infer_from(graph_.finished(call), rank);
+      }
+    }
+    std::map<std::pair<ThreadId, StreamId>, std::vector<Call>> heads;
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (!runs_on_stream(step) || !takes_time(step) || step.launched_by == kNoStep ||
+          done(graph_.finished({rank, index})) || !done(graph_.returned({rank, step.launched_by}))) {
+        continue;
+      }
+      std::vector<Call>& head = heads[{step.thread, step.stream}];
+      if (head.empty() || steps[head[0].step].launched_by == step.launched_by) head.push_back({rank, index});
+    }
+    for (auto& entry : heads) heads_.push_back(std::move(entry.second));
+  }
+
+  /// What a past moment was sure to wait for on its own GPU is past too.
+  void infer_from(Node past, int rank) {
+    for (open_.assign(1, past); !open_.empty();) {
+      const Node node = open_.back();
+      open_.pop_back();
+      graph_.each_edge(node, [&](const WaitGraph::Edge& edge) {
+        const Node next = edge.to;
+        if (edge.certain == 0 || edge.rule() == Rule::graph || done(next) || graph_.on_host(next) ||
+            graph_.is_absence(next) || graph_.owner(next).rank != rank)
+          return;
+        known_[next] = State::comes;
+        open_.push_back(next);
+      });
+    }
+  }
+
+  [[nodiscard]] bool holds_hosts(const Outlook& outlook) const {
+    return std::ranges::all_of(in_calls_, [&](Call call) {
+      return analysis_.step(call).op == Op::finish || outlook.stuck(graph_.returned(call));
+    });
+  }
+
+  [[nodiscard]] bool holds_everyone(const Outlook& outlook) const {
+    const auto stuck = [&](Call call) { return outlook.stuck(graph_.finished(call)); };
+    return outlook.any_stuck() &&
+           std::ranges::all_of(in_calls_, [&](Call call) { return outlook.stuck(graph_.returned(call)); }) &&
+           std::ranges::all_of(heads_, [&](const auto& head) { return std::ranges::any_of(head, stuck); });
+  }
+
+  /// Nobody is in a step that only takes time.
+  [[nodiscard]] bool idle() const {
+    return std::ranges::none_of(in_calls_, [&](Call call) { return analysis_.step(call).op == Op::sleep; }) &&
+           std::ranges::none_of(heads_,
+                                [&](const auto& head) { return analysis_.step(head[0]).op == Op::kernel; });
+  }
+
+  /// For each position that nothing explains yet, the waits for what other threads really have in flight.
+  void add_timing_waits(bool sharing) {
+    const Outlook so_far(graph_, Outlook::Waits::all, known_);
+    const std::set<Call> connecting(analysis_.connecting.begin(), analysis_.connecting.end());
+    std::map<int, std::vector<Call>> holders;  // by process
+    for (const auto& head : heads_) {
+      if (can_spin(analysis_.step(head[0]))) holders[analysis_.process_of(head[0].rank)].push_back(head[0]);
+    }
+    const auto add = [&](Call call, Node waiter) {
+      if (so_far.stuck(waiter)) return;
+      for (const Call held : holders[analysis_.process_of(call.rank)]) {
+        const auto rule = timing_wait(analysis_, call, connecting.contains(call), held);
+        if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, graph_.finished(held), *rule);
+      }
+    };
+    for (const Call call : in_calls_) add(call, graph_.returned(call));
+    for (const auto& head : heads_) {
+      if (!so_far.stuck(graph_.finished(head[0])) &&
+          !implicit_sync(analysis_.program, analysis_.step(head[0])))
+        add(head[0], graph_.started(head[0]));
+    }
+    if (!sharing) add_lock_waits(so_far);
+  }
+
+  void add_lock_waits(const Outlook& so_far) {
+    const auto locks = [&](Call call) {
+      const Step& step = analysis_.step(call);
+      return is_pageable_copy(step) || (step.op != Op::device_sync && implicit_sync(analysis_.program, step));
+    };
+    std::map<int, Call> lockers;  // by process
+    for (const Call call : in_calls_) {
+      // One that is known to wait is the likelier holder.
+      if (locks(call) && so_far.stuck(graph_.returned(call))) lockers[analysis_.process_of(call.rank)] = call;
+      if (locks(call)) lockers.emplace(analysis_.process_of(call.rank), call);
+    }
+    for (const Call call : in_calls_) {
+      const auto locker = lockers.find(analysis_.process_of(call.rank));
+      const Op op = analysis_.step(call).op;
+      if (locker == lockers.end() || locker->second == call || so_far.stuck(graph_.returned(call)) ||
+          operation(op).family == Family::host || (op >= Op::stream_sync && op <= Op::device_sync) ||
+          op == Op::finish) {
+        continue;
+      }
+      graph_.may_wait(graph_.returned(call), graph_.returned(locker->second), Rule::driver_lock);
+    }
+  }
+
+  /// Everything stands still where it was seen.
+  [[nodiscard]] Outlook frozen() const {
+    std::vector<State> known = known_;
+    for (const Call call : in_calls_) known[graph_.returned(call)] = State::never;
+    for (const auto& head : heads_) {
+      for (const Call call : head) known[graph_.finished(call)] = State::never;
+    }
+    return {graph_, Outlook::Waits::certain, known};
+  }
+
+  template <class Wanted>
+  [[nodiscard]] std::optional<Diagnosis> from_findings(Wanted wanted) const {
+    const auto findings = reached_findings(analysis_, wanted, [&](Node node) { return done(node); });
+    if (findings.empty()) return std::nullopt;
+    const Outlook outlook = frozen();
+    Diagnosis positions = describe_positions(analysis_, WaitFor(analysis_, outlook));
+    for (Wait& wait : positions.waits) wait.causal = false;
+    return explain_findings(analysis_, findings, std::move(positions));
+  }
+
+  /// The explanation may look ahead to where a thread will stop; its row must say where it is.
+  [[nodiscard]] Diagnosis as_observed(Diagnosis diagnosis) const {
+    std::map<std::pair<int, std::string>, Position> observed;
+    for (const Call call : in_calls_) {
+      Position position = position_of(analysis_.program, call, Position::Kind::host);
+      observed.emplace(std::pair(call.rank, position.lane), std::move(position));
+    }
+    for (Position& position : diagnosis.positions) {
+      if (position.kind != Position::Kind::host && position.kind != Position::Kind::finished) continue;
+      auto seen = observed.extract({position.rank, position.lane});
+      if (seen && seen.mapped().step != position.step) position = std::move(seen.mapped());
+    }
+    for (auto& entry : observed) {
+      if (entry.second.line != 0) diagnosis.positions.push_back(std::move(entry.second));
+    }
+    sort_positions(diagnosis);
+    return diagnosis;
+  }
+
+  [[nodiscard]] Diagnosis blame_platform() const {
+    const Outlook outlook = frozen();
+    const WaitFor waits(analysis_, outlook);
+    Diagnosis diagnosis = describe_positions(analysis_, waits);
+    for (Wait& wait : diagnosis.waits) wait.causal = false;
+    conclude(diagnosis, Cause::platform, Rule::program_order, {});
+    std::vector<int> unexplained;
+    Call first;
+    for (const WaitFor::Vertex& vertex : waits.vertices()) {
+      if (!vertex.arcs.empty() || vertex.call.step == kNoStep) continue;
+      if (unexplained.empty()) first = vertex.call;
+      if (first.step == vertex.call.step || analysis_.step(first).line == analysis_.step(vertex.call).line)
+        unexplained.push_back(vertex.call.rank);
+    }
+    diagnosis.explanation = "The calls issued so far match, and the rules see no cause in the program.";
+    if (!unexplained.empty()) {
+      diagnosis.explanation += strformat(" On {}, {} has all that it needs and has not ended.",
+                                         name_ranks(unexplained), cite(analysis_.program, first));
+    }
+    diagnosis.explanation += " Suspect the platform: a GPU, a link, the driver or NCCL itself.";
+    diagnosis.fix =
+        "Raise --timeout if it may only be slow. Otherwise run basic/smoke, read NCCL_DEBUG=INFO and dmesg, "
+        "and try NCCL_P2P_DISABLE=1.";
+    diagnosis.see = "basic/smoke";
+    diagnosis.basis = "NCCL user guide, Troubleshooting";
+    return diagnosis;
+  }
+
+  Analysis analysis_;
+  WaitGraph& graph_;
+  std::vector<State> known_;
+  std::vector<Call> in_calls_;
+  std::vector<std::vector<Call>> heads_;  ///< for each stream, the steps of its first unfinished launch
+  std::vector<Node> open_;
+};
+
+}  // namespace
+
+LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation) {
+  return Live(program, deployment, observation).diagnose();
+}
+
+}  // namespace scn

@@ -1,0 +1,53 @@
+#include "scenarios/model/implicit_sync.hpp"
+
+namespace scn {
+
+std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
+  switch (step.op) {
+    case Op::device_sync: return Rule::shared_stream;
+    case Op::malloc:
+    case Op::malloc_host: return Rule::allocation;
+    case Op::free: return Rule::free;
+    case Op::free_host: return Rule::free_host;
+    case Op::comm_init:
+    case Op::comm_split:
+    case Op::comm_shrink: return Rule::init_sync;
+    case Op::comm_destroy:
+    case Op::comm_abort: return Rule::close_sync;
+    case Op::lazy_kernel:
+      if (program.sets("CUDA_MODULE_LOADING", "EAGER")) return std::nullopt;
+      return Rule::lazy_load;
+    default: return std::nullopt;
+  }
+}
+
+bool reaches_process(Rule rule) {
+  return rule == Rule::free || rule == Rule::free_host || rule == Rule::init_sync || rule == Rule::close_sync;
+}
+
+std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connects, Call held) {
+  const Step& step = analysis.step(call);
+  const Step& other = analysis.step(held);
+  const bool same_rank = call.rank == held.rank;
+  if (analysis.process_of(call.rank) != analysis.process_of(held.rank) ||
+      (same_rank && step.thread == other.thread)) {
+    return std::nullopt;
+  }
+  if (is_pageable_copy(other)) return connects ? std::optional(Rule::pageable_copy) : std::nullopt;
+  const auto rule = implicit_sync(analysis.program, step);
+  if (rule && (same_rank || reaches_process(*rule))) return rule;
+  if (!same_rank && !analysis.share_gpu(call.rank, held.rank)) return std::nullopt;
+  if (rule) return Rule::sharing_sync;
+  if (runs_on_stream(step) || step.op == Op::stream_sync) {
+    const auto& streams = analysis.program.streams;
+    const bool through_legacy = (step.stream == kLegacyStream || other.stream == kLegacyStream) &&
+                                streams[step.stream].kind != StreamKind::non_blocking &&
+                                streams[other.stream].kind != StreamKind::non_blocking;
+    if (same_rank && (through_legacy || step.stream == other.stream)) return Rule::shared_stream;
+    if (through_legacy) return Rule::sharing_legacy;
+  }
+  if (!same_rank && connects && analysis.program.sets("NCCL_SET_STACK_SIZE", "0")) return Rule::sharing_stack;
+  return std::nullopt;
+}
+
+}  // namespace scn

@@ -1,0 +1,56 @@
+#include "scenarios/model/outlook.hpp"
+
+namespace scn {
+
+Outlook::Outlook(const WaitGraph& graph, Waits waits, const std::vector<State>& known, bool keep_order)
+    : graph_(graph), waits_(waits), keep_order_(keep_order) {
+  do {
+    any_stuck_ = false;
+    order_.clear();
+    if (keep_order) order_.reserve(graph.size());
+    state_ = known;
+    state_.resize(graph.size(), State::unknown);
+    for (Node node = graph.absence(0); graph.is_absence(node); ++node) state_[node] = State::never;
+    for (Node node = 0; node < graph.size(); ++node) {
+      if (state_[node] == State::unknown) search(node);
+    }
+  } while (any_stuck_ && apply_aborts());
+}
+
+/// A node needs all of its targets, so a cycle or a stuck target holds everything on the path to it.
+void Outlook::search(Node root) {
+  state_[root] = State::visiting;
+  stack_.push_back({root, graph_.first_edge(root)});
+  while (!stack_.empty()) {
+    Frame& frame = stack_.back();
+    if (frame.edge == 0) {
+      state_[frame.node] = State::comes;
+      if (keep_order_) order_.push_back(frame.node);
+      stack_.pop_back();
+      continue;
+    }
+    const WaitGraph::Edge& edge = graph_.edge(frame.edge);
+    frame.edge = edge.next;
+    if (!counts(edge)) continue;
+    const Node next = target(frame.node, edge);
+    if (state_[next] == State::unknown) {
+      state_[next] = State::visiting;
+      stack_.push_back({next, graph_.first_edge(next)});
+    } else if (state_[next] != State::comes) {
+      for (const Frame& held : stack_) state_[held.node] = State::never;
+      any_stuck_ |= graph_.is_moment(root);
+      stack_.clear();
+    }
+  }
+}
+
+bool Outlook::apply_aborts() {
+  bool changed = false;
+  for (const WaitGraph::Rescue& rescue : graph_.rescues) {
+    if (stuck(rescue.node) && !stuck(rescue.abort))
+      changed |= aborted_.emplace(rescue.node, rescue.abort).second;
+  }
+  return changed;
+}
+
+}  // namespace scn

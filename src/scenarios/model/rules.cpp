@@ -1,0 +1,180 @@
+#include "scenarios/model/rules.hpp"
+
+#include <array>
+
+namespace scn {
+namespace {
+
+constexpr std::string_view kCollectives = "NCCL user guide, Collective Operations";
+constexpr std::string_view kP2p = "NCCL user guide, Point-to-point communication";
+constexpr std::string_view kGroups = "NCCL user guide, Group Calls";
+constexpr std::string_view kComms = "NCCL user guide, Creating a Communicator";
+constexpr std::string_view kManyComms = "NCCL user guide, Using multiple NCCL communicators concurrently";
+constexpr std::string_view kFaults = "NCCL user guide, Fault Tolerance";
+constexpr std::string_view kNcclStreams = "NCCL user guide, CUDA Stream Semantics";
+constexpr std::string_view kGraphs = "NCCL user guide, Using NCCL with CUDA Graphs";
+constexpr std::string_view kThreads = "NCCL user guide, Thread Safety";
+constexpr std::string_view kConnect = "NCCL source, transport.cc: ncclTransportP2pSetup";
+constexpr std::string_view kStreams = "CUDA Runtime API, Stream Management";
+constexpr std::string_view kEvents = "CUDA Runtime API, Event Management";
+constexpr std::string_view kApiSync = "CUDA Runtime API, API synchronization behavior";
+constexpr std::string_view kLegacy = "CUDA Runtime API, Stream synchronization behavior";
+constexpr std::string_view kImplicit = "CUDA Programming Guide, Implicit Synchronization";
+constexpr std::string_view kVariables = "CUDA Programming Guide, CUDA Environment Variables";
+constexpr std::string_view kOwn = "the scenario's own host code";
+
+constexpr std::string_view kSameOrder = "Issue the operations in the same order on every rank.";
+constexpr std::string_view kCrossed = "comms/crossed-one-stream";
+constexpr std::string_view kGroupThem = "Put each rank's sends and receives in one group.";
+constexpr std::string_view kSameArguments = "Pass the same value on every rank.";
+constexpr std::string_view kOwnGpu = "Give each rank its own GPU, or run with --layout processes.";
+
+// clang-format off
+constexpr auto kRules = std::to_array<RuleText>({
+  {Rule::program_order, "program-order", "", kSameOrder, kCrossed, kOwn},
+  {Rule::launch, "launch", "", kSameOrder, kCrossed, kNcclStreams},
+  {Rule::same_launch, "same-launch", "", kSameOrder, kCrossed, kGroups},
+  {Rule::stream_order, "stream-order", "A stream runs its work in order.", kSameOrder, kCrossed, kStreams},
+  {Rule::stream_sync, "sync", "", kSameOrder, kCrossed, kStreams},
+  {Rule::comm_order, "communicator-order", "One communicator's operations run in the order issued, whatever their streams.",
+   kSameOrder, "p2p/separate-streams", "NCCL source, enqueue.cc: ncclLaunchPrepare"},
+  {Rule::poll, "poll", "A non-blocking call stays in progress until its peers make theirs.", kSameOrder,
+   "init/nonblocking-timeout", kComms},
+  {Rule::collective, "collective", "A collective ends only when every rank of its communicator has started it.",
+   "Issue collectives in the same order on every rank, across all communicators.", kCrossed, kCollectives},
+  {Rule::recv, "recv", "A receive holds its stream and its communicator until the send has started.",
+   "Put each rank's sends and receives in one group, or let one side send first.", "p2p/recv-before-send", kP2p},
+  {Rule::event, "event", "An event orders the two streams as if they were one.",
+   "Make the events order the operations in the same way on every rank.", "stream/event-order", kEvents},
+  {Rule::joined_streams, "joined-streams", "A group waits for every stream that it uses, and holds up all of them.",
+   "Issue the operations of independent streams outside the group.", "stream/joined-by-group", kNcclStreams},
+  {Rule::barrier, "barrier", "No rank leaves a barrier until every rank has reached it.",
+   "Put the barrier on the same side of the NCCL call on every rank.", "host/barrier-after-sync", kOwn},
+  {Rule::thread_join, "join", "A join waits for the helper thread's last step.",
+   "Issue what the helper's peers need before joining it.", "threads/join-before-request", kOwn},
+  {Rule::legacy_stream, "legacy-stream", "The legacy stream and every blocking stream wait for each other.",
+   "Run NCCL on a non-blocking stream, and copy asynchronously.", "stream/legacy", kLegacy},
+  {Rule::flag, "flag", "A kernel that spins on a flag holds its stream until the flag is set.",
+   "Set the flag from the host, or from a stream that does not wait for the spinning one.", "stream/flag-wait", kOwn},
+  {Rule::init, "init", "Initialisation waits for every rank of the new communicator.",
+   "Create communicators in the same order, and at the same point, on every rank.", "init/crossed-order", kComms},
+  {Rule::split, "split", "A split waits for every rank of the parent, and a shrink for every rank that stays.",
+   "Call it at the same point on every one of those ranks.", "init/partial-split", kComms},
+  {Rule::connect_peer, "first-use", "The first send to or receive from a peer blocks the host until the peer makes the opposite call.",
+   kGroupThem, "p2p/early-send", kConnect},
+  {Rule::graph, "graph", "Closing a communicator waits until every graph that captured it is destroyed.",
+   "Destroy the graphs before the communicator.", "graph/comm-destroyed-first", "NCCL source, init.cc: commDestroySync"},
+  {Rule::launch_blocking, "launch-blocking", "With CUDA_LAUNCH_BLOCKING=1 a launch returns only when its kernel has ended.",
+   "Unset CUDA_LAUNCH_BLOCKING, or let no rank wait on the host between its peers' launches.", "cuda/launch-blocking", kVariables},
+  {Rule::one_thread, "one-thread", "With CUDA_LAUNCH_BLOCKING=1 a thread that drives several GPUs never gets past its first launch.",
+   "Unset CUDA_LAUNCH_BLOCKING, or use a thread per GPU.", "cuda/launch-blocking", kVariables},
+
+  {Rule::rooted, "rooted-collective", "A rank that needs no data from the others ends early only while NCCL's buffers have room.",
+   "Issue collectives in the same order on every rank, and do not count on one ending early.", "absent/one-sided-broadcast", kCollectives},
+  {Rule::send, "send-buffering", "A send ends before its receive only if it fits NCCL's buffers, which depends on size, transport and version.",
+   "Put each rank's sends and receives in one group, or let one side receive first.", "p2p/send-before-recv", kP2p},
+  {Rule::handshake, "first-use-handshake", "A group that connects new peers may hold each of them until all have arrived.",
+   "Connect the peers beforehand, with one small grouped exchange on all ranks.", "p2p/first-use-unmatched", kConnect},
+  {Rule::connect_collective, "first-collective", "Since NCCL 2.22 the first use of an algorithm blocks the host until the other ranks arrive.",
+   "Issue collectives in the same order on every rank, with no host wait that keeps a peer from its call.",
+   "comms/first-collective", "NCCL source, group.cc: ncclCollPreconnect"},
+  {Rule::overlap, "no-overlap", "CUDA does not promise that kernels on different streams run at the same time.",
+   "Use the communicators in the same order on every rank.", "comms/crossed-two-streams", kManyComms},
+  {Rule::group_order, "order-in-group", "A group launches its communicators one after another, in an order that depends on the version, and collectives before sends.",
+   "Give every rank the same group, with its communicators in the same order.", "comms/crossed-in-group", kGroups},
+  {Rule::hardware_queue, "hardware-queue", "With more streams than CUDA_DEVICE_MAX_CONNECTIONS, unrelated streams share a queue.",
+   "Use fewer streams, raise CUDA_DEVICE_MAX_CONNECTIONS, or issue work in an order that one queue could run.",
+   "comms/crossed-two-streams", kVariables},
+  {Rule::launch_queue, "launch-queue", "A launch blocks the host once too much is queued behind a waiting kernel.",
+   "Release the peer before queueing long runs of work behind an NCCL call.", "cuda/launch-queue",
+   "NCCL source, enqueue.cc: waitWorkFifoAvailable; CUDA documents no depth"},
+  {Rule::group_launch_mode, "group-launch-mode", "With NCCL_LAUNCH_MODE=GROUP each launch waits for all of the communicator's ranks in the process.",
+   "Unset NCCL_LAUNCH_MODE, or let every rank take part in every launch.", "p2p/group-launch-mode", "NCCL source, group.cc: doLaunches"},
+  {Rule::driver_lock, "driver-lock", "A CUDA call that waits for the GPU may hold a lock that other threads of the process need.",
+   "Synchronise the stream before that call, or use a process per GPU.", "cuda/calls-around-collective", kApiSync},
+  {Rule::pageable_copy, "pageable-copy", "A copy to or from pageable memory may wait for its stream, and meanwhile stall other threads' first-use connections.",
+   "Use pinned memory, or synchronise the stream before the copy at a point where the peers can get there.", "cuda/pageable-copy", kApiSync},
+  {Rule::allocation, "allocation", "An allocation may wait for the kernels on its GPU.",
+   "Allocate before the NCCL calls, or use cudaMallocAsync.", "cuda/malloc", kImplicit},
+  {Rule::free, "free", "cudaFree may wait for the kernels on every GPU of the process.",
+   "Free between two barriers with no NCCL work in flight, or use cudaFreeAsync.", "cuda/free-between-collectives",
+   "CUDA Runtime API, cudaFree"},
+  {Rule::free_host, "free-pinned", "cudaFreeHost may wait for the kernels on every GPU of the process.",
+   "Keep pinned buffers, or free them between two barriers with no NCCL work in flight.", "cuda/free-pinned", kApiSync},
+  {Rule::init_sync, "init-synchronises", "Creating or connecting a communicator allocates memory, which may wait for running kernels.",
+   "Create communicators while no NCCL work is in flight.", "init/while-busy", kManyComms},
+  {Rule::close_peers, "close-together", "Finalize, destroy and abort may wait for the other ranks of the node to do the same.",
+   "Close communicators on every rank, in the same order, with no host wait between the ranks' calls.", "teardown/some-ranks-only", kFaults},
+  {Rule::close_sync, "close-synchronises", "Destroy and abort free memory, which may wait for other communicators' kernels.",
+   "Abort all communicators in one group; destroy them between two barriers with no NCCL work in flight.", "teardown/abort-order",
+   "NCCL source, init.cc: commReclaim"},
+  {Rule::peer_aborted, "peer-aborted", "An abort tells the peers nothing, so they may wait for that rank for ever.",
+   "Once any rank aborts, abort on every rank.", "teardown/shrink-then-destroy", kFaults},
+  {Rule::lazy_load, "lazy-loading", "The first launch of a kernel loads it, which may wait for the kernels on its GPU.",
+   "Launch the kernel once beforehand, or set CUDA_MODULE_LOADING=EAGER.", "cuda/lazy-kernel", "CUDA Programming Guide, Lazy Loading"},
+  {Rule::shared_stream, "threads-share-stream", "Two threads of the rank use one stream or GPU in no fixed order.",
+   "Give each thread its own non-blocking stream, and synchronise only that.", "threads/two-communicators", kStreams},
+  {Rule::sharing_sync, "shared-gpu", "Threads on one GPU share a context, so this call waits for the other ranks' kernels too.",
+   kOwnGpu, "sharing/device-sync", kImplicit},
+  {Rule::sharing_legacy, "shared-legacy-stream", "Threads on one GPU share one legacy stream.", kOwnGpu, "sharing/default-stream", kLegacy},
+  {Rule::sharing_stack, "shared-kernel-stack", "A kernel that needs a larger stack waits for every kernel of the context, the other ranks' too.",
+   "Set NCCL_SET_STACK_SIZE=1, or give each rank its own GPU.", "sharing/kernel-stack", "NCCL user guide, NCCL_SET_STACK_SIZE"},
+
+  {Rule::different_collective, "collective", "NCCL pairs a communicator's collectives by their order and does not compare them.",
+   "Call the same collectives in the same order on every rank; look for a skipped or extra call.", "mismatch/collective", kCollectives},
+  {Rule::different_count, "count", "NCCL does not compare counts: the result is a hang or wrong data.", kSameArguments, "mismatch/count", kCollectives},
+  {Rule::different_type, "type", "NCCL does not compare types: the result is a hang or wrong data.", kSameArguments, "mismatch/type", kCollectives},
+  {Rule::different_operator, "operator", "NCCL does not compare operators: the result is wrong data.", kSameArguments, "mismatch/operator", kCollectives},
+  {Rule::different_root, "root", "NCCL does not compare roots: the result is a hang or wrong data.", kSameArguments, "mismatch/root", kCollectives},
+  {Rule::different_capture, "use of a graph", "An operation must come from a graph on all of its ranks or on none.",
+   "Capture and launch the graph on every rank.", "graph/captured-on-some-ranks", kGraphs},
+  {Rule::different_grouping, "grouping", "NCCL sorts and fuses the collectives of a group, so ranks that group differently run different kernels.",
+   "Group the collectives in the same way on every rank.", "mismatch/grouping", kGroups},
+  {Rule::different_message, "count or type", "Sends and receives pair up in order, and NCCL does not compare them.",
+   "Give the receive the count and type of its send.", "mismatch/p2p-size", kP2p},
+  {Rule::crossed_peer_queue, "order against an all_to_all, gather or scatter", "Those calls are made of sends and receives, and share their queues.",
+   kSameOrder, "mismatch/collective", "NCCL source, enqueue.cc: taskAppend"},
+  {Rule::facing_connections, "directions that they connect first", "Peers half a ring apart then exchange the wrong records: an error, a crash or a hang.",
+   "Group the send and the receive on both sides, or let one side receive first.", "p2p/half-grouped", kConnect},
+
+  {Rule::stale_read, "stale-read", "reads a result that nothing has waited for, so it may see old data",
+   "Use the same stream, or record an event after the operation and wait for it before the read.", "stream/stale-copy", kNcclStreams},
+  {Rule::unpolled, "unpolled", "comes while a call on a non-blocking communicator may still be in progress",
+   "Poll the communicator until it is ready before using it or its stream.", "misuse/unpolled", kGroups},
+  {Rule::open_group, "open-group", "is in a group that is never closed, so it is never launched",
+   "Close every group_start with a group_end.", "misuse/open-group", kGroups},
+  {Rule::shared_comm, "shared-communicator", "uses a communicator that another thread may be using",
+   "Use a communicator from one thread at a time.", "threads/shared-communicator", kThreads},
+  {Rule::shared_event, "shared-event", "uses an event that another thread may be using, so the record waited for is unknown",
+   "Record the event before starting the thread, or after joining it.", "threads/shared-communicator", kEvents},
+  {Rule::concurrent_launches, "concurrent-launches", "races with another thread's NCCL call, so ranks may launch in different orders",
+   "Issue all of a GPU's NCCL calls from one thread.", "threads/two-communicators", kManyComms},
+  {Rule::concurrent_init, "concurrent-init", "races with another thread's NCCL call, and creating a communicator may wait for running kernels",
+   "Create communicators while no NCCL work is in flight.", "init/while-busy", kManyComms},
+  {Rule::too_large, "too-large", "may wait for other threads' kernels, and the program has too many unlike ranks to rule that out",
+   "Check it with fewer ranks, or with --layout processes.", "cuda/free-between-collectives", kImplicit},
+
+  {Rule::bad_peer, "bad-peer", "names a rank that its communicator does not have",
+   "Use ranks of the step's own communicator, counted from 0.", "misuse/bad-root", "NCCL source, misc/argcheck.cc"},
+  {Rule::lone_self_send, "self-send", "is with the rank itself, and its other half is not in the same group",
+   "Put the send and the receive in one group.", "misuse/self-send", "NCCL source, enqueue.cc: scheduleP2pTasksToPlan"},
+  {Rule::unopened_group, "unopened-group", "closes no group", "Remove it, or add the group_start.", "misuse/open-group", kGroups},
+  {Rule::call_in_capture, "call-in-capture", "is not allowed in a stream capture",
+   "Allocate and synchronise outside the capture, and capture a stream other than legacy.", "misuse/call-in-capture", kStreams},
+});
+// clang-format on
+
+constexpr bool in_enum_order() {
+  std::size_t index = 0;
+  for (const RuleText& entry : kRules) {
+    if (static_cast<std::size_t>(entry.rule) != index++) return false;
+  }
+  return kRules.back().rule == kLastRule;
+}
+static_assert(in_enum_order());
+
+}  // namespace
+
+const RuleText& text_of(Rule rule) { return kRules.at(static_cast<std::size_t>(rule)); }
+
+}  // namespace scn

@@ -1,0 +1,168 @@
+#include "scenarios/model/wait_for.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace scn {
+namespace {
+
+constexpr std::size_t kNone = SIZE_MAX;
+
+/// Tarjan's algorithm without recursion.
+void number_components(std::vector<WaitFor::Vertex>& vertices) {
+  std::vector<std::size_t> low(vertices.size(), kNone);
+  std::vector<std::size_t> open;
+  struct Frame {
+    std::size_t vertex;
+    std::size_t arc;
+    std::size_t position;
+  };
+  std::vector<Frame> path;
+  const auto enter = [&](std::size_t vertex) {
+    low[vertex] = open.size();
+    path.push_back({vertex, 0, open.size()});
+    open.push_back(vertex);
+  };
+  for (std::size_t root = 0; root < vertices.size(); ++root) {
+    if (low[root] == kNone) enter(root);
+    while (!path.empty()) {
+      Frame& frame = path.back();
+      if (frame.arc < vertices[frame.vertex].arcs.size()) {
+        const std::size_t next = vertices[frame.vertex].arcs[frame.arc].to;
+        if (low[next] == kNone) {
+          enter(next);
+        } else {
+          low[frame.vertex] = std::min(low[frame.vertex], low[next]);
+          ++frame.arc;
+        }
+        continue;
+      }
+      if (low[frame.vertex] == frame.position) {
+        for (; open.size() > frame.position; open.pop_back()) {
+          vertices[open.back()].component = frame.vertex;
+          low[open.back()] = kNone - 1;
+        }
+      }
+      path.pop_back();
+    }
+  }
+}
+
+}  // namespace
+
+WaitFor::WaitFor(const Analysis& analysis, const Outlook& outlook)
+    : analysis_(analysis), graph_(analysis.graph), outlook_(outlook) {
+  for (int rank = 0; rank < analysis.program.ranks(); ++rank) add_positions(rank);
+  for (std::size_t vertex = 0; vertex < vertices_.size(); ++vertex) add_arcs(vertex);
+  find_root_causes();
+}
+
+const WaitFor::Vertex* WaitFor::host(int rank, ThreadId thread) const {
+  const auto found = hosts_.find({rank, thread});
+  return found == hosts_.end() ? nullptr : &vertices_[found->second];
+}
+
+bool WaitFor::launched(Call call) const {
+  const Node launch = analysis_.launch(call);
+  return launch != kNoNode &&
+         (!outlook_.stuck(launch) || !outlook_.stuck(graph_.returned(analysis_.launcher(call))));
+}
+
+std::size_t WaitFor::add_vertex(Vertex::Kind kind, Call call, std::vector<Node> nodes) {
+  vertices_.push_back({kind, call, {}});
+  nodes_.push_back(std::move(nodes));
+  return vertices_.size() - 1;
+}
+
+void WaitFor::add_positions(int rank) {
+  const auto& steps = analysis_.program.steps_of(rank);
+  std::map<std::pair<ThreadId, StreamId>, std::vector<Call>> heads;
+  for (StepIndex index = 0; index < steps.size(); ++index) {
+    const Call call{rank, index};
+    const Step& step = steps[index];
+    if (outlook_.stuck(graph_.returned(call)) && !outlook_.stuck(graph_.entered(call))) {
+      hosts_.emplace(std::pair(rank, step.thread),
+                     add_vertex(Vertex::Kind::host, call, {graph_.returned(call)}));
+    }
+    if (!outlook_.stuck(graph_.finished(call)) || !runs_on_stream(step) || !launched(call)) continue;
+    std::vector<Call>& head = heads[{step.thread, step.stream}];
+    if (!head.empty() && step.launched_by < steps[head[0].step].launched_by) head.clear();
+    if (head.empty() || step.launched_by == steps[head[0].step].launched_by) head.push_back(call);
+  }
+  for (auto& [lane, head] : heads) {
+    const auto queued = [&](Call call) { return outlook_.stuck(graph_.started(call)); };
+    const bool running = !std::ranges::all_of(head, queued);
+    if (running) std::erase_if(head, queued);
+    std::vector<Node> nodes;
+    for (const Call call : head) nodes.push_back(running ? graph_.finished(call) : graph_.started(call));
+    streams_[{rank, lane.first, lane.second}] = add_vertex(Vertex::Kind::stream, head[0], std::move(nodes));
+  }
+}
+
+/// A helper that has not started is held up by its main thread.
+std::size_t WaitFor::thread_vertex(Call call) const {
+  auto found = hosts_.find({call.rank, analysis_.step(call).thread});
+  if (found == hosts_.end()) found = hosts_.find({call.rank, kMainThread});
+  return found == hosts_.end() ? kNone : found->second;
+}
+
+void WaitFor::add_arc(std::vector<Arc>& arcs, Node target, Rule rule, bool certain) {
+  const Call owner = graph_.owner(target);
+  Arc arc{kNone, rule, certain, owner};
+  if (graph_.is_absence(target) || graph_.is_shared(target)) {
+    const auto [found, added] = others_.emplace(target, vertices_.size());
+    if (added) add_vertex(owner.rank < 0 ? Vertex::Kind::junction : Vertex::Kind::absence, owner, {target});
+    arc.to = found->second;
+  } else if (!graph_.is_moment(target)) {
+    return outlook_.each_wait(target, [&](Node next, const WaitGraph::Edge& edge) {
+      if (outlook_.stuck(next))
+        add_arc(arcs, next, std::max(rule, edge.rule()), certain && edge.certain != 0);
+    });
+  } else if (graph_.on_host(target) || !launched(owner)) {
+    arc.to = thread_vertex(owner);
+  } else {
+    const Step& step = analysis_.step(owner);
+    arc.to = streams_.at({owner.rank, step.thread, step.stream});
+    outlook_.each_wait(graph_.started(owner), [&](Node next, const WaitGraph::Edge& edge) {
+      const bool tells_more = edge.certain != 0 || edge.rule() == Rule::group_order;
+      if (outlook_.stuck(next) && tells_more) arc.behind = std::max(arc.behind, edge.rule());
+    });
+  }
+  if (arc.to != kNone) arcs.push_back(arc);
+}
+
+void WaitFor::add_arcs(std::size_t from) {
+  std::vector<Arc> arcs;
+  const Call call = vertices_[from].call;
+  if (vertices_[from].kind == Vertex::Kind::absence) {
+    const auto host = hosts_.find({call.rank, kMainThread});
+    if (host != hosts_.end()) arcs.push_back({host->second, Rule::program_order, true, call});
+  }
+  const bool on_stream = vertices_[from].kind == Vertex::Kind::stream;
+  for (const Node node : std::exchange(nodes_[from], {})) {
+    outlook_.each_wait(node, [&](Node target, const WaitGraph::Edge& edge) {
+      if (outlook_.stuck(target)) add_arc(arcs, target, edge.rule(), edge.certain != 0);
+    });
+  }
+  // Within one launch, steps wait for each other to start; a flag can be set behind its own waiter.
+  if (on_stream)
+    std::erase_if(arcs, [&](const Arc& arc) { return arc.to == from && arc.rule != Rule::flag; });
+  const bool position = on_stream || vertices_[from].kind == Vertex::Kind::host;
+  if (position && std::ranges::any_of(arcs, &Arc::certain))
+    std::erase_if(arcs, [](const Arc& arc) { return !arc.certain; });
+  std::reverse(arcs.begin(), arcs.end());
+  vertices_[from].arcs = std::move(arcs);
+}
+
+void WaitFor::find_root_causes() {
+  number_components(vertices_);
+  std::vector<bool> waits_outside(vertices_.size());
+  for (const Vertex& vertex : vertices_) {
+    for (const Arc& arc : vertex.arcs) {
+      if (vertices_[arc.to].component != vertex.component) waits_outside[vertex.component] = true;
+    }
+  }
+  for (Vertex& vertex : vertices_) vertex.root_cause = !waits_outside[vertex.component];
+}
+
+}  // namespace scn

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "scenarios/model/rules.hpp"
+#include "scenarios/program/program.hpp"
+
+namespace scn {
+
+/// One step of one rank.
+struct Call {
+  int rank = 0;
+  StepIndex step = kNoStep;
+  auto operator<=>(const Call&) const = default;
+};
+
+inline const Step& step_at(const Program& program, Call call) {
+  return program.steps_of(call.rank)[call.step];
+}
+
+/// The four moments of a step: two on the host and two on the GPU.
+enum class Moment : std::uint8_t { entered, returned, started, finished };
+
+using Node = std::uint32_t;
+inline constexpr Node kNoNode = std::numeric_limits<Node>::max();
+
+/// A node is a moment, and it comes only after every node that it waits for. Junctions are further nodes that
+/// stand for "all of these", which keeps the graph linear in the size of the program.
+class WaitGraph {
+ public:
+  struct Edge {
+    std::uint64_t to : 28;
+    std::uint64_t next : 28;  ///< the same node's next edge; 0 ends the list
+    std::uint64_t rule_index : 7;
+    std::uint64_t certain : 1;
+
+    [[nodiscard]] Rule rule() const { return static_cast<Rule>(rule_index); }
+  };
+
+  explicit WaitGraph(const Program& program);
+
+  [[nodiscard]] Node node(Call call, Moment moment) const {
+    return (first_step_[static_cast<std::size_t>(call.rank)] + call.step) * 4 + static_cast<Node>(moment);
+  }
+  [[nodiscard]] Node entered(Call call) const { return node(call, Moment::entered); }
+  [[nodiscard]] Node returned(Call call) const { return node(call, Moment::returned); }
+  [[nodiscard]] Node started(Call call) const { return node(call, Moment::started); }
+  [[nodiscard]] Node finished(Call call) const { return node(call, Moment::finished); }
+  /// Never comes: the rank lacks a call that another waits for.
+  [[nodiscard]] Node absence(int rank) const { return moments_ + static_cast<Node>(rank); }
+
+  /// One that belongs to a call; or, with none, one that several ranks share.
+  Node junction(Call owner = {-1, kNoStep});
+
+  /// These ignore kNoNode as a target.
+  void must_wait(Node from, Node to, Rule rule) { add(from, to, rule, true); }
+  void may_wait(Node from, Node to, Rule rule) { add(from, to, rule, false); }
+  void add(Node from, Node to, Rule rule, bool certain) {
+    if (to == kNoNode) return;
+    if (edges_.size() >= kLargest) refuse_size();
+    edges_.push_back({to, first_edge_[from], static_cast<std::uint64_t>(rule), certain ? 1U : 0U});
+    first_edge_[from] = static_cast<std::uint32_t>(edges_.size() - 1);
+  }
+
+  /// The abortable waits of `node` end at `abort`, if that comes first.
+  struct Rescue {
+    Node node;
+    Node abort;
+  };
+  std::vector<Rescue> rescues;
+
+  [[nodiscard]] Node size() const { return static_cast<Node>(first_edge_.size()); }
+  [[nodiscard]] Node steps() const { return moments_ / 4; }
+  [[nodiscard]] bool is_moment(Node node) const { return node < moments_; }
+  [[nodiscard]] bool is_absence(Node node) const { return node >= moments_ && node < first_junction_; }
+  [[nodiscard]] bool is_shared(Node node) const { return node >= first_junction_ && owner(node).rank < 0; }
+  [[nodiscard]] bool on_host(Node node) const { return is_moment(node) && moment(node) <= Moment::returned; }
+  [[nodiscard]] static Moment moment(Node node) { return static_cast<Moment>(node % 4); }
+  /// An absence has a rank and no step.
+  [[nodiscard]] Call owner(Node node) const;
+
+  [[nodiscard]] std::uint32_t first_edge(Node node) const { return first_edge_[node]; }
+  [[nodiscard]] const Edge& edge(std::uint32_t index) const { return edges_[index]; }
+
+  template <class Visit>
+  void each_edge(Node node, Visit visit) const {
+    for (std::uint32_t index = first_edge_[node]; index != 0; index = edges_[index].next)
+      visit(edges_[index]);
+  }
+
+ private:
+  static constexpr std::size_t kLargest = 1U << 27U;
+  [[noreturn]] static void refuse_size();
+
+  std::vector<std::uint32_t> first_step_;
+  Node moments_ = 0;
+  Node first_junction_ = 0;
+  std::vector<std::uint32_t> first_edge_;
+  std::vector<Edge> edges_;
+  std::vector<Call> owners_;
+};
+
+}  // namespace scn

@@ -1,0 +1,24 @@
+#include "cli/model_flags.hpp"
+
+#include "scenarios/program/limits.hpp"
+
+namespace scn {
+
+Flags model_flags() {
+  return {{"ranks", "N", "How many ranks, within each scenario's range. 4 by default."},
+          {"layout", "LAYOUT", "threads (default), processes or single-thread."},
+          {"shared-gpu", "", "Assumes that all ranks share one GPU."}};
+}
+
+CheckedCase check_case(const Case& the_case, const Arguments& arguments) {
+  const auto ranks = static_cast<int>(arguments.integer("ranks", kDefaultRanks, 1, limits::kRanks));
+  const auto layout = arguments.parsed(
+      "layout", [](const std::string& word) { return parse_enum<Layout>(lowercase(word), "layout"); });
+  const Deployment deployment =
+      deployment_of(the_case, ranks, layout.value_or(Layout::threads), arguments.has("shared-gpu"));
+  CheckedCase checked{expand(the_case, ranks), deployment.layout, {}};
+  checked.prediction = check(checked.program, deployment);
+  return checked;
+}
+
+}  // namespace scn
