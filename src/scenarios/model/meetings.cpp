@@ -42,7 +42,8 @@ GroupPlace group_place(const Program& program, Call call) {
 Meetings::Meetings(Analysis& analysis)
     : analysis_(analysis),
       graph_(analysis.graph),
-      connects_on_use_(!analysis.program.sets("NCCL_RUNTIME_CONNECT", "0")),
+      connects_on_use_((analysis.deployment.nccl_version == 0 || analysis.deployment.nccl_version >= 22200) &&
+                       !analysis.program.sets("NCCL_RUNTIME_CONNECT", "0")),
       launches_in_turn_(analysis.deployment.layout == Layout::single_thread &&
                         analysis.program.sets("CUDA_LAUNCH_BLOCKING", "1")) {}
 
