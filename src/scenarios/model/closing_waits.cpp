@@ -92,13 +92,16 @@ class Closings {
   /// Whoever waits for an operation that its rank may abort first may wait for ever.
   void add_waits_for_aborted() {
     std::vector<std::pair<Node, int>> waiters;
-    const auto collect = [&](Node node) {
+    for (Node node = 0; node < graph_.size(); ++node) {
+      const std::size_t before = waiters.size();
+      std::size_t callers = 0;
       graph_.each_edge(node, [&](const WaitGraph::Edge& edge) {
+        callers += graph_.is_moment(edge.to) ? 1 : 0;
         const auto found = cut_short_.find(edge.to);
         if (found != cut_short_.end() && is_abortable(edge.rule())) waiters.emplace_back(node, found->second);
       });
-    };
-    for (Node node = 0; node < graph_.size(); ++node) collect(node);
+      if (graph_.is_shared(node) && callers == 1) waiters.resize(before);  // it would only wait for itself
+    }
     for (const auto& [node, rank] : waiters) graph_.may_wait(node, graph_.absence(rank), Rule::peer_aborted);
   }
 

@@ -98,7 +98,9 @@ class Explainer {
     const Call target = hop.to->call;
     const bool own = target.rank == hop.from->call.rank;
     if (hop.to->kind == Kind::absence) {
-      const std::string lacking = strformat("waits for a call that rank {} never makes", target.rank);
+      const std::string lacking = hop.rule == Rule::peer_aborted
+                                      ? strformat("waits for rank {}, which aborts", target.rank)
+                                      : strformat("waits for a call that rank {} never makes", target.rank);
       return next == nullptr ? lacking
                              : strformat("{}, as it is in its {}", lacking, cite(program_, next->to->call));
     }
@@ -116,7 +118,9 @@ class Explainer {
     std::string text = name(*hops[0].from);
     std::size_t clauses = 0;
     for (std::size_t index = 0; index < hops.size(); ++index) {
-      if (hops[index].from->kind == Kind::absence) continue;
+      const bool own_work = hops[index].from->kind == Kind::host && hops[index].to->kind == Kind::stream &&
+                            hops[index].from->call == hops[index].to->call;
+      if (hops[index].from->kind == Kind::absence || own_work) continue;
       if (clauses == kMostClauses)
         return text + strformat(", and so on to {}", hops.back().to->kind == Kind::absence
                                                          ? strformat("rank {}", hops.back().to->call.rank)
@@ -159,7 +163,8 @@ class Explainer {
     for (std::size_t start = 0; start < vertices_.size() && hops.empty(); ++start)
       hops = path(start, is_goal);
     if (hops.empty()) return;
-    const Rule rule = hops.back().rule;
+    // An absence need not hang: a wait on the way there that is only possible is what makes it so.
+    const Rule rule = deciding_rule(hops) > Rule::connect_collective ? deciding_rule(hops) : hops.back().rule;
     const std::string earlier = result_.explanation;
     conclude(result_, Cause::absent_rank, rule, culprits);
     result_.explanation = strformat("Absent: {}.{}", narrate(hops), sentence(text_of(rule).why));

@@ -80,7 +80,7 @@ std::string format_positions(const Diagnosis& diagnosis) {
       std::string cells = row_text(row, lane_width);
       const std::set<int> awaited(row.waits_for.begin(), row.waits_for.end());
       if (!awaited.empty())
-        cells = strformat("{:{}} waits for {}", cells, kWaitsColumn,
+        cells = strformat("{:{}}  waits for {}", cells, kWaitsColumn,
                           name_ranks({awaited.begin(), awaited.end()}));
       text += strformat("  {:{}}  {}\n", label, label_width, cells);
       label.clear();

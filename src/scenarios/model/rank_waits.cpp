@@ -198,6 +198,7 @@ class RankWaits {
     const bool background = !std::ranges::all_of(group, blocking);
     const bool waits = launch_blocking_ && !analysis_.step(group[0]).captured;
     const Node launch = background || waits ? background_job(launcher) : graph_.returned(launcher);
+    if (waits && !background) graph_.must_wait(graph_.returned(launcher), launch, Rule::launch);
     for (const Call member : group) {
       analysis_.set_launch(member, launch);
       if (!blocking(member)) in_progress_[analysis_.step(member).comm] = launch;

@@ -147,6 +147,10 @@ void WaitFor::add_arcs(std::size_t from) {
   // Within one launch, steps wait for each other to start; a flag can be set behind its own waiter.
   if (on_stream)
     std::erase_if(arcs, [&](const Arc& arc) { return arc.to == from && arc.rule != Rule::flag; });
+  // A call that waits for work which it has yet to launch is held by whatever holds that launch.
+  std::erase_if(arcs, [&](const Arc& arc) {
+    return arc.to == from && arc.rule == Rule::launch_blocking && analysis_.launcher(arc.awaited) == call;
+  });
   const bool position = on_stream || vertices_[from].kind == Vertex::Kind::host;
   if (position && std::ranges::any_of(arcs, &Arc::certain))
     std::erase_if(arcs, [](const Arc& arc) { return !arc.certain; });

@@ -1,0 +1,183 @@
+#include <gtest/gtest.h>
+
+#include "scenarios/language/scenario.hpp"
+#include "scenarios/model/model.hpp"
+
+namespace scn {
+namespace {
+
+/// Semicolons separate the lines.
+Prediction check_text(std::string text, const Deployment& deployment = {}) {
+  std::replace(text.begin(), text.end(), ';', '\n');
+  return check(expand(case_from_text("t", "expect error\n" + text), 4), deployment);
+}
+
+struct Example {
+  std::string text;
+  Verdict verdict;
+  std::vector<int> culprits;
+};
+
+void expect_all(const std::vector<Example>& examples, const Deployment& deployment = {}) {
+  for (const Example& example : examples) {
+    const Prediction prediction = check_text(example.text, deployment);
+    const std::string context = example.text + '\n' + format_diagnosis(prediction.diagnosis);
+    EXPECT_EQ(name_of(prediction.verdict), name_of(example.verdict)) << context;
+    EXPECT_EQ(prediction.diagnosis.culprits, example.culprits) << context;
+    EXPECT_EQ(prediction.diagnosis.explanation.empty(), example.verdict == Verdict::ok) << context;
+  }
+}
+
+constexpr Verdict kOk = Verdict::ok;
+constexpr Verdict kMay = Verdict::may_hang;
+constexpr Verdict kHang = Verdict::hang;
+constexpr Verdict kUndefined = Verdict::undefined;
+
+TEST(Check, PlainProgramsNeedNoWarmUp) {
+  expect_all({
+      {"ranks 4;rank all:;malloc;all_reduce count=9;broadcast count=9 "
+       "root=2;stream_sync;copy_to_host;free;comm_destroy",
+       kOk},
+      {"ranks 4;rank all:;broadcast count=9;stream_sync;copy_to_host memory=pageable", kOk},
+      {"ranks 2;rank 0:;send to=1 count=1;recv from=1 count=1;rank 1:;recv from=0 count=1;send to=0 count=1",
+       kOk},
+      {"ranks 4;rank even:;send to=next count=1;recv from=prev count=1;rank odd:;recv from=prev count=1;send "
+       "to=next count=1",
+       kOk},
+      {"ranks 4;rank all:;group_start;for p in all;send to=$p count=$p;recv from=$p count=rank;end;group_end",
+       kOk},
+      {"ranks 4;comm b;stream s;rank all:;repeat 3;all_reduce count=1;all_gather count=1 comm=b stream=s;end",
+       kOk},
+      {"ranks 4;comm b;rank all:;group_start;all_reduce count=1 comm=b;all_gather count=1;group_end", kOk},
+      {"ranks 4;rank all:;all_reduce count=1;comm_split h color=rank%2;all_reduce count=1 comm=h", kOk},
+      {"ranks 2;rank all:;repeat 5000;all_reduce count=1;end;barrier", kOk},
+      {"ranks 2;stream s;rank all:;all_reduce count=1;stream_sync;copy_to_host stream=s", kOk},
+      {"ranks 2;rank all:;all_reduce count=1;comm_abort", kOk},
+      {"ranks 1;rank 0:;all_reduce count=1;free;all_reduce count=1", kOk},
+      {"ranks 3", kOk},
+  });
+}
+
+TEST(Check, VictimsAreNotCulprits) {
+  expect_all({
+      {"ranks 4;rank 0..2:;all_reduce count=1", kHang, {3}},
+      // It skips the collective, and then waits at the barrier for those whom it left behind.
+      {"ranks 3;rank 0,1:;all_reduce count=1;stream_sync;rank all:;barrier", kHang, {2}},
+      {"ranks 3;rank all:;warm_up;rank 0,1:;recv from=1-rank count=1;send to=1-rank count=1;rank "
+       "all:;all_reduce count=1",
+       kHang,
+       {0, 1}},
+      {"ranks 3;rank 0:;recv from=1 count=1;rank 1:;recv from=2 count=1;send to=0 count=1", kHang, {2}},
+      {"ranks 3;rank 0:;recv from=1 count=1;rank 1:;recv from=2 count=1", kHang, {2}},
+      {"ranks 3;rank 1,2:;broadcast count=1 root=0", kHang, {0}},
+      {"ranks 5;rank 1,3:;all_reduce count=2;rank even:;all_reduce count=1", kUndefined, {1, 3}},
+      {"ranks 4;rank all:;all_reduce count=rank/2+1", kUndefined, {0, 1, 2, 3}},
+      {"ranks 4;rank 0,1:;all_reduce count=1;rank 2:;all_reduce count=2", kUndefined, {2}},
+  });
+}
+
+TEST(Check, OnlyWhatIsReachedCounts) {
+  expect_all({
+      {"ranks 2;rank 0:;barrier;rank all:;all_reduce count=rank+1", kHang, {1}},
+      {"ranks 2;rank 0:;barrier;broadcast count=1 root=7", kHang, {1}},
+      {"ranks 2;rank 1:;broadcast count=1 root=7", Verdict::error, {1}},
+      {"ranks 2;rank 1:;group_end", Verdict::error, {1}},
+      {"ranks 2;rank all:;group_start;all_reduce count=1", kUndefined, {0, 1}},
+  });
+}
+
+TEST(Check, FirstUseBlocksTheHost) {
+  const std::string crossed = "rank 0:;send to=1 count=1;barrier;rank 1:;barrier;recv from=0 count=1";
+  const std::string relay =
+      "rank 0:;group_start;send to=1 count=1;send to=2 count=1;group_end;rank 1:;recv from=0 count=1;send "
+      "to=2 count=1;"
+      "rank 2:;recv from=1 count=1;recv from=0 count=1";
+  expect_all({
+      {"ranks 2;" + crossed, kHang, {0, 1}},
+      {"ranks 2;rank all:;warm_up;" + crossed, kOk},
+      {"ranks 3;rank all:;send to=next count=1;recv from=prev count=1", kHang, {0, 1, 2}},
+      {"ranks 3;" + relay, kMay, {1, 2}},
+      {"ranks 3;rank all:;warm_up;" + relay, kOk},
+  });
+}
+
+TEST(Check, GroupsHaveAnOrderInside) {
+  const std::string warm = "ranks 2;comm b;rank all:;warm_up;";
+  expect_all({
+      {warm + "rank 0:;group_start;all_reduce count=1;all_reduce count=1 comm=b;group_end;rank 1:;all_reduce "
+              "count=1;all_reduce count=1 comm=b",
+       kMay,
+       {0, 1}},
+      {warm + "rank 0:;group_start;send to=1 count=1;all_reduce count=1;group_end;rank 1:;recv from=0 "
+              "count=1;all_reduce count=1",
+       kMay,
+       {0, 1}},
+      {warm + "rank 0:;group_start;send to=1 count=1;all_reduce count=1;group_end;rank 1:;all_reduce "
+              "count=1;recv from=0 count=1",
+       kOk},
+      {warm + "rank 0:;group_start;send to=1 count=1;all_to_all count=1;group_end;rank "
+              "1:;group_start;all_to_all count=1;recv from=0 count=1;group_end",
+       kUndefined,
+       {0, 1}},
+  });
+}
+
+TEST(Check, KnowsTheLayoutAndWhoSharesAGpu) {
+  const std::string late = "ranks 2;rank all:;warm_up;rank 1:;";
+  const std::string then = ";rank all:;all_reduce count=1";
+  expect_all({{late + "free" + then, kMay, {0, 1}},
+              {late + "device_sync" + then, kOk},
+              {late + "malloc" + then, kOk}});
+  expect_all({{late + "free" + then, kOk}, {late + "device_sync" + then, kOk}},
+             {Layout::processes, {}, {0, 0}});
+  expect_all({{late + "free" + then, kMay, {0, 1}}, {late + "device_sync" + then, kMay, {}}},
+             {Layout::threads, {}, {0, 0}});
+  expect_all({{"ranks 2;env CUDA_LAUNCH_BLOCKING=1;rank all:;all_reduce count=1", kHang, {0, 1}}},
+             {Layout::single_thread});
+}
+
+TEST(Check, AnAbortFreesOnlyItsOwnRank) {
+  expect_all({
+      {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;rank all:;comm_abort", kOk},
+      {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;stream_sync;rank all:;comm_abort", kHang, {1}},
+      {"ranks 2;rank all:;warm_up;all_reduce count=1;rank 1:;stream_sync;rank all:;comm_abort", kMay, {0}},
+  });
+}
+
+TEST(Check, ThreadsOfARankRace) {
+  expect_all({
+      {"ranks 1;stream s;rank 0 thread t:;device_sync;flag_set f by=host;rank 0:;thread_start t;flag_wait f",
+       kMay,
+       {0}},
+      {"ranks 1;stream s;rank 0 thread t:;stream_sync stream=s;flag_set f by=host;rank 0:;thread_start "
+       "t;flag_wait f",
+       kOk},
+      {"ranks 1;rank 0 thread t:;event_sync e;rank 0:;thread_start t;event_record e", kUndefined, {0}},
+  });
+}
+
+TEST(Check, ThousandsOfRanksFitOnAScreen) {
+  for (const char* steps :
+       {"rank 0..2047:;all_reduce count=1", "rank all:;recv from=prev count=1;send to=next count=1",
+        "rank all:;all_reduce count=rank+1",
+        "rank even:;barrier;rank all:;all_reduce count=1;stream_sync;rank odd:;barrier"}) {
+    const Diagnosis diagnosis = check_text(std::string("ranks 4096;") + steps).diagnosis;
+    EXPECT_GE(diagnosis.culprits.size(), 2048U) << steps;
+    EXPECT_LT(diagnosis.waits.size(), 40'000U) << steps;
+    const std::string text = format_diagnosis(diagnosis);
+    EXPECT_LT(text.size(), 2000U) << text;
+  }
+}
+
+TEST(Format, DotKeepsTextAsText) {
+  Diagnosis diagnosis;
+  diagnosis.positions = {{0, Position::Kind::host, "host", 0, 3, "a\"]; evil\\"},
+                         {1, Position::Kind::stream, "main", 0, 4, "b"}};
+  diagnosis.waits = {{0, 1, "send", false, true}};
+  const std::string dot = format_dot(diagnosis, "t");
+  EXPECT_NE(dot.find(R"(p0 [label="rank 0 host\nline 3: a\"]; evil\\"];)"), std::string::npos) << dot;
+  EXPECT_NE(dot.find(R"(p0 -> p1 [label="send", color=red, style=dashed];)"), std::string::npos) << dot;
+}
+
+}  // namespace
+}  // namespace scn
