@@ -107,7 +107,10 @@ class Explainer {
     const bool direct = hop.awaited.step <= target.step || analysis_.step(hop.awaited).op == Op::finish ||
                         (own && hop.to->kind == Kind::stream && hop.rule != Rule::flag);
     const std::string whose = own ? "its" : strformat("rank {}'s", target.rank);
-    if (direct) return strformat("waits for {} {}", whose, cite(program_, target));
+    const bool queued = hop.from->kind == Kind::stream && (own || is_sharing(hop.rule)) &&
+                        hop.rule != Rule::flag && hop.rule != Rule::event;
+    if (direct)
+      return strformat("{} {} {}", queued ? "is held behind" : "waits for", whose, cite(program_, target));
     return strformat("waits for {} {}, {} its {}", whose, cite(program_, hop.awaited),
                      hop.to->kind == Kind::host ? "issued only after" : "queued behind",
                      cite(program_, target));

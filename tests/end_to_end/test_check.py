@@ -1,0 +1,93 @@
+"""list, show and check, as a user types them."""
+
+import resource
+import unittest
+
+from harness import ToolTest
+
+CROSSED = """
+    ranks 2
+    rank 0:
+      all_reduce count=1024
+      stream_sync
+      barrier
+    rank 1:
+      barrier
+      all_reduce count=1024
+"""
+
+
+class Check(ToolTest):
+    def test_a_hang_in_a_users_file_exits_1_and_quotes_their_lines(self) -> None:
+        self.write("mön job.scn", CROSSED)
+        text = self.tool("check", "mön job.scn", "--dot", "waits.dot", code=1).stdout
+        self.assertRegex(text, r"rank 1 +host +line 7 +barrier +waits for rank 0")
+        self.assertIn("not reached: line 8  all_reduce count=1024", text)
+        self.assertIn("See: show host/barrier-after-sync", text)
+        self.assertIn('[label="barrier", color=red]', (self.folder / "waits.dot").read_text())
+        (result,) = self.tool_json("check", "mön job.scn", code=1)["results"]
+        self.assertEqual((result["verdict"], result["culprits"]), ("hang", [0, 1]))
+
+    def test_an_expected_hang_exits_0(self) -> None:
+        self.tool("check", self.write("job.scn", CROSSED + "    expect hang\n"))
+
+    def test_the_layout_and_a_shared_gpu_change_the_verdict(self) -> None:
+        path = self.write("sync.scn", "ranks 2\nrank all:\ndevice_sync\nall_reduce count=1\n")
+        self.tool("check", path)
+        self.tool("check", path, "--shared-gpu", "--layout", "processes")
+        (result,) = self.tool_json("check", path, "--shared-gpu", code=1)["results"]
+        self.assertEqual((result["cause"], result["culprits"]), ("sharing", []))
+
+    def test_a_file_past_a_limit_is_refused_quickly_in_little_memory(self) -> None:
+        for steps in ("repeat 1T\nfree\nend", "for p in all\nsend to=$p count=1\nend"):
+            before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+            done = self.tool("check", self.write("big.scn", f"ranks 65536\nrank all:\n{steps}\n"), code=2)
+            self.assertRegex(done.stderr, r"big.scn:\d:1: with 65536 ranks this expands to over the limit")
+            self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before, 1)
+
+
+class Selection(ToolTest):
+    def names(self, *words: object) -> list[str]:
+        return [entry["name"] for entry in self.tool_json("--list", *words)["scenarios"]]
+
+    def test_names_globs_tags_and_exclusions(self) -> None:
+        variants = self.names("p2p/one-to-many")
+        self.assertEqual(len(variants), 5)
+        self.assertEqual(self.names("*ONE-to-many*"), variants)
+        self.assertEqual(self.names("p2p/one-to-many", "--exclude", "*:pageable"), variants[1:])
+        self.assertLessEqual(set(variants), set(self.names("p2p")))
+        self.assertIn("basic/ring", self.names("--tag", "quick"))
+        self.assertNotIn("basic/ring", self.names("--exclude", "quick"))
+
+    def test_a_files_variants_and_matrix_values(self) -> None:
+        self.write("own/m.scn", "ranks 2\nvariant a\nvariant b\nmatrix n=1,2\n")
+        self.assertEqual(self.names("own/m.scn:b", "--set", "n=7"), ["own/m.scn:b[n=7]"])
+        self.assertEqual(self.names("own/m.scn:a[n=2]"), ["own/m.scn:a[n=2]"])
+        self.assertEqual(len(self.names("own")), 4)
+        self.assertIn("own/m.scn:a (2 cases)", self.tool("--list", "own").stdout)
+
+    def test_mistakes_are_named(self) -> None:
+        for words, message in [
+            (["one-to-many"], "did you mean 'p2p/one-to-many'?"),
+            (["absent.scn"], "absent.scn"),
+            (["--tag", "quikc"], "did you mean 'quick'?"),
+            (["basic/back-to-back", "--set", "layer=2"], "did you mean 'layers'?"),
+            (["basic/smoke", "--exclude", "*"], "leave no scenario"),
+        ]:
+            self.assertIn(message, self.tool("check", *words, code=2).stderr)
+
+
+class Show(ToolTest):
+    def test_gives_the_story_the_ranks_the_verdict_the_source_and_the_fix(self) -> None:
+        text = self.tool("show", "host/barrier-after-sync").stdout
+        for part in ("host barrier", "Source: https://", "Verdict: hang", "Cycle:", "Fix:", "Verdict: ok"):
+            self.assertIn(part, text)
+        self.assertRegex(text, r"rank 0 +ranks 1\.\.3")
+
+    def test_the_file_can_be_copied_and_checked(self) -> None:
+        path = self.write("copy.scn", self.tool("show", "p2p/one-to-many", "--file").stdout)
+        self.assertEqual(len(self.tool_json("check", path)["results"]), 5)
+
+
+if __name__ == "__main__":
+    unittest.main()
