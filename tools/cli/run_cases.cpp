@@ -1,0 +1,170 @@
+#include <chrono>
+#include <cstdio>
+
+#include "cli/report_flags.hpp"
+#include "cli/run_flags.hpp"
+#include "runtime/backend/backend.hpp"
+#include "runtime/report/console.hpp"
+#include "runtime/report/measures.hpp"
+#include "runtime/supervisor/cluster.hpp"
+#include "runtime/supervisor/signals.hpp"
+
+namespace scn {
+namespace {
+
+/// With no more cases than this, letting each fail takes less time than the triage.
+constexpr std::size_t kFewCases = 4;
+
+Cluster* cluster = nullptr;
+
+/// Tells the files and the console. If the console cannot be written, the files still get everything.
+class Audience {
+ public:
+  Audience(const Arguments& arguments, Reporter& console, Reporter* listener)
+      : files_(arguments),
+        listener_(listener),
+        console_(files_.owns_standard_output() ? nullptr : &console) {}
+
+  void tell(const std::function<void(Reporter&)>& event) {
+    for (Reporter* reporter : {static_cast<Reporter*>(&files_), listener_, console_}) {
+      try {
+        if (reporter != nullptr) event(*reporter);
+      } catch (const InputError& error) {
+        if (trouble_.empty()) trouble_ = error.what();
+        if (reporter == console_) console_ = nullptr;
+      }
+    }
+  }
+  [[nodiscard]] const std::string& trouble() const { return trouble_; }
+
+ private:
+  ReportFiles files_;
+  Reporter* listener_;
+  Reporter* console_;
+  std::string trouble_;
+};
+
+/// A checksum for each scenario, over its text and the cases that were selected.
+std::map<std::string, std::string> inputs_of(const std::vector<Case>& cases) {
+  std::map<const Scenario*, std::string> contents;
+  for (const Case& the_case : cases) {
+    std::string& content =
+        contents.try_emplace(the_case.scenario.get(), the_case.scenario->file->text()).first->second;
+    content += the_case.variant;
+    for (const auto& [name, value] : the_case.bindings) content += name + value;
+  }
+  std::map<std::string, std::string> inputs;
+  for (const auto& [scenario, content] : contents) {
+    inputs["scenario " + scenario->name] =
+        strformat("checksum {:08x}", std::hash<std::string>()(content) & 0xffffffffU);
+  }
+  return inputs;
+}
+
+class Suite {
+ public:
+  Suite(const std::vector<Case>& cases, const RunOptions& options, Audience& audience)
+      : cases_(cases), options_(options), audience_(audience), runner_(options) {}
+
+  Exit run() {
+    for (const Case& the_case : cases_) runner_.validate(the_case);
+    audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
+    check_platform();
+    std::size_t done = 0;
+    for (; done < cases_.size() && stopped_because().empty(); ++done) {
+      audience_.tell([&](Reporter& reporter) { reporter.case_started(cases_[done].name()); });
+      Result result = run_case(done);
+      if (result.status == Status::skip && !stopped_because().empty()) break;
+      add(std::move(result));
+    }
+    runner_.finish();
+    return conclude(done == cases_.size());
+  }
+
+ private:
+  [[nodiscard]] std::string stopped_because() const {
+    return runner_.stopped_because().empty() ? audience_.trouble() : runner_.stopped_because();
+  }
+
+  void add(Result result) {
+    audience_.tell([&](Reporter& reporter) { reporter.case_ended(result); });
+    results_.push_back(std::move(result));
+  }
+
+  void check_platform() {
+    if (const std::string lack = runner_.stopped_because(); !lack.empty() && interruption().empty()) {
+      add({.name = "platform/gpu-count",
+           .status = Status::fail,
+           .outcome = Outcome::error,
+           .reason = lack,
+           .runs = {{Outcome::error, 1}}});
+    } else if (cases_.size() > kFewCases && options_.own_ranks.empty()) {
+      audience_.tell([](Reporter& reporter) { reporter.case_started("platform/all-reduce"); });
+      if (auto failure = runner_.triage(cases_)) add(std::move(*failure));
+    }
+  }
+
+  /// Whatever goes wrong, the finished results are still written.
+  Result run_case(std::size_t index) {
+    try {
+      return runner_.run(cases_[index], std::span(cases_).subspan(index + 1));
+    } catch (const std::exception& error) {
+      failure_ = error.what();
+      conclude(false);
+      throw;
+    }
+  }
+
+  Exit conclude(bool complete) {
+    Report report = runner_.header();
+    report.results = std::move(results_);
+    report.seconds = Seconds(std::chrono::steady_clock::now() - started_).count();
+    report.stopped_because = failure_.empty() ? stopped_because() : failure_;
+    report.partial = !complete || !interruption().empty();
+    const bool alarmed = !runner_.stopped_because().empty() && options_.own_ranks.empty();
+    if (!report.partial && !alarmed) report.stopped_because.clear();
+    audience_.tell([&](Reporter& reporter) { reporter.suite_ended(report); });
+    if (!failure_.empty()) return Exit::tool_failed;
+    if (!audience_.trouble().empty() && interruption().empty()) throw InputError(audience_.trouble());
+    if (count_status(report, Status::fail) != 0 || alarmed) return Exit::found_fault;
+    return count_status(report, Status::skip) == report.results.size() ? Exit::nothing_ran : Exit::ok;
+  }
+
+  const std::vector<Case>& cases_;
+  const RunOptions& options_;
+  Audience& audience_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  Runner runner_;
+  std::vector<Result> results_;
+  std::string failure_;
+};
+
+}  // namespace
+
+void use_cluster(Cluster& processes) { cluster = &processes; }
+
+Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
+               Reporter* console, Reporter* listener) {
+  RunOptions placed = options;
+  if (cluster != nullptr) {
+    if (!options.own_ranks.empty()) throw InputError("--rank is for processes that no MPI launcher started");
+    placed.cluster = cluster;
+    placed.inputs = inputs_of(cases);
+    if (cluster->index() != 0) return serve(placed), Exit::ok;
+  }
+  ConsoleReporter usual;
+  Audience audience(arguments, console == nullptr ? usual : *console, listener);
+  Exit exit = Exit::found_fault;
+  try {
+    exit = Suite(cases, placed, audience).run();
+  } catch (const Unavailable& error) {
+    if (options.require_gpus == 0 && interruption().empty()) throw;
+    const std::string why =
+        interruption().empty() ? strformat("--require-gpus is not met: {}", error.what()) : interruption();
+    (void)std::fputs(strformat("nccl-scenarios: {}\n", printable(why)).c_str(), stderr);
+  }
+  if (cluster == nullptr) pass_on_signal();
+  return exit;
+}
+
+}  // namespace scn
