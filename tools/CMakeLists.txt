@@ -8,6 +8,16 @@ add_executable(nccl-scenarios main.cpp)
 target_link_libraries(nccl-scenarios PRIVATE commands)
 set_target_properties(nccl-scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_executable(nccl-scenarios-mpi mpi/main.cpp mpi/mpi_cluster.cpp)
+  target_link_libraries(nccl-scenarios-mpi PRIVATE commands MPI::MPI_CXX)
+  set_target_properties(nccl-scenarios-mpi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+else()
+  message(STATUS "No MPI: building without nccl-scenarios-mpi")
+endif()
+
 add_subdirectory(manual)
 
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/scenarios/support/version.cpp TARGET_DIRECTORY support

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <list>
+
+#include "runtime/supervisor/cluster.hpp"
+
+namespace scn {
+
+/// MPI_COMM_WORLD. It makes only calls that return at once, but for the first and last, which an alarm bounds.
+class MpiCluster : public Cluster {
+ public:
+  MpiCluster();
+
+  [[nodiscard]] int size() const override { return size_; }
+  [[nodiscard]] int index() const override { return index_; }
+  void send(int to, std::string message) override;
+  std::string receive(int from, Duration patience) override;
+
+  /// Tells the others, and ends MPI. If one has fallen silent, it aborts the job with that exit code instead.
+  void leave(int exit_code);
+
+ private:
+  struct Transfer {
+    std::string bytes;
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+  bool all_sent();
+
+  int size_ = 0;
+  int index_ = 0;
+  bool lost_contact_ = false;
+  std::list<Transfer> sends_;
+  std::list<Transfer> receives_;  ///< one that timed out stays here, since MPI may yet write to it
+};
+
+}  // namespace scn
