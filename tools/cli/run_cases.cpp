@@ -67,7 +67,7 @@ class Suite {
       : cases_(cases), options_(options), audience_(audience), runner_(options) {}
 
   Exit run() {
-    for (const Case& the_case : cases_) runner_.validate(the_case);
+    runner_.expect_only(cases_);
     audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
     check_platform();
     std::size_t done = 0;

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "cli/run_flags.hpp"
 #include "mpi/mpi_cluster.hpp"
 
@@ -7,6 +9,8 @@ int main(int argc, char** argv) {
   const bool spreads = !words.empty() && (words[0] == "run" || words[0] == "bench" || words[0] == "fuzz");
   if (!spreads) return scn::run_command_line(words);
 
+  // A launcher gives each process a terminal of its own, wherever the output really goes.
+  setenv("TERM", "dumb", 1);
   scn::MpiCluster cluster;
   if (cluster.size() > 1) scn::use_cluster(cluster);
   const int exit_code = scn::run_command_line(words);

@@ -65,8 +65,8 @@ MpiCluster::MpiCluster() {
 void MpiCluster::send(int to, std::string message) {
   Transfer& transfer = sends_.emplace_back(Transfer{std::move(message)});
   // A failure shows when the answer does not come.
-  MPI_Isend(transfer.bytes.data(), static_cast<int>(transfer.bytes.size()), MPI_BYTE, to, kTag, MPI_COMM_WORLD,
-            &transfer.request);
+  MPI_Isend(transfer.bytes.data(), static_cast<int>(transfer.bytes.size()), MPI_BYTE, to, kTag,
+            MPI_COMM_WORLD, &transfer.request);
 }
 
 bool MpiCluster::all_sent() {

@@ -8,7 +8,8 @@
 
 namespace scn {
 
-/// MPI_COMM_WORLD. It makes only calls that return at once, but for the first and last, which an alarm bounds.
+/// MPI_COMM_WORLD. It makes only calls that return at once, but for the first and last, which an alarm
+/// bounds.
 class MpiCluster : public Cluster {
  public:
   MpiCluster();

@@ -8,6 +8,8 @@ namespace scn {
 namespace {
 
 constexpr int kRanksOnOneGpu = 4;
+constexpr int kDefaultQueues = 8;
+constexpr int kMostQueues = 32;
 
 /// The most ranks that have the same key.
 template <class Key>
@@ -119,8 +121,10 @@ void Placer::share_gpus(Placement& placement, const Environment& environment, bo
   if (threads_share) {
     // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
     settings["NCCL_SET_STACK_SIZE"] = "1";
-    // So does a stream that shares its hardware queue with another rank's.
-    settings["CUDA_DEVICE_MAX_CONNECTIONS"] = "32";
+    // Streams that share a hardware queue wait for each other. More queues slow every worker's start.
+    const int queues = streams_per_rank_ ? per_context(most) * *streams_per_rank_ : kMostQueues;
+    if (queues > kDefaultQueues)
+      settings["CUDA_DEVICE_MAX_CONNECTIONS"] = queues > kMostQueues / 2 ? "32" : "16";
   }
   std::erase_if(settings, [&](const auto& entry) {
     return environment.contains(entry.first) || sites_.front().environment.contains(entry.first);

@@ -36,6 +36,9 @@ class Placer {
   [[nodiscard]] std::pair<std::string, int> fewest_gpus() const;
   [[nodiscard]] const std::vector<int>& devices_of(int site) const { return devices_.at(site); }
 
+  /// Promises that no rank will have more streams at work at once, NCCL's own included.
+  void limit_streams(int streams) { streams_per_rank_ = streams; }
+
   /// `environment` is the case's own. `devices` replaces the first site's.
   [[nodiscard]] Placement place(int ranks, Layout layout, Environment environment,
                                 const std::vector<int>& devices = {}) const;
@@ -51,6 +54,7 @@ class Placer {
   bool one_host_ = true;
   bool elastic_ = false;  ///< sim has more GPUs whenever a case has more ranks
   int suite_ranks_ = 0;
+  std::optional<int> streams_per_rank_;
 };
 
 /// The first NCCL that lets ranks of one host share a GPU.

@@ -27,6 +27,16 @@ std::string utc_now() {
   return text.data();
 }
 
+/// At most this many are at work on a rank: the program's, one in each communicator, and more in a graph.
+int count_streams(const Program& program) {
+  std::set<StreamId> streams{kMainStream};
+  for (const auto& steps : program.steps) {
+    for (const Step& step : steps) streams.insert(step.stream);
+  }
+  const bool graphs = program.any_step([](const Step& step) { return step.op == Op::graph_launch; });
+  return static_cast<int>(streams.size() + program.comms.size() * (graphs ? 3 : 1));
+}
+
 /// Of several runs, the one to report: the first failure, or else the first fault.
 int weight(const Judgement& judgement, const Attempt& attempt) {
   if (judgement.status == Status::fail) return 3;
@@ -40,6 +50,7 @@ struct Runner::State {
   explicit State(RunOptions run_options) : options(std::move(run_options)) { describe(); }
 
   void describe();
+  void note_settings();
   [[nodiscard]] Placement place(const Case& the_case) const;
   [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
   [[nodiscard]] std::vector<Placement> standbys(const Case& current, int repeats,
@@ -72,12 +83,16 @@ void Runner::State::describe() {
   header.ranks = placer.suite_ranks();
   header.shares_gpus = placement.shares_gpus;
   header.environment = all.front().environment;
-  header.settings_made = placement.settings;
-  header.settings_made.insert(options.environment.begin(), options.environment.end());
+  note_settings();
   if (const auto [host, gpus] = placer.fewest_gpus(); gpus < options.require_gpus) {
     stopped = strformat("{} shows {}, and --require-gpus asks for {}", host, counted(gpus, "GPU"),
                         options.require_gpus);
   }
+}
+
+void Runner::State::note_settings() {
+  header.settings_made = placer.place(header.ranks, options.layout, {}).settings;
+  header.settings_made.insert(options.environment.begin(), options.environment.end());
 }
 
 Placement Runner::State::place(const Case& the_case) const {
@@ -185,8 +200,14 @@ const Report& Runner::header() const { return state_->header; }
 
 Deployment Runner::deployment(const Case& the_case) const { return state_->place(the_case).deployment; }
 
-void Runner::validate(const Case& the_case) const {
-  (void)state_->program_of(the_case, state_->header.ranks);
+void Runner::expect_only(std::span<const Case> cases) {
+  if (cases.empty()) return;
+  int streams = 0;
+  for (const Case& the_case : cases) {
+    streams = std::max(streams, count_streams(state_->program_of(the_case, state_->header.ranks)));
+  }
+  state_->placer.limit_streams(streams);
+  state_->note_settings();
 }
 
 Result Runner::run(const Case& the_case, std::span<const Case> upcoming) {

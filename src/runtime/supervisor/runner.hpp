@@ -50,8 +50,9 @@ class Runner {
   /// Where the case's ranks would run.
   [[nodiscard]] Deployment deployment(const Case& the_case) const;
 
-  /// Throws the InputError that run() would.
-  void validate(const Case& the_case) const;
+  /// Announces all the cases that will run, so that the settings can suit them. It is optional, and throws
+  /// now the InputError that run() would.
+  void expect_only(std::span<const Case> cases);
 
   /// Runs a plain all-reduce. If that fails, it looks for what makes it work, notes that in the header,
   /// stops the suite and returns the failure.

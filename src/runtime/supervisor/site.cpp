@@ -168,15 +168,10 @@ void Site::begin_when_undisturbed() {
   }
 }
 
-/// One crew at a time, and only after the working one: processes that start together wait for the driver.
+/// Only once the working crew is up: processes that start together wait for the driver.
 void Site::start_standbys() {
-  const auto settled = [](const Crew& crew) { return crew.ready() || crew.failed(); };
-  if (standbys_to_start_.empty() || job_->company != Order::Company::any || !crew_.ready() ||
-      !std::all_of(standbys_.begin(), standbys_.end(), settled)) {
-    return;
-  }
-  standbys_.emplace_back().enlist(standbys_to_start_.front());
-  standbys_to_start_.erase(standbys_to_start_.begin());
+  if (job_->company != Order::Company::any || !crew_.ready()) return;
+  for (const CrewSpec& spec : std::exchange(standbys_to_start_, {})) standbys_.emplace_back().enlist(spec);
 }
 
 void Site::relay(const Order& order) {

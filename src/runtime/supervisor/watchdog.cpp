@@ -17,6 +17,7 @@ constexpr Duration kFreshHeartbeat = 100ms;
 
 /// Processes that share a GPU take turns, so even the smallest transfer takes this long.
 constexpr Duration kTimeSlice = 5ms;
+constexpr Duration kTimeToPlanStep = 50us;
 
 /// At 100 MB/s, which is slower than any transport that works.
 Duration time_to_move(const Program& program, int rank, const Step& step) {
@@ -46,7 +47,7 @@ Duration time_in_flight(const Program& program, int rank, ThreadId id, const Thr
   return time;
 }
 
-/// Filling and checking buffers, or rehearsing the largest transfer.
+/// Planning, filling and checking buffers, or rehearsing the transfers.
 Duration time_for_buffers(const Program& program, int rank) {
   Duration verified{};
   Duration scratch{};
@@ -56,7 +57,8 @@ Duration time_for_buffers(const Program& program, int rank) {
     if (step.unverified) scratch = std::max(scratch, time);
     if (!step.unverified && !step.replayed) verified = std::min<Duration>(verified + time, 1h);
   }
-  return verified + scratch;
+  // A step has two buffers, and first touching a page of host memory costs more than copying it.
+  return 4 * (verified + scratch) + kTimeToPlanStep * std::ssize(program.steps_of(rank)) * program.ranks();
 }
 
 bool same_place(const RankProgress& before, RankProgress now) {

@@ -5,6 +5,16 @@
 
 namespace scn {
 
+Station::Station(std::unique_ptr<Device> device) : device_(std::move(device)) {
+  device_->make_current();
+  free_at_first_ = device_->free_memory();
+}
+
+bool Station::is_crowded() {
+  device_->make_current();
+  return device_->free_memory() < free_at_first_ / 2;
+}
+
 StreamHandle Station::stream(StreamKind kind, std::size_t nth) {
   auto& made = streams_[kind];
   while (made.size() <= nth) made.push_back(device_->stream_create(kind));

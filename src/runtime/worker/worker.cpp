@@ -139,7 +139,10 @@ class Worker {
     for (const Rank& rank : ranks) abandoned = std::max(abandoned, rank.abandoned_comms);
     for (const auto& [seat, held] : stations_) kept = std::max(kept, held.kept_comms.size());
     abandoned_comms_ += abandoned;
-    return kept + abandoned_comms_ >= kMostComms && !job.joins;
+    const std::size_t comms = kept + abandoned_comms_;
+    const bool grew = comms > std::exchange(comms_, comms);
+    // Processes that join must all start afresh together, and cannot tell each other.
+    return !job.joins && (comms >= kMostComms || (grew && station(job.seats.front()).is_crowded()));
   }
 
   Channel channel_{Descriptor(kChannelDescriptor)};
@@ -149,6 +152,7 @@ class Worker {
   bool simulated_ = false;
   std::map<Seat, Station> stations_;
   std::size_t abandoned_comms_ = 0;
+  std::size_t comms_ = 0;
   std::shared_ptr<const Scenario> scenario_;
 };
 
