@@ -9,7 +9,10 @@
 namespace scn {
 namespace {
 
-std::string format_as(std::string_view /*flag*/, const Report& report) { return format_json(report); }
+std::string format_as(std::string_view flag, const Report& report) {
+  if (flag == "junit") return format_junit(report);
+  return flag == "html" ? format_html(report) : format_json(report);
+}
 
 /// A pipe or device must get one document only.
 bool can_be_replaced(const std::string& path) {
@@ -23,7 +26,9 @@ bool can_be_replaced(const std::string& path) {
 Flags report_flags() {
   return {{"json", "FILE",
            "Writes the report as JSON; - is standard output. In a report's path, %h is the host, %j the job "
-           "and %p the process."}};
+           "and %p the process."},
+          {"junit", "FILE", "Writes the report as JUnit XML."},
+          {"html", "FILE", "Writes the report as one self-contained page."}};
 }
 
 void ReportFiles::suite_started(const Report& report, std::size_t cases) {

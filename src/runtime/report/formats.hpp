@@ -8,5 +8,7 @@
 namespace scn {
 
 std::string format_json(const Report& report);
+std::string format_junit(const Report& report);
+std::string format_html(const Report& report);
 
 }  // namespace scn

@@ -100,7 +100,10 @@ void read_extras(const Node& object, Report& report) {
 template <class Integer>
 bool fits(const Tree& value) {
   if (value.is_number_unsigned()) return std::in_range<Integer>(value.get<std::uint64_t>());
-  return value.is_number_integer() && std::in_range<Integer>(value.get<std::int64_t>());
+  // Tools that hold every number as a double write 2 back as 2.0.
+  const bool whole =
+      value.is_number() && std::abs(value.get<double>()) <= 0x1p53 && value == value.get<std::int64_t>();
+  return whole && std::in_range<Integer>(value.get<std::int64_t>());
 }
 
 template <class Word>

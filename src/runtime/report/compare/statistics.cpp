@@ -1,0 +1,81 @@
+#include "runtime/report/compare/statistics.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "runtime/report/measures.hpp"
+
+namespace scn {
+namespace {
+
+double log_choose(double n, double k) {
+  return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
+}
+
+/// The chance that `at_least` or more of all `hits` fall among `runs` and the rest among `other_runs`.
+double upper_tail(std::int64_t at_least, std::int64_t hits, std::int64_t runs, std::int64_t other_runs) {
+  const auto k = static_cast<double>(hits);
+  const auto n = static_cast<double>(runs);
+  const auto m = static_cast<double>(other_runs);
+  auto x = static_cast<double>(at_least);
+  double term = std::exp(log_choose(n, x) + log_choose(m, k - x) - log_choose(n + m, k));
+  double sum = 0;
+  // Callers start at the mean or above, so the terms soon shrink to nothing, however many the runs.
+  while (term > sum * 1e-12) {
+    sum += term;
+    term *= (n - x) * (k - x) / ((x + 1) * (m - k + x + 1));
+    ++x;
+  }
+  return sum;
+}
+
+}  // namespace
+
+RateTest fisher_test(Rate first, Rate second) {
+  if (first.runs == 0 || second.runs == 0) return {};
+  if (first.share() < second.share()) std::swap(first, second);
+  const std::int64_t hits = first.hits + second.hits;
+  const auto two_sided = [&](std::int64_t at_least, const Rate& among, const Rate& other) {
+    return std::min(1.0, 2 * upper_tail(at_least, hits, among.runs, other.runs));
+  };
+  return {two_sided(first.hits, first, second),
+          std::min(two_sided(std::min(hits, first.runs), first, second),
+                   two_sided(std::min(hits, second.runs), second, first))};
+}
+
+double significance_cutoff(const std::vector<RateTest>& tests, double alpha) {
+  std::vector<double> smallest;
+  smallest.reserve(tests.size());
+  for (const RateTest& test : tests) smallest.push_back(test.smallest_p_value);
+  std::sort(smallest.begin(), smallest.end());
+  std::size_t shares = 1;
+  while (shares < smallest.size() && smallest[shares] <= alpha / static_cast<double>(shares)) ++shares;
+  return alpha / static_cast<double>(shares);
+}
+
+double log_spread(const std::vector<double>& samples) {
+  constexpr double kDeviationToSigma = 1.4826;
+  std::vector<double> logs;
+  for (const double sample : samples) {
+    if (sample > 0) logs.push_back(std::log(sample));
+  }
+  const double centre = median(logs);
+  for (double& value : logs) value = std::abs(value - centre);
+  return kDeviationToSigma * median(logs);
+}
+
+double log_median_error(double spread, std::size_t samples) {
+  // Samples taken back to back share the machine's state, so more of them soon tell nothing about the next
+  // run.
+  constexpr std::size_t kIndependentSamples = 4;
+  const auto worth = static_cast<double>(std::min(samples, kIndependentSamples));
+  return spread * std::sqrt(std::numbers::pi / 2 / worth);
+}
+
+double error_multiple(std::size_t tests, double alpha) {
+  // From P(|Z| > z) <= exp(-z^2 / 2).
+  return std::sqrt(2 * std::log(static_cast<double>(std::max<std::size_t>(tests, 1)) / alpha));
+}
+
+}  // namespace scn
