@@ -24,7 +24,7 @@ embed_files(catalog src/scenarios/catalog *.scn catalog_files)
 
 add_layer(backend src/runtime/backend program)
 # Its loops touch every element that sim moves, and crawl unless optimised.
-target_compile_options(backend PRIVATE -O2)
+target_compile_options(backend PRIVATE -O3)
 add_layer(sim src/runtime/backend/sim backend Threads::Threads)
 add_layer(report src/runtime/report backend model nlohmann_json::nlohmann_json pugixml)
 embed_files(report src/runtime/report/page * page_files)

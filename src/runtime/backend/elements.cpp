@@ -32,7 +32,7 @@ double small_float_to_number(DataType type, Format format, std::uint64_t bits) {
   if (magnitude > largest_finite(type, format)) {
     number = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
   }
-  return (bits & format.sign()) != 0 ? -number : number;
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(number) | bits >> (format.bits() - 1) << 63U);
 }
 
 std::uint64_t number_to_small_float(DataType type, Format format, double number) {
@@ -40,11 +40,14 @@ std::uint64_t number_to_small_float(DataType type, Format format, double number)
   const double magnitude = std::min(std::abs(number), power_of_two(format.bias() + 2));
   const auto field = static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> kDouble.mantissa);
   const int exponent = std::max(field - kDouble.bias(), 1 - format.bias());
+  // Added to 2^52, a number is rounded to a whole one, which the mantissa then spells out.
+  const double rounded =
+      magnitude * power_of_two(format.mantissa - exponent) + power_of_two(kDouble.mantissa);
+  const std::uint64_t significand = std::bit_cast<std::uint64_t>(rounded) & low_bits(kDouble.mantissa);
   // The significand's leading one, and any carry from rounding, add to the exponent field.
-  const auto significand = std::llrint(magnitude * power_of_two(format.mantissa - exponent));
-  const std::uint64_t bits = format.power_of_two(exponent - 1) + static_cast<std::uint64_t>(significand);
+  const std::uint64_t bits = format.power_of_two(exponent - 1) + significand;
   const std::uint64_t limit = largest_finite(type, format) + (format.bytes == 1 ? 0 : 1);
-  return std::min(bits, limit) | (std::signbit(number) ? format.sign() : 0);
+  return std::min(bits, limit) | std::bit_cast<std::uint64_t>(number) >> 63U << (format.bits() - 1);
 }
 
 /// Replaces each element of `into` by `function` of it and its twin in `other`, both read as T.
@@ -60,18 +63,27 @@ void transform(void* into, const void* other, std::uint64_t count, Function func
   }
 }
 
+/// The type is a constant, and the conversions inlined, so that their shifts and masks are constants too.
+template <class Bits, DataType kType, class Function>
+[[gnu::flatten]] void transform_small_floats(void* into, const void* other, std::uint64_t count,
+                                             Function function) {
+  transform<Bits>(into, other, count, [=](std::uint64_t left, std::uint64_t right) {
+    constexpr Format kFormat = format_of(kType);
+    return number_to_small_float(
+        kType, kFormat,
+        function(small_float_to_number(kType, kFormat, left), small_float_to_number(kType, kFormat, right)));
+  });
+}
+
 template <class Function>
 void transform_floats(DataType type, void* into, const void* other, std::uint64_t count, Function function) {
-  const Format format = format_of(type);
-  const auto widened = [=](std::uint64_t left, std::uint64_t right) {
-    return number_to_small_float(
-        type, format,
-        function(small_float_to_number(type, format, left), small_float_to_number(type, format, right)));
-  };
-  switch (format.bytes) {
-    case 1: return transform<std::uint8_t>(into, other, count, widened);
-    case 2: return transform<std::uint16_t>(into, other, count, widened);
-    case 4: return transform<float>(into, other, count, function);
+  using enum DataType;
+  switch (type) {
+    case float8e4m3: return transform_small_floats<std::uint8_t, float8e4m3>(into, other, count, function);
+    case float8e5m2: return transform_small_floats<std::uint8_t, float8e5m2>(into, other, count, function);
+    case float16: return transform_small_floats<std::uint16_t, float16>(into, other, count, function);
+    case bfloat16: return transform_small_floats<std::uint16_t, bfloat16>(into, other, count, function);
+    case float32: return transform<float>(into, other, count, function);
     default: return transform<double>(into, other, count, function);
   }
 }
@@ -88,13 +100,6 @@ void transform_integers(Format format, void* into, const void* other, std::uint6
 }
 
 }  // namespace
-
-Format format_of(DataType type) {
-  constexpr std::array<std::uint8_t, 12> kMantissa{0, 0, 0, 0, 0, 0, 10, 23, 52, 7, 3, 2};
-  const bool is_unsigned = type == DataType::uint8 || type == DataType::uint32 || type == DataType::uint64;
-  return {static_cast<std::uint8_t>(size_of(type)), kMantissa.at(static_cast<std::size_t>(type)),
-          !is_unsigned};
-}
 
 double to_number(DataType type, std::uint64_t bits) {
   const Format format = format_of(type);
@@ -137,7 +142,7 @@ void Reducer::combine(void* into, const void* other, std::uint64_t count) const 
   }
   apply([sign = format.sign(), largest = reduction_ == Reduction::max](auto left, auto right) {
     if constexpr (std::is_floating_point_v<decltype(left)>) {
-      return largest ? std::fmax(left, right) : std::fmin(left, right);
+      return (left > right) == largest ? left : right;
     } else {
       return ((left ^ sign) > (right ^ sign)) == largest ? left : right;
     }

@@ -8,7 +8,12 @@
 // Elements of every type on the host, and NCCL's arithmetic on them.
 namespace scn {
 
-Format format_of(DataType type);
+constexpr Format format_of(DataType type) {
+  constexpr std::array<std::uint8_t, 12> kMantissa{0, 0, 0, 0, 0, 0, 10, 23, 52, 7, 3, 2};
+  const bool is_unsigned = type == DataType::uint8 || type == DataType::uint32 || type == DataType::uint64;
+  return {static_cast<std::uint8_t>(size_of(type)), kMantissa.at(static_cast<std::size_t>(type)),
+          !is_unsigned};
+}
 
 /// An element's bits are the low ones. Integers past 2^53 are rounded.
 double to_number(DataType type, std::uint64_t bits);
