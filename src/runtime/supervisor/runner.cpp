@@ -182,7 +182,8 @@ void Runner::State::repeat(const Task& task, std::span<const Case> upcoming, int
       result.faults = faults_of(task.program, attempt);
       result.log = attempt.log;
     }
-    if (attempt.outcome == Outcome::completed) samples.push_back(std::move(attempt.samples));
+    const bool ran_to_end = attempt.outcome == Outcome::completed || attempt.outcome == Outcome::wrong_data;
+    if (ran_to_end) samples.push_back(std::move(attempt.samples));
     if (!sees_all && attempt.outcome != Outcome::completed)
       stopped = "after a fault the processes cannot agree on how to go on";
     if (judgement.status == Status::skip) break;
