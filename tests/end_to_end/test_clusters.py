@@ -45,9 +45,9 @@ class Mpi(RunTest):
             self.assert_ends(after, "pass", "completed")
 
     def test_bench_spreads_too(self) -> None:
-        command = [*MPIRUN, "-np", 2, MPI_BINARY, "bench", "--backend", "sim", "-b", "8", "-e", "16", "--json", "b.json"]
+        command = [*MPIRUN, "-np", 2, MPI_BINARY, "bench", "--backend", "sim", "-e", "16", "-g", 3, "--json", "b.json"]
         self.finish(self.launch(command), 0)
-        self.assertEqual(len(self.saved("b.json")["results"][0]["timings"][0]["rank_gpu_seconds"]), 4)
+        self.assertEqual(len(self.saved("b.json")["results"][0]["timings"][0]["rank_gpu_seconds"]), 6)
 
     def test_differences_are_reported_before_anything_runs(self) -> None:
         self.write("elsewhere/fine.scn", FINE.replace("1024", "512"))

@@ -142,6 +142,7 @@ class Suite {
 }  // namespace
 
 void use_cluster(Cluster& processes) { cluster = &processes; }
+int cluster_processes() { return cluster == nullptr ? 1 : cluster->size(); }
 
 Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
                Reporter* console, Reporter* listener) {

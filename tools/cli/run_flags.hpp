@@ -18,5 +18,7 @@ Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const 
 
 /// From now on run_cases spreads ranks over the cluster's processes.
 void use_cluster(Cluster& cluster);
+/// Of that cluster; 1 without one.
+int cluster_processes();
 
 }  // namespace scn

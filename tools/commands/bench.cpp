@@ -17,7 +17,7 @@ Flags flags() {
                {"warmup_iters,w", "N", "Calls before the first sample. 5 by default."},
                {"datatype,d", "TYPE", "Types, separated by commas, or all. float32 by default."},
                {"op,o", "OP", "Operators, separated by commas, or all. sum by default."},
-               {"ngpus,g", "N", "The same as --ranks."},
+               {"ngpus,g", "N", "Ranks in each process. Without MPI it is the same as --ranks."},
                {"root,r", "RANK", "Of the calls that have one. 0 by default."},
                {"samples", "N",
                 "A row is the median of this many. 5 by default, the fewest that compare judges."},
@@ -77,9 +77,12 @@ Benchmark read_benchmark(const Arguments& arguments) {
 Exit bench(const Arguments& arguments) {
   const Benchmark benchmark = read_benchmark(arguments);
   RunOptions options = run_options(arguments);
-  if (arguments.has("ngpus") && options.ranks != 0)
-    throw InputError("give -g or another number of ranks, not both");
-  options.ranks = static_cast<int>(arguments.integer("ngpus", options.ranks, 1, limits::kRanks));
+  if (arguments.has("ngpus")) {
+    if (options.ranks != 0) throw InputError("give -g or another number of ranks, not both");
+    const int processes = cluster_processes();
+    options.ranks =
+        processes * static_cast<int>(arguments.integer("ngpus", 1, 1, limits::kRanks / processes));
+  }
   BenchTable table;
   return run_cases(benchmark_cases(benchmark), options, arguments, &table);
 }

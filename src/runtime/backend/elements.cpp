@@ -115,7 +115,10 @@ std::uint64_t to_bits(DataType type, double number) {
 
 std::string format_element(DataType type, std::uint64_t bits) {
   const Format format = format_of(type);
-  if (format.is_float()) return strformat("{} (0x{:0{}x})", to_number(type, bits), bits, 2 * format.bytes);
+  if (format.is_float()) {
+    const int digits = format.bytes == 8 ? 17 : 9;
+    return strformat("{:.{}g} (0x{:0{}x})", to_number(type, bits), digits, bits, 2 * format.bytes);
+  }
   return format.is_signed ? std::to_string(sign_extended(format, bits)) : std::to_string(bits);
 }
 
