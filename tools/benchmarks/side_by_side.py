@@ -142,11 +142,11 @@ class Bench:
         values = ",".join(map(str, range(1, 101)))
         scenario = self.scratch / "many.scn"
         scenario.write_text(
-            f"ranks 2\nmatrix a={values}\nmatrix b={values}\nrank all:\nwarm_up\nall_reduce count=$a*100+$b\n"
+            f"ranks 2\nmatrix a={values}\nmatrix b={values}\nrank all:\nwarm_up\nall_reduce count=$b offset=$a\n"
         )
         sizes = []
         passed = 0
-        command = within(40, self.options.binary, "run", scenario, *self.stack)
+        command = within(90, self.options.binary, "run", scenario, *self.stack)
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
             for line in process.stdout or []:
                 if "[a=" not in line or not line.upper().startswith("PASS"):
