@@ -54,8 +54,9 @@ void ReportFiles::suite_ended(const Report& report) {
 void ReportFiles::save_progress() {
   const auto began = Clock::now();
   so_far_.seconds = Seconds(began - started_).count();
-  so_far_.stopped_because = strformat("saved after {} of {}; the run was still going, or was killed",
-                                      so_far_.results.size(), counted(cases_, "case"));
+  so_far_.stopped_because =
+      strformat("saved after {} {}; the run was still going, or was killed", so_far_.results.size(),
+                cases_ == 0 ? "cases" : "of " + counted(cases_, "case"));
   for (const auto& [flag, path] : files_.files()) {
     try {
       if (can_be_replaced(path)) write_file(path, format_as(flag, so_far_));

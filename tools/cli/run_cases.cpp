@@ -63,22 +63,16 @@ std::map<std::string, std::string> inputs_of(const std::vector<Case>& cases) {
 
 class Suite {
  public:
-  Suite(const std::vector<Case>& cases, const RunOptions& options, Audience& audience)
-      : cases_(cases), options_(options), audience_(audience), runner_(options) {}
+  Suite(const std::vector<Case>& cases, CaseFeed* feed, const RunOptions& options, Audience& audience)
+      : cases_(cases), feed_(feed), options_(options), audience_(audience), runner_(options) {}
 
   Exit run() {
     runner_.expect_only(cases_);
     audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
     check_platform();
-    std::size_t done = 0;
-    for (; done < cases_.size() && stopped_because().empty(); ++done) {
-      audience_.tell([&](Reporter& reporter) { reporter.case_started(cases_[done].name()); });
-      Result result = run_case(done);
-      if (result.status == Status::skip && !stopped_because().empty()) break;
-      add(std::move(result));
-    }
+    const bool complete = run_all();
     runner_.finish();
-    return conclude(done == cases_.size());
+    return conclude(complete);
   }
 
  private:
@@ -98,21 +92,38 @@ class Suite {
            .outcome = Outcome::error,
            .reason = lack,
            .runs = {{Outcome::error, 1}}});
-    } else if (cases_.size() > kFewCases && options_.own_ranks.empty()) {
+    } else if ((feed_ != nullptr || cases_.size() > kFewCases) && options_.own_ranks.empty()) {
       audience_.tell([](Reporter& reporter) { reporter.case_started("platform/all-reduce"); });
       if (auto failure = runner_.triage(cases_)) add(std::move(*failure));
     }
   }
 
   /// Whatever goes wrong, the finished results are still written.
-  Result run_case(std::size_t index) {
+  bool run_all() {
     try {
-      return runner_.run(cases_[index], std::span(cases_).subspan(index + 1));
+      for (std::span<const Case> rest = cases_; !rest.empty(); rest = rest.subspan(1)) {
+        if (!run_case(rest.front(), rest.subspan(1))) return false;
+      }
+      while (const auto next = feed_ == nullptr ? std::nullopt : feed_->next(runner_)) {
+        if (!run_case(*next, {})) return false;
+      }
+      return true;
     } catch (const std::exception& error) {
       failure_ = error.what();
       conclude(false);
       throw;
     }
+  }
+
+  /// False if the run was stopped first.
+  bool run_case(const Case& the_case, std::span<const Case> upcoming) {
+    if (!stopped_because().empty()) return false;
+    audience_.tell([&](Reporter& reporter) { reporter.case_started(the_case.name()); });
+    Result result = runner_.run(the_case, upcoming);
+    if (result.status == Status::skip && !stopped_because().empty()) return false;
+    if (feed_ != nullptr) feed_->case_ended(the_case, result);
+    add(std::move(result));
+    return true;
   }
 
   Exit conclude(bool complete) {
@@ -131,6 +142,7 @@ class Suite {
   }
 
   const std::vector<Case>& cases_;
+  CaseFeed* feed_;
   const RunOptions& options_;
   Audience& audience_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
@@ -145,7 +157,7 @@ void use_cluster(Cluster& processes) { cluster = &processes; }
 int cluster_processes() { return cluster == nullptr ? 1 : cluster->size(); }
 
 Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
-               Reporter* console, Reporter* listener) {
+               Reporter* console, Reporter* listener, CaseFeed* feed) {
   RunOptions placed = options;
   if (cluster != nullptr) {
     if (!options.own_ranks.empty()) throw InputError("--rank is for processes that no MPI launcher started");
@@ -157,7 +169,7 @@ Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const 
   Audience audience(arguments, console == nullptr ? usual : *console, listener);
   Exit exit = Exit::found_fault;
   try {
-    exit = Suite(cases, placed, audience).run();
+    exit = Suite(cases, feed, placed, audience).run();
   } catch (const Unavailable& error) {
     if (options.require_gpus == 0 && interruption().empty()) throw;
     const std::string why =

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "runtime/supervisor/runner.hpp"
+#include "runtime/supervisor/case_feed.hpp"
 
 namespace scn {
 
@@ -13,8 +13,9 @@ RunOptions run_options(const Arguments& arguments);
 /// Runs the cases, platform triage first, and writes the files that report_flags() name, also after a signal.
 /// `console` replaces the usual ConsoleReporter. It hears nothing when a report goes to standard output;
 /// `listener` always does.
+/// `feed` supplies further cases.
 Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
-               Reporter* console = nullptr, Reporter* listener = nullptr);
+               Reporter* console = nullptr, Reporter* listener = nullptr, CaseFeed* feed = nullptr);
 
 /// From now on run_cases spreads ranks over the cluster's processes.
 void use_cluster(Cluster& cluster);

@@ -213,14 +213,17 @@ void ConsoleReporter::suite_started(const Report& report, std::size_t cases) {
 
 void ConsoleReporter::case_started(const std::string& name) {
   if (!terminal_) return;
-  const std::string line = strformat("[{}/{}{}] {}", std::min(ended_ + 1, cases_), cases_,
-                                     failed_ == 0 ? "" : strformat(", {} failed", failed_), name);
+  const std::string count =
+      cases_ == 0 ? std::to_string(ended_ + 1) : strformat("{}/{}", std::min(ended_ + 1, cases_), cases_);
+  const std::string line =
+      strformat("[{}{}] {}", count, failed_ == 0 ? "" : strformat(", {} failed", failed_), name);
   write(printable(line.substr(0, terminal_width() - 1)));
 }
 
 void ConsoleReporter::case_ended(const Result& result) {
   ++ended_;
   failed_ += result.status == Status::fail ? 1 : 0;
+  if (cases_ == 0 && !verbose_ && result.status != Status::fail) return;
   write(format_result(result, verbose_ || cases_ <= kFewCases, colour_));
 }
 

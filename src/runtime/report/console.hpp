@@ -19,7 +19,8 @@ std::string format_summary(const Report& report, bool colour = false);
 /// Writes to standard output: colour and a progress line only on a terminal. Throws InputError if it cannot.
 class ConsoleReporter : public Reporter {
  public:
-  /// Expected hangs are explained if `verbose`, or if there are only a few cases.
+  /// Expected hangs are explained if `verbose`, or if there are only a few cases. If their number is
+  /// open (0), only `verbose` gives a line to those that did not fail.
   explicit ConsoleReporter(bool verbose = false);
 
   void suite_started(const Report& report, std::size_t cases) override;
