@@ -93,4 +93,10 @@ Prediction check(const Program& program, const Deployment& deployment) {
   return mildest;
 }
 
+Diagnosis worst_case(const Program& program, const Deployment& deployment) {
+  const Analysis analysis(program, deployment);
+  const Outlook worst(analysis.graph, Outlook::Waits::all);
+  return worst.any_stuck() ? explain_waits(analysis, worst) : Diagnosis{};
+}
+
 }  // namespace scn

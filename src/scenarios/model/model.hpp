@@ -26,6 +26,9 @@ struct Prediction {
 /// Cause::sharing.
 Prediction check(const Program& program, const Deployment& deployment = {});
 
+/// Who waits for whom if every wait that may happen does, so that no send is buffered.
+Diagnosis worst_case(const Program& program, const Deployment& deployment);
+
 struct ThreadProgress {
   enum class State : std::uint8_t {
     not_started,
