@@ -1,0 +1,115 @@
+"""`analyze` on evidence of real jobs, as people save it."""
+
+import csv
+import gzip
+import json
+import pickle
+import shutil
+import unittest
+
+from harness import ROOT, ToolTest
+
+SAMPLES = ROOT / "tests" / "scenarios" / "evidence" / "samples"
+
+
+def ranks(text: str | None) -> set[int]:
+    return {int(rank) for rank in (text or "").split(",") if rank}
+
+
+class AnalyzeTest(ToolTest):
+    def outcome(self, *paths: object, code: int = 1, **options: object) -> tuple[str, list[int]]:
+        report = self.tool_json("analyze", *paths, code=code, **options)
+        return report["verdict"], report["culprits"]
+
+    def test_every_known_answer(self) -> None:
+        evidence = self.shared("evidence")
+        rows = list(csv.DictReader((evidence / "answers.tsv").read_text().splitlines(), delimiter="\t"))
+        self.assertTrue(rows)
+        for row in rows:
+            with self.subTest(row["folder"]):
+                wanted = ranks(row["culprits"])
+                verdict, culprits = self.outcome(
+                    evidence / row["folder"], "--emit", "job.scn", code=bool(wanted)
+                )
+                self.assertEqual(verdict, row["verdict"])
+                self.assertEqual(set(culprits) - ranks(row["may_also_name"]), wanted)
+                self.assertEqual(self.tool_json("check", "job.scn")["results"][0]["culprits"], culprits)
+
+    def test_report_cites_the_python_frame_and_spares_victims(self) -> None:
+        report = self.tool_json("analyze", SAMPLES / "absent-dumps", "--dot", "waits.dot", code=1)
+        self.assertEqual((report["schema"], report["culprits"], report["victims"]), (1, [3], [0, 1, 2]))
+        self.assertEqual(report["coverage"]["ranks_seen"], [0, 1, 2, 3])
+        self.assertIn("digraph", (self.folder / "waits.dot").read_text())
+        text = self.tool("analyze", SAMPLES / "absent-dumps", code=1).stdout
+        self.assertIn("ABSENT-RANK  culprit: rank 3", text)
+        self.assertIn("train_job.py:38 in step", text)
+
+    def test_emitted_scenarios_hang(self) -> None:
+        for sample, culprits in (("absent-dumps", [3]), ("absent.log", [2]), ("recv-first.log", [0, 1, 2])):
+            with self.subTest(sample):
+                self.tool("analyze", SAMPLES / sample, "--emit", "job.scn", code=1)
+                result = self.tool_json("run", "job.scn", "--backend", "sim")["results"][0]
+                self.assertEqual(
+                    (result["outcome"], result["status"], result["culprits"]), ("hang", "pass", culprits)
+                )
+
+    def test_encodings_and_compression(self) -> None:
+        text = (SAMPLES / "recv-first.log").read_text()
+        half = len(text) // 2
+        forms = {
+            "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
+            "utf-16-be": text.encode("utf-16-be"),
+            "bom": text.encode("utf-8-sig"),
+            "gzip": gzip.compress(text.encode()),
+            "two gzips": gzip.compress(text[:half].encode()) + gzip.compress(text[half:].encode()),
+            "long line": b"x" * 3_000_000 + b"\n" + text.encode(),
+        }
+        for name, content in forms.items():
+            with self.subTest(name):
+                (self.folder / name).write_bytes(content)
+                self.assertEqual(self.outcome(name), ("cycle", [0, 1, 2]))
+
+    def test_a_cut_gzip_file_blames_nobody(self) -> None:
+        (self.folder / "cut.gz").write_bytes(gzip.compress((SAMPLES / "absent.log").read_bytes())[:-8])
+        self.assertEqual(self.outcome("cut.gz", code=0), ("insufficient-evidence", []))
+
+    def test_standard_input(self) -> None:
+        for words in ([], ["-"]):
+            self.assertEqual(
+                self.outcome(*words, input=(SAMPLES / "absent.log").read_text()), ("absent-rank", [2])
+            )
+
+    def test_dumps_saved_again(self) -> None:
+        dumps = [json.loads(path.read_text()) for path in sorted((SAMPLES / "size-dumps").iterdir())]
+        forms = {f"protocol {n}": lambda dump, n=n: pickle.dumps(dump, n) for n in range(2, 6)}
+        forms["indented"] = lambda dump: json.dumps(dump, indent=2).encode("utf-16")
+        forms["gzip"] = lambda dump: gzip.compress(pickle.dumps(dump))
+        for name, save in forms.items():
+            with self.subTest(name):
+                (self.folder / name).mkdir()
+                for rank, dump in enumerate(dumps):
+                    (self.folder / name / f"node7_{rank}.dump").write_bytes(save(dump))
+                self.assertEqual(self.outcome(name), ("mismatch", [2]))
+
+    def test_other_files_in_a_folder_are_named(self) -> None:
+        shutil.copytree(SAMPLES / "absent-dumps", self.folder / "job")
+        self.write("job/notes.txt", "It hung again.\n")
+        self.assertIn("Skipped job/notes.txt: neither", self.tool("analyze", "job", code=1).stdout)
+
+    def test_bad_input_is_exit_2(self) -> None:
+        (self.folder / "nothing").mkdir()
+        (self.folder / "object_0").write_bytes(pickle.dumps({"entries": self.folder}))
+        for words, message in (
+            (["absent"], "cannot read absent: No such file"),
+            (["nothing"], "nothing: a folder with no files"),
+            (["object_0"], "object_0: refused"),
+            ([SAMPLES / "absent-dumps", SAMPLES / "size-dumps"], "dumps of different processes"),
+            ([SAMPLES / "absent.log", "--emit", "no/such.scn"], "cannot write no/such.scn"),
+            ([SAMPLES / "absent.log", "--emit", "-", "--json", "-"], "only one of"),
+        ):
+            with self.subTest(message):
+                self.assertIn(message, self.tool("analyze", *words, code=2).stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,149 @@
+#include <gtest/gtest.h>
+
+#include "recording.hpp"
+#include "scenarios/evidence/summary.hpp"
+
+namespace scn::evidence {
+namespace {
+
+using namespace std::string_literals;
+
+/// Rank 2 never makes the last of ten calls.
+Recording absent() {
+  Recording job(4);
+  for (int call = 0; call < 10; ++call) job.all_call({}, call < 9);
+  job.of(2).pop_back();
+  return job;
+}
+
+std::string refusal(const std::string& bytes) {
+  try {
+    return "accepted: " + outcome({{"file", bytes}});
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+TEST(Dump, WrappedAndFilteredBuffersAreReported) {
+  for (const DumpStyle style : {DumpStyle{.buffer = 3}, {.only_active = true}}) {
+    const Analysis analysis = analyze_files(as_dumps(absent(), style));
+    EXPECT_EQ(outcome(analysis), "absent-rank 2");
+    EXPECT_EQ(analysis.coverage.wrapped, (std::vector{0, 1, 2, 3}));
+  }
+}
+
+TEST(Dump, AMissingDumpIsOnlyASuspect) {
+  Files files = as_dumps(absent());
+  files.erase("trace_0");
+  EXPECT_EQ(outcome(files), "absent-rank 2");
+  files = as_dumps(absent());
+  files["trace_2"].resize(100);
+  const Analysis analysis = analyze_files(files);
+  EXPECT_EQ(outcome(analysis), "insufficient-evidence");
+  EXPECT_EQ(analysis.suspects, std::vector{2});
+  EXPECT_EQ(analysis.coverage.skipped, std::vector{"trace_2: a pickle that is cut at byte 100"s});
+}
+
+TEST(Dump, AnEarlierDumpIsNoAbsence) {
+  Recording job = absent();
+  job.of(2).resize(4);
+  for (const std::size_t buffer : {2, 2000})
+    EXPECT_EQ(outcome(as_dumps(job, {.buffer = buffer})), "insufficient-evidence");
+}
+
+TEST(Dump, MatchingCallsThatHangPointAtThePlatform) {
+  Recording job(4);
+  job.all_call({});
+  EXPECT_EQ(outcome(as_dumps(job)), "all-launched");
+}
+
+TEST(Dump, AnAllToAllMayBeUneven) {
+  Recording job(4);
+  job.all_call({.op = Op::all_to_all}, true);
+  job.of(1)[0].transfers[0].count = 77;
+  EXPECT_EQ(outcome(as_dumps(job)), "no-fault");
+}
+
+TEST(Dump, AMismatchThatCompletedIsStillOne) {
+  Recording job(4);
+  job.all_call({}, true);
+  job.of(1)[0].transfers[0].type = DataType::int32;
+  EXPECT_EQ(outcome(as_dumps(job)), "mismatch 1");
+}
+
+TEST(Dump, ABatchOfCollectivesIsOneCall) {
+  Recording job(3);
+  for (int rank = 0; rank < 3; ++rank)
+    job.of(rank) = {{{{.op = Op::broadcast, .count = 5}, {.op = Op::broadcast}}, true}};
+  job.all_call({}, true);
+  EXPECT_EQ(outcome(as_dumps(job)), "no-fault");
+  job.of(0)[0].transfers.push_back({.op = Op::broadcast});
+  EXPECT_EQ(outcome(as_dumps(job)), "mismatch 0");
+}
+
+TEST(Dump, TheRankIsFoundAmongOtherNumbers) {
+  for (const char* pattern :
+       {"run7/gpu12_{}.pkl", "rank{}_host99_20260101", "{}/trace.v2", "trace_{}_pid4711"}) {
+    Files files;
+    int rank = 0;
+    for (const auto& [name, bytes] : as_dumps(absent())) {
+      std::string path = pattern;
+      files[path.replace(path.find("{}"), 2, std::to_string(rank++))] = bytes;
+    }
+    EXPECT_EQ(outcome(files), "absent-rank 2") << pattern;
+  }
+  EXPECT_EQ(refusal(as_dumps(absent()).at("trace_0")),
+            "file: cannot tell whose dump this is; end its name with the rank, as in trace_3");
+}
+
+TEST(Dump, DumpsOutweighLogsThatWereCut) {
+  Recording job(4);
+  for (int call = 0; call < 10; ++call) job.all_call({}, true);
+  Files files = as_dumps(job);
+  files.merge(as_logs(absent()));
+  EXPECT_EQ(outcome(files), "no-fault");
+}
+
+TEST(Pickle, NothingIsConstructed) {
+  for (const std::string& code : {"cos\nsystem\n"s, "\x8c\x02os\x8c\x06system\x93"s, "))R"s, "))\x81"s,
+                                  "}}b"s, "(io\nx\n"s, "NQ"s, "\x82\x01"s}) {
+    EXPECT_NE(refusal("\x80\x04" + code + '.').find("would construct a Python object"), std::string::npos)
+        << code;
+  }
+}
+
+TEST(Pickle, EveryCutIsRefused) {
+  const std::string whole = as_dumps(absent(), {.buffer = 1}).at("trace_0");
+  for (std::size_t size = 2; size < whole.size(); ++size) {
+    EXPECT_EQ(refusal(whole.substr(0, size)), strformat("file: a pickle that is cut at byte {}", size));
+  }
+}
+
+TEST(Pickle, SharingCannotMultiplyTheWork) {
+  const auto text = [](const std::string& word) {
+    return "\x8c" + std::string(1, static_cast<char>(word.size())) + word;
+  };
+  std::string bytes = "\x80\x04}(" + text("version") + text("2.4") + text("entries") + "](}\x94(" +
+                      std::string(20000, 'N') + 'u';
+  for (int copy = 0; copy < 10000; ++copy) bytes += "h\0"s;
+  EXPECT_EQ(refusal(bytes + "eu."), "file: it repeats shared values far more than a dump does");
+}
+
+TEST(Input, EachKindOfUselessFileHasItsCause) {
+  EXPECT_EQ(refusal(""), "file: an empty file");
+  EXPECT_EQ(refusal("Dear diary,\n"), "file: neither an NCCL debug log nor a flight-recorder dump");
+  EXPECT_EQ(refusal("\x7f"
+                    "ELF\2\1\0\0"s),
+            "file: a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5)");
+  EXPECT_EQ(refusal("PK\3\4"), "file: a zip file; unpack it first");
+  EXPECT_EQ(refusal("\x1f\x8b\x08"), "file: a cut or damaged gzip file");
+  EXPECT_EQ(refusal("\x80\x02]."),
+            "file: not a flight-recorder dump: it needs 'version', and 'entries' or 'pg_config'");
+  EXPECT_EQ(refusal("\x80\x02r\xff\xff\xff\x7f."), "file: a pickle that is damaged at byte 7");
+  EXPECT_EQ(refusal("\x80\x02" + std::string(100, '(')), "file: nested deeper than the limit of 64");
+  EXPECT_EQ(refusal("{\"entries\":" + std::string(100, '[')), "file: nested deeper than the limit of 64");
+  EXPECT_EQ(refusal("{\"entries\":[1,"), "file: a JSON dump that is cut or damaged at byte 15");
+}
+
+}  // namespace
+}  // namespace scn::evidence
