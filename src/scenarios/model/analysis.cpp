@@ -15,6 +15,11 @@ Analysis::Analysis(const Program& the_program, const Deployment& the_deployment,
   find_stale_reads(*this);
 }
 
+Node Analysis::released(Call call) const {
+  const auto found = joined_ends.find(call);
+  return found == joined_ends.end() ? graph.finished(call) : found->second;
+}
+
 int Analysis::process_of(int rank) const {
   if (!deployment.process_of.empty()) return deployment.process_of[static_cast<std::size_t>(rank)];
   return deployment.layout == Layout::processes ? rank : 0;

@@ -29,6 +29,8 @@ struct Analysis {
   void set_launch(Call call, Node node) { launches_[graph.entered(call) / 4] = node; }
   /// The call that launches it: itself, a group_end or a graph_launch.
   [[nodiscard]] Call launcher(Call call) const { return {call.rank, graph.owner(launch(call)).step}; }
+  /// The node at which the step lets its stream go on. A launch on several streams holds them all to its end.
+  [[nodiscard]] Node released(Call call) const;
 
   const Program& program;
   const Deployment& deployment;
@@ -37,6 +39,7 @@ struct Analysis {
   std::vector<Finding> findings;
   std::vector<Call> connecting;          ///< launchers that may connect a peer or an algorithm
   std::vector<GroupOrder> other_orders;  ///< those that would change some group
+  std::map<Call, Node> joined_ends;      ///< for the transfers of launches on several streams
 
  private:
   std::vector<Node> launches_;

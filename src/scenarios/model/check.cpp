@@ -41,7 +41,7 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
   for (const Node waiter : {graph.started(hazard.call), graph.returned(hazard.call)}) {
     graph.may_wait(
         on_stream ? waiter : graph.returned(hazard.call),
-        hazard.rule == Rule::pageable_copy ? graph.returned(hazard.held) : graph.finished(hazard.held),
+        hazard.rule == Rule::pageable_copy ? graph.returned(hazard.held) : analysis.released(hazard.held),
         hazard.rule);
     const Outlook outlook(graph, Outlook::Waits::all, known);
     if (!outlook.any_stuck()) continue;
@@ -52,6 +52,18 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
   return {};
 }
 
+/// The worst case, in which mismatched calls hang too.
+Outlook with_mismatches_stuck(const Analysis& analysis) {
+  std::vector<State> known(analysis.graph.size(), State::unknown);
+  for (const Finding& finding : analysis.findings) {
+    if (!is_mismatch(finding.rule)) continue;
+    for (const Call call : finding.calls) {
+      known[analysis.graph.finished(call)] = known[analysis.launch(call)] = State::never;
+    }
+  }
+  return {analysis.graph, Outlook::Waits::all, known};
+}
+
 Prediction predict(Analysis& analysis) {
   const bool hazards = may_have_hazards(analysis);
   const Outlook worst(analysis.graph, Outlook::Waits::all, {}, hazards);
@@ -59,7 +71,11 @@ Prediction predict(Analysis& analysis) {
   if (worst.any_stuck()) certain.emplace(analysis.graph, Outlook::Waits::certain);
   const Outlook& best = certain ? *certain : worst;
 
-  if (auto found = from_findings(analysis, worst, Verdict::error, is_refusal)) return *found;
+  const auto refusal = [](const Finding& finding) { return is_refusal(finding.rule); };
+  if (std::ranges::any_of(analysis.findings, refusal)) {
+    if (auto found = from_findings(analysis, with_mismatches_stuck(analysis), Verdict::error, is_refusal))
+      return *found;
+  }
   // Past these, what the graph calls certain no longer is.
   const auto unpredictable = [](Rule rule) {
     return is_mismatch(rule) || is_refusal(rule) || rule == Rule::unpolled || rule == Rule::shared_comm ||

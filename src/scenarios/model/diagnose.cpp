@@ -18,11 +18,15 @@ bool takes_time(const Step& step) {
 
 class Live {
  public:
-  Live(const Program& program, const Deployment& deployment, const Observation& observation)
-      : analysis_(program, deployment), graph_(analysis_.graph), known_(graph_.size(), State::unknown) {
+  Live(const Program& program, const Deployment& deployment, const Observation& observation, GroupOrder order)
+      : analysis_(program, deployment, order),
+        graph_(analysis_.graph),
+        known_(graph_.size(), State::unknown) {
     for (int rank = 0; rank < program.ranks(); ++rank)
       observe(rank, observation.at(static_cast<std::size_t>(rank)));
   }
+
+  [[nodiscard]] const std::vector<GroupOrder>& other_orders() const { return analysis_.other_orders; }
 
   LiveDiagnosis diagnose() {
     const Outlook certain(graph_, Outlook::Waits::certain, known_);
@@ -119,7 +123,7 @@ class Live {
   }
 
   [[nodiscard]] bool holds_everyone(const Outlook& outlook) const {
-    const auto stuck = [&](Call call) { return outlook.stuck(graph_.finished(call)); };
+    const auto stuck = [&](Call call) { return outlook.stuck(analysis_.released(call)); };
     return outlook.any_stuck() &&
            std::ranges::all_of(in_calls_, [&](Call call) { return outlook.stuck(graph_.returned(call)); }) &&
            std::ranges::all_of(heads_, [&](const auto& head) { return std::ranges::any_of(head, stuck); });
@@ -144,12 +148,12 @@ class Live {
       if (so_far.stuck(waiter)) return;
       for (const Call held : holders[analysis_.process_of(call.rank)]) {
         const auto rule = timing_wait(analysis_, call, connecting.contains(call), held);
-        if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, graph_.finished(held), *rule);
+        if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, analysis_.released(held), *rule);
       }
     };
     for (const Call call : in_calls_) add(call, graph_.returned(call));
     for (const auto& head : heads_) {
-      if (!so_far.stuck(graph_.finished(head[0])) &&
+      if (!so_far.stuck(analysis_.released(head[0])) &&
           !implicit_sync(analysis_.program, analysis_.step(head[0])))
         add(head[0], graph_.started(head[0]));
     }
@@ -257,7 +261,13 @@ class Live {
 }  // namespace
 
 LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation) {
-  return Live(program, deployment, observation).diagnose();
+  Live as_written(program, deployment, observation, GroupOrder::as_written);
+  LiveDiagnosis first = as_written.diagnose();
+  if (first.settled) return first;
+  for (const GroupOrder order : as_written.other_orders()) {
+    if (auto other = Live(program, deployment, observation, order).diagnose(); other.settled) return other;
+  }
+  return first;
 }
 
 }  // namespace scn

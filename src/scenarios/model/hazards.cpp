@@ -90,7 +90,7 @@ class Sweep {
       if (analysis_.process_of(rank) != analysis_.process_of(suspect.rank)) continue;
       const auto& steps = analysis_.program.steps_of(rank);
       for (StepIndex index = 0; index < steps.size(); ++index) {
-        if (!can_spin(steps[index]) && !is_pageable_copy(steps[index])) continue;
+        if (!may_hold_others(steps[index])) continue;
         if (const auto hazard = examine(suspect, {rank, index})) return hazard;
       }
     }
@@ -103,6 +103,12 @@ class Sweep {
   /// The thread's moments, in order; 0 is before its first.
   static std::uint32_t time(StepIndex step, Moment moment) {
     return 2 * step + 1 + static_cast<std::uint32_t>(moment);
+  }
+
+  /// An event's wait carries a kernel that spins elsewhere into a stream that others wait for.
+  [[nodiscard]] bool may_hold_others(const Step& step) const {
+    const bool blocking_stream = analysis_.program.streams[step.stream].kind != StreamKind::non_blocking;
+    return can_spin(step) || is_pageable_copy(step) || (step.op == Op::stream_wait && blocking_stream);
   }
 
   void propagate(const Suspect& suspect) {
@@ -130,10 +136,19 @@ class Sweep {
     const std::uint32_t launched = needs_[launch].must;
     // What its own launch waited for is past by the time that it holds anyone up.
     std::uint32_t ends = 0;
-    for (const Node node : {graph_.started(held), graph_.finished(held)}) {
+    const auto count_waits_of = [&](Node node) {
       outlook_.each_wait(node, [&](Node target, const WaitGraph::Edge& edge) {
         if (edge.rule() > Rule::same_launch) ends = std::max(ends, needs_[target].may);
       });
+    };
+    const auto count_step = [&](Call call) {
+      count_waits_of(graph_.started(call));
+      count_waits_of(graph_.finished(call));
+    };
+    if (const Node end = analysis_.released(held); graph_.is_moment(end)) {
+      count_step(held);
+    } else {
+      graph_.each_edge(end, [&](const WaitGraph::Edge& edge) { count_step(graph_.owner(edge.to)); });
     }
     if (ends <= launched) return std::nullopt;
     for (const auto& [kind, calls] : suspect.calls) {

@@ -93,6 +93,7 @@ void Meetings::meet_collective(Call call, GroupPlace place, bool warm) {
   if (meeting.first == nullptr) {
     meeting.first = &step;
     meeting.place = place;
+    if (warm) meeting.warm = call;
     // Any new shape may select a new algorithm.
     const bool may_connect = !warm && !step.replayed && (connects_on_use_ || is_made_of_p2p(step.op));
     if (may_connect &&
@@ -107,6 +108,9 @@ void Meetings::meet_collective(Call call, GroupPlace place, bool warm) {
     graph_.must_wait(meeting.all_entered, graph_.entered(launcher), Rule::connect_collective);
     graph_.may_wait(analysis_.launch(call), meeting.all_entered, Rule::connect_collective);
     analysis_.connecting.push_back(launcher);
+  } else if (!warm && !step.replayed && meeting.warm.step != kNoStep) {
+    // A peer makes the call only after a warm_up that this rank has not reached.
+    graph_.may_wait(analysis_.launch(call), graph_.entered(meeting.warm), Rule::connect_collective);
   }
   if (!step.captured) add_kernel_waits(meeting, call);
 }

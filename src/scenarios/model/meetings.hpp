@@ -32,6 +32,7 @@ class Meetings {
     Node root = kNoNode;         ///< the root has started
     Node all_entered = kNoNode;  ///< for a collective that may connect
     Call latest;
+    Call warm;  ///< the first to arrive, if a warm_up has connected it
     const Step* first = nullptr;
     GroupPlace place;
   };

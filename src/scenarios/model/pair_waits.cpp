@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <boost/pending/disjoint_sets.hpp>
 #include <unordered_map>
+#include <utility>
 
 #include "scenarios/model/meetings.hpp"
 
@@ -43,7 +44,8 @@ class Pairs {
   }
 
  private:
-  [[nodiscard]] std::vector<End> ends_of(int rank) const {
+  [[nodiscard]] std::vector<End> ends_of(int rank) {
+    std::vector<Call>& sharers = queue_sharers_.emplace_back();
     const auto& steps = program_.steps_of(rank);
     std::vector<End> ends;
     std::vector<bool> warm;
@@ -56,6 +58,7 @@ class Pairs {
       if (!comm.holds(step.peer)) continue;
       const int peer = comm.member(step.peer);
       if (!is_p2p(step.op)) {
+        if (step.count > 0 && !step.captured) sharers.push_back({rank, index});
         if (step.count > 0)
           collectives[{step.comm, step.op, step.op == Op::all_to_all ? 0 : peer}] += step.captured ? 0 : 1;
         continue;
@@ -108,7 +111,10 @@ class Pairs {
       graph_.add(graph_.finished(call),
                  partner.step == kNoStep ? graph_.absence(peer) : graph_.started(partner),
                  sends ? Rule::send : Rule::recv, !sends && step.count > 0);
-      if (partner.step == kNoStep) continue;
+      if (partner.step == kNoStep) {
+        if (std::exchange(agreed, false)) find_stand_in(call, peer, end.collectives_before);
+        continue;
+      }
       if (launches_in_turn_ && peer < rank) {
         graph_.may_wait(analysis_.launch(call), graph_.returned(analysis_.launcher(partner)),
                         Rule::one_thread);
@@ -116,6 +122,21 @@ class Pairs {
       if (sends && agreed)
         agreed = compare(call, partner, end.collectives_before == other->collectives_before);
       ++other;
+    }
+  }
+
+  /// A call with no partner takes the place of a message of the peer's next all_to_all, gather or scatter.
+  void find_stand_in(Call call, int peer, std::uint32_t collectives_before) {
+    const Step& own = analysis_.step(call);
+    const bool sends = own.op == Op::send;
+    for (const Call other : queue_sharers_[static_cast<std::size_t>(peer)]) {
+      const Step& step = analysis_.step(other);
+      if (step.comm != own.comm) continue;
+      const int root = (step.op == Op::gather) == sends ? peer : call.rank;
+      if (step.op != Op::all_to_all && program_.comms[step.comm].member(step.peer) != root) continue;
+      if (collectives_before-- > 0) continue;
+      return analysis_.findings.push_back(
+          {Rule::crossed_peer_queue, {std::min(call, other), std::max(call, other)}});
     }
   }
 
@@ -203,6 +224,7 @@ class Pairs {
   const Program& program_;
   bool launches_in_turn_;
   std::vector<std::vector<End>> ends_;
+  std::vector<std::vector<Call>> queue_sharers_;  ///< by rank: its all_to_all, gather and scatter
   std::vector<Party> parties_;
   std::unordered_map<Node, std::size_t> party_of_;
   std::vector<std::pair<std::size_t, std::size_t>> links_;

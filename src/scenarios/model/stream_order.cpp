@@ -126,6 +126,9 @@ Node StreamOrder::queue_comm(std::span<const Call> calls, Node earlier_in_group)
 
   const Node end = latest_nccl_ = all_finished(calls);
   if (real) comms_[first.comm] = end;
+  if (!std::has_single_bit(streams)) {
+    for (const Call call : calls) analysis_->joined_ends[call] = end;
+  }
   each_stream(streams, [&](StreamId stream) {
     const Node other = std::exchange(ends_[stream], end);
     if (other == kNoNode) return;

@@ -58,6 +58,26 @@ TEST(Check, PlainProgramsNeedNoWarmUp) {
   });
 }
 
+TEST(Check, WhatRandomProgramsFound) {
+  expect_all({
+      // The mismatch may hang before the bad root is reached.
+      {"ranks 2;rank all:;gather count=1 root=rank;stream_sync;broadcast count=1 root=9", kUndefined, {0, 1}},
+      // The send connects to the peer's all_to_all, and takes its place in the queue.
+      {"ranks 2;rank 0:;send to=1 count=1;rank all:;all_to_all count=2", kUndefined, {0, 1}},
+  });
+  const std::string copy_first =
+      "ranks 2;stream s blocking;rank all:;warm_up;rank 1:;copy_to_device memory=pinned blocking=yes;send "
+      "to=0 "
+      "count=1;rank 0:;";
+  for (const char* holder :
+       {"group_start;send to=0 count=1;recv from=0 count=1 stream=s;recv from=1 count=1;group_end",
+        "recv from=1 count=1;event_record e;stream_wait e stream=s"}) {
+    EXPECT_EQ(check_text(copy_first + holder).verdict, kOk);
+    EXPECT_EQ(check_text(copy_first + holder, {.device_of = {0, 0}}).diagnosis.cause, Cause::sharing)
+        << holder;
+  }
+}
+
 TEST(Check, VictimsAreNotCulprits) {
   expect_all({
       {"ranks 4;rank 0..2:;all_reduce count=1", kHang, {3}},

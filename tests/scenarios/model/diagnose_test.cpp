@@ -42,6 +42,31 @@ TEST(Diagnose, ShowsWhereTheHostIsEvenIfItsWaitIsOnlyPossible) {
   EXPECT_EQ(rows(result.diagnosis), "0 host 3; 1 finished 0");
 }
 
+TEST(Diagnose, AGroupHoldsEveryStreamThatItUses) {
+  const auto result = live(
+      "ranks 2;stream s;rank all:;warm_up;rank 0:;group_start;send to=0 count=1;recv from=0 count=1;"
+      "recv from=1 count=1 stream=s;group_end",
+      {in(6), ended()});
+  EXPECT_TRUE(result.settled && result.doomed);
+}
+
+TEST(Diagnose, ACollectiveBeforeOnlyOneRanksWarmUpMayHoldItsHost) {
+  const auto result =
+      live("ranks 2;rank 1:;all_reduce count=1;stream_sync;warm_up;rank 0:;warm_up;all_reduce count=1",
+           {in(0), in(0)});
+  EXPECT_TRUE(result.settled && result.doomed);
+}
+
+TEST(Diagnose, TriesEachOrderInWhichAGroupMayLaunch) {
+  const auto result = live(
+      "ranks 2;comm b;rank all:;warm_up;rank 0:;group_start;all_reduce count=1;all_reduce count=1 "
+      "comm=b;group_end;"
+      "rank 1:;all_reduce count=1;all_reduce count=1 comm=b",
+      {in(5), in(3)});
+  EXPECT_TRUE(result.settled);
+  EXPECT_EQ(result.diagnosis.cause, Cause::cycle);
+}
+
 TEST(Diagnose, SlowIsNotStuck) {
   const std::string program =
       "ranks 2;rank 1:;sleep 1min;kernel 1min;rank all:;all_reduce size=64GiB;stream_sync";
