@@ -71,6 +71,22 @@ TEST(SimNccl, FirstUseBlocksTheHostAndLaterUseDoesNot) {
   EXPECT_TRUE(blocks_until([&] { rig[0].sync(); }, [&] { reduce(1); }));
 }
 
+TEST(SimNccl, AColdGroupedPairCannotMeetALoneCall) {
+  const Rig rig(2);
+  std::atomic<int> failures = 0;
+  rig.on_every_rank([&](const Rank& rank) {
+    const auto error = error_of([&] {
+      rank->group_start();
+      rank.call(step_of(Op::send, 1, 1 - rank.number));
+      if (rank.number == 0) rank.call(step_of(Op::recv, 1, 1));
+      rank->group_end();
+    });
+    // The other rank may be waiting for this one.
+    if (error && failures++ == 0) rig[1 - rank.number]->comm_abort(rig[1 - rank.number].world);
+  });
+  EXPECT_GT(failures, 0);
+}
+
 TEST(SimNccl, BuffersEightSmallSendsButNoLargeOne) {
   const Rig rig(2);
   rig.warm_up();

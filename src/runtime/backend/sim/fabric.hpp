@@ -43,6 +43,7 @@ struct Ring {
 
   std::atomic<bool> sender_connected;
   std::atomic<bool> receiver_connected;
+  std::atomic<int> first_record;  ///< how many directions the sender first connected with this peer
   std::atomic<std::uint64_t> written;
   std::atomic<std::uint64_t> read;
   std::array<std::uint32_t, kSlots> lengths;

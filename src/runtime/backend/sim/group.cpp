@@ -10,6 +10,14 @@ namespace {
 
 constexpr int kLaunchesByHashSince = 22602;
 
+void run_side_by_side(const std::vector<std::function<void()>>& jobs) {
+  if (jobs.empty()) return;
+  std::vector<std::future<void>> others;
+  for (const auto& job : std::span(jobs).subspan(1)) others.push_back(std::async(std::launch::async, job));
+  jobs.front()();
+  for (auto& other : others) other.get();
+}
+
 }  // namespace
 
 Group& Group::of_this_thread() {
@@ -67,20 +75,16 @@ void Group::Batch::run() {
     kernels.push_back(std::make_shared<Kernel>(each.launcher->machine(), each.launcher->site(), each.comm,
                                                std::move(each.transfers)));
   }
-  for (const auto& kernel : kernels) kernel->offer_connections();
-  for (const auto& kernel : kernels) kernel->await_connections();
+  std::vector<std::function<void()>> connections;
+  for (const auto& kernel : kernels) {
+    if (FirstUse cold = kernel->first_use(); cold.pending())
+      connections.emplace_back([cold] { cold.connect(); });
+  }
+  run_side_by_side(connections);
   for (std::size_t i = 0; i < work.size(); ++i) {
     work[i].launcher->launch({[kernel = kernels[i]] { kernel->run(); }, work[i].comm}, work[i].streams);
   }
-  run_jobs();
-}
-
-void Group::Batch::run_jobs() const {
-  if (jobs.empty()) return;
-  std::vector<std::future<void>> others;
-  for (const auto& job : std::span(jobs).subspan(1)) others.push_back(std::async(std::launch::async, job));
-  jobs.front()();
-  for (auto& other : others) other.get();
+  run_side_by_side(jobs);
 }
 
 void Group::Batch::run_in_background() && {

@@ -35,7 +35,6 @@ class Group {
     std::vector<std::shared_ptr<Communicator>> in_progress;
 
     void run();
-    void run_jobs() const;
     void run_in_background() &&;
   };
 

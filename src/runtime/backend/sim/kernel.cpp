@@ -70,38 +70,11 @@ void Kernel::pair_own_messages() {
   for (std::size_t i = 0; i < sent.size(); ++i) own_copies_.emplace_back(sent[i], received[i]);
 }
 
-bool Kernel::has_collective() const {
-  return std::ranges::any_of(transfers_,
-                             [](const Transfer& each) { return !is_point_to_point(each.step.op); });
-}
-
-void Kernel::offer_connections() const {
-  const Fabric& fabric = comm_->fabric();
-  const int rank = comm_->rank();
-  std::vector<std::atomic<bool>*> offers;
-  if (has_collective()) offers.push_back(&fabric.member(rank).connected);
-  for (const Message& message : messages_) {
-    offers.push_back(message.outgoing ? &fabric.ring(Lane::p2p, rank, message.peer).sender_connected
-                                      : &fabric.ring(Lane::p2p, message.peer, rank).receiver_connected);
-  }
-  if (std::ranges::all_of(offers, [](const std::atomic<bool>* offer) { return offer->load(); })) return;
-  if (comm_->ranks() > 1) machine_->maybe_wait_for_pageable_copy();
-  for (std::atomic<bool>* offer : offers) *offer = true;
-  fabric.ring_every_bell();
-}
-
-void Kernel::await_connections() const {
-  const Fabric& fabric = comm_->fabric();
-  const int rank = comm_->rank();
-  const auto await = [&](const std::atomic<bool>& answer) {
-    if (!answer) comm_->wait_for_peers([&] { return answer.load(); });
+FirstUse Kernel::first_use() const {
+  const auto all = [&](auto matches) {
+    return std::ranges::all_of(transfers_, [&](const Transfer& each) { return matches(each.step.op); });
   };
-  for (const Message& message : messages_) {
-    await(message.outgoing ? fabric.ring(Lane::p2p, rank, message.peer).receiver_connected
-                           : fabric.ring(Lane::p2p, message.peer, rank).sender_connected);
-  }
-  if (!has_collective() || !machine_->connects_collectives_late || !machine_->chance.waits(true)) return;
-  for (const int peer : peers()) await(fabric.member(peer).connected);
+  return {*machine_, *comm_, {messages_, !all(is_point_to_point), all(is_p2p)}};
 }
 
 void Kernel::run() const {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/backend/sim/exchange.hpp"
-#include "runtime/backend/sim/machine.hpp"
+#include "runtime/backend/sim/first_use.hpp"
 
 namespace scn::sim {
 
@@ -21,16 +20,12 @@ class Kernel {
   Kernel(std::shared_ptr<Machine> machine, CallSite owner, std::shared_ptr<Communicator> comm,
          std::vector<Transfer> transfers);
 
-  /// The host's part of first use: tell the peers, then wait until they have done likewise.
-  void offer_connections() const;
-  void await_connections() const;
-
+  [[nodiscard]] FirstUse first_use() const;
   void run() const;
 
  private:
   void plan_messages(const Transfer& transfer);
   void pair_own_messages();
-  [[nodiscard]] bool has_collective() const;
   [[nodiscard]] bool run_collective(const Transfer& transfer) const;
   [[nodiscard]] bool reduce_blocks(const Transfer& transfer, std::span<std::byte> result) const;
   [[nodiscard]] bool gather_blocks(std::span<std::byte> output, DataType type) const;
