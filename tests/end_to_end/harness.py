@@ -34,9 +34,9 @@ class ToolTest(unittest.TestCase):
         return SHARED / name
 
     def tool(
-        self, *arguments: object, code: int = 0, env: dict[str, str] | None = None, **options: Any
+        self, *arguments: object, code: int | None = 0, env: dict[str, str] | None = None, **options: Any
     ) -> subprocess.CompletedProcess[str]:
-        """Fails the test unless the tool exits with `code`."""
+        """Fails the test unless the tool exits with `code`; None takes any."""
         options.setdefault("timeout", 300)
         done = subprocess.run(
             [BINARY, *map(str, arguments)],
@@ -47,7 +47,8 @@ class ToolTest(unittest.TestCase):
             check=False,
             **options,
         )
-        self.assertEqual(done.returncode, code, f"{arguments}\n{done.stdout}\n{done.stderr}")
+        if code is not None:
+            self.assertEqual(done.returncode, code, f"{arguments}\n{done.stdout}\n{done.stderr}")
         return done
 
     def tool_json(self, *arguments: object, **options: Any) -> Any:

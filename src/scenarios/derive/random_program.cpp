@@ -12,10 +12,17 @@ void append_blocks(std::string& text, const std::vector<Lines>& steps, std::stri
   }
 }
 
-bool gets_verdict(const Case& candidate, const RandomSearch& search) {
+Verdict verdict_of(const Case& candidate, const RandomSearch& search) {
   Program program = expand(candidate, search.ranks);
   program.environment.insert(search.environment.begin(), search.environment.end());
-  return check(program, search.deployment).verdict == search.verdict;
+  return check(program, search.deployment).verdict;
+}
+
+/// The checker takes communicators to be cold, and waiting for a first connection can order two ranks' calls.
+/// A program that inherits warm ones must not rely on that.
+bool needs_cold_start(std::string text, const RandomSearch& search) {
+  text.insert(std::min(text.find("\nrank "), text.size()), "\nrank all:\n  warm_up\n");
+  return verdict_of(case_from_text("warm", std::move(text)), search) != search.verdict;
 }
 
 }  // namespace
@@ -45,13 +52,16 @@ Case random_case(const RandomSearch& search, std::uint64_t number) {
   std::seed_seq seeds{search.seed, search.seed >> 32U, number, number >> 32U};
   Dice dice(std::mt19937_64{seeds}());
   RandomOptions options{search.ranks, search.deployment.nccl_version};
-  options.cold = dice.between(1, 100) <= search.cold_percent;
+  // A worker is replaced after any other verdict, so there would be nothing to inherit.
+  options.cold = search.verdict != Verdict::ok || dice.between(1, 100) <= search.cold_percent;
   for (int tried = 0; tried < kTries; ++tried) {
     // A mistake that the checker lets pass is the best test of the checker.
     options.mutations = search.verdict == Verdict::ok && dice.one_in(3) ? 0 : dice.between(1, 3);
     const std::string text = heading + random_scenario(dice.below(SIZE_MAX), options);
     try {
-      if (Case candidate = case_from_text(name, text); gets_verdict(candidate, search)) return candidate;
+      Case candidate = case_from_text(name, text);
+      if (verdict_of(candidate, search) != search.verdict) continue;
+      if (options.cold || !needs_cold_start(text, search)) return candidate;
     } catch (const InputError&) {
       if (options.mutations == 0) throw;
     }
