@@ -21,7 +21,7 @@ function findings(comparison) {
 
 function comparePage(comparison) {
   const points = comparison.timings.flatMap((timing) => ["old", "new"].map((side) => ({
-    side, operation: timing.operation, series: seriesName(timing.name, timing.timing, timing),
+    side, name: timing.name, operation: timing.operation, series: seriesName(timing.name, timing.timing, timing),
     bytes: timing.bytes, seconds: timing[`${side}_seconds`], bus: timing[`${side}_bus_bandwidth`],
   })));
   return [

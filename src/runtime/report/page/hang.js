@@ -5,15 +5,17 @@ const MOST = { unfoldedRanks: 8, bands: 16, boxesInBand: 12, numberedWaits: 12 }
 const KIND_WORDS = { host: "in this call", stream: "unfinished", "not-reached": "not reached", finished: "finished", call: "call" };
 
 function positionText(position) {
-  return position.text || (position.kind === "finished" ? "no steps left" : "end of its steps");
+  return position.text || (position.kind === "finished" ? "has no steps left" : "end of its steps");
 }
 
 /** A band is one rank, or many that stand alike. Culprits come first if some must be left out. */
 function bandsOf(hang) {
   const culprits = new Set(hang.culprits);
   const ranks = groupBy(hang.positions, (position) => position.rank);
-  const likeness = ([rank, positions]) => ranks.size <= MOST.unfoldedRanks ? rank :
-    JSON.stringify([culprits.has(rank), positions.map(({ kind, lane, line, text }) => [kind, lane, line, text])]);
+  // While there is room, ranks that wait for different peers stay apart, so that a ring is drawn as one.
+  const peers = (position) => ranks.size <= MOST.unfoldedRanks && position.waits_for;
+  const likeness = ([rank, positions]) =>
+    JSON.stringify([culprits.has(rank), positions.map((each) => [each.kind, each.lane, each.line, each.text, peers(each)])]);
   const bands = [...groupBy(ranks, likeness).values()].map((members) => ({
     ranks: members.map(([rank]) => rank),
     members: members.map(([, positions]) => positions),
@@ -28,10 +30,14 @@ function layOutBand(band, top, boxOf) {
   const positions = band.members[0].slice(0, MOST.boxesInBand);
   const order = (position) => (position.step ?? Number.MAX_SAFE_INTEGER);
   const inOrder = [...positions].sort((a, b) => order(a) - order(b));
-  const lanes = [...new Set(positions.map((position) => position.lane))];
+  // A step that the host has passed, and that is still not reached, waits in a stream's queue.
+  const queued = (position) => position.kind === "not-reached" &&
+    positions.some((other) => other.kind === "host" && other.lane === position.lane && order(other) > order(position));
+  const laneOf = (position) => (queued(position) ? "(queued)" : position.lane);
+  const lanes = [...new Set(positions.map(laneOf))];
   const laneY = (lane) => top + BOX.padding + (lanes.indexOf(lane) + 0.5) * BOX.lane;
   const boxes = positions.map((position, i) => {
-    const box = { position, x: BOX.left + inOrder.indexOf(position) * (BOX.width + BOX.gap), y: laneY(position.lane) };
+    const box = { position, x: BOX.left + inOrder.indexOf(position) * (BOX.width + BOX.gap), y: laneY(laneOf(position)) };
     for (const member of band.members) boxOf.set(member[i], box);
     return box;
   });
@@ -99,7 +105,8 @@ function drawWait({ wait, from, to }, number) {
 function arrowsOf(hang, boxOf) {
   const drawable = hang.waits
     .map((wait) => ({ wait, from: boxOf.get(hang.positions[wait.from]), to: boxOf.get(hang.positions[wait.to]) }))
-    .filter(({ from, to }) => from && to);
+    .filter(({ from, to }) => from && to)
+    .sort((a, b) => a.wait.from - b.wait.from || a.wait.to - b.wait.to);
   const arrows = [...groupBy(drawable, ({ from, to }) => [from.x, from.y, to.x, to.y].join()).values()]
     .map((alike) => ({ ...(alike.find(({ wait }) => wait.causal) ?? alike[0]), count: alike.length }));
   const left = arrows.filter(({ wait }) => wait.causal);
@@ -113,10 +120,12 @@ function arrowsOf(hang, boxOf) {
 }
 
 function describeWait(hang, { wait, count }) {
-  const place = (position) => [`rank ${position.rank} `, html("code", {}, positionText(position))];
-  return html("li", {}, place(hang.positions[wait.from]), wait.certain ? " waits for " : " may wait for ",
-    place(hang.positions[wait.to]),
-    html("span", { class: "dim" }, wait.rule && ` — ${wait.rule}`, count > 1 && ` (and ${count - 1} more like it)`));
+  const [from, to] = [hang.positions[wait.from], hang.positions[wait.to]];
+  const call = (position) => html("code", {}, positionText(position));
+  const other = [`rank ${to.rank}, which `, to.kind === "finished" ? positionText(to) : ["is at ", call(to)]];
+  return html("li", {}, `Rank ${from.rank}'s `, call(from), wait.certain ? " waits for " : " may wait for ",
+    from.rank === to.rank ? ["its ", call(to)] : other,
+    count > 1 && html("span", { class: "dim" }, ` (and ${count - 1} more like it)`));
 }
 
 function timeline(hang) {

@@ -1,10 +1,12 @@
 // A filtered list of rows that open: the results of a run, or the nodes of a fleet.
 
+const LONGEST_REMARK = 200;
+
 function openingRow({ state, name, remark, figure, body, open }) {
   const row = html("details", { class: "row" }, html("summary", {},
     html("span", { class: `badge ${state}` }, state),
     html("span", { class: "name" }, name),
-    html("span", { class: "dim" }, cut(remark, 200)),
+    html("span", { class: "dim" }, cut(remark, LONGEST_REMARK)),
     html("span", { class: "dim" }, figure)));
   row.reveal = () => {
     if (row.children.length === 1) row.append(html("div", { class: "body" }, body()));

@@ -63,11 +63,14 @@ function plot(title, series, metric) {
     series.map(([name], i) => html("span", { class: "key dim", style: colour(i) }, name)));
 }
 
-/** A point has `operation`, `series`, `bytes`, `seconds` and `bus`; in a comparison also `side`. */
+/** A point has its case's `name`, `operation`, `series`, `bytes`, `seconds` and `bus`; in a comparison also `side`. */
 function plotSection(title, allPoints) {
   const points = allPoints.filter((point) => point.bytes > 0 && point.seconds > 0);
   if (points.length === 0) return null;
-  const plots = [...groupBy(points, (point) => point.operation || "several operations")].flatMap(([operation, own]) => {
+  // A timer of several operations joins the one that its case sets it against.
+  const rival = new Map(points.filter((point) => point.operation).map((point) => [point.name, point.operation]));
+  const titleOf = (point) => point.operation || rival.get(point.name) || "several operations";
+  const plots = [...groupBy(points, titleOf)].flatMap(([operation, own]) => {
     const series = [...groupBy(own, (point) => point.series)];
     return Array.from({ length: Math.ceil(series.length / PLOT.colours) },
       (_, i) => [operation, series.slice(i * PLOT.colours, (i + 1) * PLOT.colours)]);

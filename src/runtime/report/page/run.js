@@ -80,7 +80,7 @@ function resultBody(result) {
   const about = [`expected ${result.expect}`, counted(result.ranks, "rank"), result.layout, ...result.tags];
   return [
     html("p", { class: "dim" }, about.join(" · ")),
-    result.reason && html("p", {}, result.reason),
+    result.reason.length > LONGEST_REMARK && html("p", {}, result.reason),
     result.intermittent && html("p", {}, html("b", {}, "Intermittent: "), "a rerun on a fresh worker did not fail."),
     result.hang && hangView(result),
     faultTable(result.faults),
@@ -89,12 +89,18 @@ function resultBody(result) {
   ];
 }
 
+function remarkOn(result) {
+  const expected = result.status === "pass" && result.expect !== "ok" ? ", as expected" : "";
+  const culprits = result.culprits?.length > 0 ? `; culprit: ${nameRanks(result.culprits)}` : "";
+  return (result.reason || describeRuns(result) + expected) + culprits;
+}
+
 function resultsSection(report) {
   const urgency = (result) => (result.status === "fail" ? 0 : result.hang ? 1 : 2);
   const items = [...report.results].sort((a, b) => urgency(a) - urgency(b)).map((result, i) => ({
     state: result.status,
     name: result.name,
-    remark: result.reason || describeRuns(result) + (result.status === "pass" && result.expect !== "ok" ? ", as expected" : ""),
+    remark: remarkOn(result),
     figure: result.status === "skip" ? "" : formatSeconds(result.seconds),
     body: () => resultBody(result),
     open: i < 3 && urgency(result) < 2,
@@ -108,7 +114,7 @@ function resultsSection(report) {
 function runPage(report) {
   const sim = report.stack.backend === "sim";
   const points = report.results.flatMap((result) => result.timings.map((timing) => ({
-    operation: timing.operation, series: seriesName(result.name, timing.name, timing),
+    name: result.name, operation: timing.operation, series: seriesName(result.name, timing.name, timing),
     bytes: timing.bytes, seconds: timing.median_seconds, bus: timing.bus_bandwidth,
   })));
   const shares = STATUSES.filter((status) => report.summary[status] > 0).map((status) =>
