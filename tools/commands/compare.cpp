@@ -16,7 +16,7 @@ Flags flags() {
   return {
       {"threshold", "PERCENT",
        "The least extra time that counts as a slowdown. By default 10%; 50% where ranks share a GPU, and "
-       "200% on sim."},
+       "300% on sim."},
       {"ignore-missing", "", "Does not count cases and timers that the new report lacks as regressions."},
       {"fleet", "", "Gives a line per node even for one node. This is the default for several, or a folder."},
       {"all", "", "Does not cut long lists, and also lists the nodes that match the baseline."},

@@ -139,6 +139,7 @@ void for_each_field(Of<Report> /*type*/, auto field) {
   field("rank_process", &Report::rank_process);
   field("layout", &Report::layout);
   field("ranks", &Report::ranks);
+  field("ranks_given", &Report::ranks_given);
   field("shares_gpus", &Report::shares_gpus);
   field("environment", &Report::environment);
   field("settings_made", &Report::settings_made);

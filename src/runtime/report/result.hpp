@@ -101,6 +101,7 @@ struct Report {
   std::vector<int> rank_process;    ///< under MPI, by rank at `ranks`: 0 is `stack`, then `other_stacks`
   Layout layout = Layout::threads;
   int ranks = 0;
+  bool ranks_given = false;  ///< by --ranks, rather than by the number of GPUs
   bool shares_gpus = false;
   Environment environment;    ///< the NCCL_* and CUDA_* variables that the user had set
   Environment settings_made;  ///< those that the tool set

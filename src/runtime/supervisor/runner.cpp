@@ -81,6 +81,7 @@ void Runner::State::describe() {
   }
   header.layout = options.layout;
   header.ranks = placer.suite_ranks();
+  header.ranks_given = options.ranks != 0;
   header.shares_gpus = placement.shares_gpus;
   header.environment = all.front().environment;
   note_settings();

@@ -162,6 +162,8 @@ TEST(CompareSpeed, ASlowdownMustPassBothTheNoiseAndTheThreshold) {
   EXPECT_EQ(change_of(steady, slower, {.threshold = 0.25}), Lines());
   EXPECT_EQ(change_of(steady, timed("x", {1.1, 1.5, 2.0, 1.3, 1.8})), Lines()) << "noisy";
   EXPECT_EQ(change_of(steady, timed("x", {3.0, 3.0, 1.0, 3.0, 3.0})), Lines()) << "disturbed for a while";
+  EXPECT_EQ(change_of(timed("x", {0.001, 0.002, 0.02, 0.2, 0.4}), steady), Lines{"!slowdown x"})
+      << "far apart";
   EXPECT_EQ(change_of(timed("x", {1}), timed("x", {9})), Lines()) << "noise unknown";
 }
 

@@ -54,7 +54,10 @@ void compare_set_up(const Report& before, const Report& after, Comparison& compa
     comparison.warnings.push_back(
         strformat("the layouts differ: {}, now {}", name_of(before.layout), name_of(after.layout)));
   }
-  if (count_gpus(after) < count_gpus(before)) {
+  // Sim makes a GPU for each of --ranks, so asking for fewer loses none.
+  const bool asked_for_fewer = is_sim(after) && (before.ranks_given || after.ranks_given) &&
+                               after.ranks < before.ranks && !after.shares_gpus;
+  if (count_gpus(after) < count_gpus(before) && !asked_for_fewer) {
     comparison.changes.push_back(
         {ChangeKind::lost_gpu, after.stack.host,
          strformat("{}, now {}", counted(count_gpus(before), "GPU"), count_gpus(after))});

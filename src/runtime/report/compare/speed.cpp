@@ -13,6 +13,8 @@ constexpr std::size_t kFewestSamples = 3;
 /// Less than this is within what the host's clock speed and caches do to one launch.
 constexpr double kSmallestChangeSeconds = 2e-6;
 
+double least(const std::vector<double>& samples) { return *std::min_element(samples.begin(), samples.end()); }
+
 bool has_enough_samples(const TimingPair& pair) {
   return std::min(samples_of(pair.before).size(), samples_of(pair.after).size()) >= kFewestSamples;
 }
@@ -46,6 +48,17 @@ double typical_spread(const std::vector<TimingPair>& pairs, Timing TimingPair::*
   return median(spreads);
 }
 
+/// The ratio of medians at which every slower sample takes twice as long as every faster one. That is no
+/// noise, however wide the spread: on a busy machine it can otherwise excuse a hundredfold slowdown.
+double ratio_wholly_apart(const TimingPair& pair) {
+  constexpr std::size_t kFewestToTell = 5;
+  const std::vector<double>& slower = samples_of(pair.ratio > 1 ? pair.after : pair.before);
+  const std::vector<double>& faster = samples_of(pair.ratio > 1 ? pair.before : pair.after);
+  if (std::min(slower.size(), faster.size()) < kFewestToTell || least(slower) <= 0) return HUGE_VAL;
+  return 2 * median(slower) / least(slower) * *std::max_element(faster.begin(), faster.end()) /
+         median(faster);
+}
+
 void measure_noise(std::vector<TimingPair>& pairs, double alpha) {
   const double typical_before = typical_spread(pairs, &TimingPair::before);
   const double typical_after = typical_spread(pairs, &TimingPair::after);
@@ -55,17 +68,17 @@ void measure_noise(std::vector<TimingPair>& pairs, double alpha) {
   for (TimingPair& pair : pairs) {
     if (!has_enough_samples(pair)) continue;
     const double joint = std::hypot(error(pair.before, typical_before), error(pair.after, typical_after));
-    pair.noise_ratio = std::exp(error_multiple(pairs.size(), alpha) * joint);
+    pair.noise_ratio =
+        std::min(std::exp(error_multiple(pairs.size(), alpha) * joint), ratio_wholly_apart(pair));
   }
 }
 
 bool is_slower(const Timing& slow, const Timing& fast, double noise_ratio, double threshold) {
   const std::vector<double>& slower = samples_of(slow);
   const std::vector<double>& faster = samples_of(fast);
-  const double best = *std::min_element(slower.begin(), slower.end());
   // Interference only adds time: if the best sample kept up, the stack can still go that fast.
   const bool best_fell_behind =
-      best > median(faster) && best > *std::min_element(faster.begin(), faster.end()) * (1 + threshold / 2);
+      least(slower) > median(faster) && least(slower) > least(faster) * (1 + threshold / 2);
   return best_fell_behind && median(slower) > median(faster) * std::max(noise_ratio, 1 + threshold) &&
          median(slower) > median(faster) + kSmallestChangeSeconds;
 }
@@ -114,7 +127,7 @@ void judge_timings(Comparison& comparison) {
 }  // namespace
 
 double default_threshold(const Report& before, const Report& after) {
-  if (is_sim(after)) return 2;
+  if (is_sim(after)) return 3;
   return before.shares_gpus && after.shares_gpus ? 0.5 : 0.1;
 }
 
