@@ -46,6 +46,19 @@ Duration spin_limit(const Program& program, const RunOptions& options) {
   return limit;
 }
 
+Deadlines deadlines_for(const Task& task, const RunOptions& options) {
+  const bool sim = options.backend == BackendKind::sim;
+  Deadlines deadlines{.timeout = options.timeout,
+                      .connecting = sim ? options.timeout : start_up_limit(options),
+                      .starting = start_up_limit(options),
+                      // 100 MB/s is slower than any transport that works, but not than sim on a busy machine.
+                      .per_byte = sim ? 50ns : 10ns,
+                      .hang_expected = task.expect != Verdict::ok && task.expect != Verdict::error};
+  // Processes that are started by hand need time to arrive.
+  if (!options.own_ranks.empty()) deadlines.connecting = std::max<Duration>(deadlines.connecting, 1min);
+  return deadlines;
+}
+
 /// CUDA's words for a GPU in exclusive mode that another process has.
 bool found_gpu_taken(const RankFault& fault) {
   return fault.phase == Phase::set_up && fault.message.find("busy or unavailable") != std::string::npos;
@@ -75,7 +88,8 @@ Order next_watch(Sighting& sighting, std::map<int, Arrivals>& relayed) {
 }  // namespace
 
 std::string Executor::stopped_because() const {
-  return interruption().empty() ? sites_.alarm() : interruption();
+  const std::string signal = interruption();
+  return signal + (signal.empty() || sites_.alarm().empty() ? "" : "; ") + sites_.alarm();
 }
 
 std::string Executor::retire() {
@@ -162,15 +176,7 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
 }
 
 Attempt Executor::watch(const Task& task, Sighting sighting, bool& worn) {
-  const bool sim = options_.backend == BackendKind::sim;
-  const Duration start_up = start_up_limit(options_);
-  // Processes that are started by hand need time to arrive, on sim too.
-  const Duration connecting = !options_.own_ranks.empty() ? std::max<Duration>(start_up, 60s)
-                              : sim                       ? options_.timeout
-                                                          : start_up;
-  Watchdog watchdog(
-      task.program, task.placement.deployment,
-      {options_.timeout, connecting, start_up, task.expect != Verdict::ok && task.expect != Verdict::error});
+  Watchdog watchdog(task.program, task.placement.deployment, deadlines_for(task, options_));
   Attempt attempt;
   std::map<int, Arrivals> relayed;
   std::optional<Clock::time_point> first_fault;

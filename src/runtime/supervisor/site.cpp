@@ -47,8 +47,9 @@ int sim_gpus(const RunOptions& options) {
 void Site::Crew::enlist(const CrewSpec& wanted) {
   if (board.number() < 0) board = make_board();
   for (const auto& [slot, worker] : wanted) {
-    if (spec.emplace(slot, worker).second)
-      workers[slot] = std::make_unique<WorkerProcess>(worker, board.number());
+    if (workers.contains(slot)) continue;
+    workers.emplace(slot, std::make_unique<WorkerProcess>(worker, board.number()));
+    spec.emplace(slot, worker);
   }
 }
 
@@ -171,7 +172,14 @@ void Site::begin_when_undisturbed() {
 /// Only once the working crew is up: processes that start together wait for the driver.
 void Site::start_standbys() {
   if (job_->company != Order::Company::any || !crew_.ready()) return;
-  for (const CrewSpec& spec : std::exchange(standbys_to_start_, {})) standbys_.emplace_back().enlist(spec);
+  for (const CrewSpec& spec : std::exchange(standbys_to_start_, {})) {
+    try {
+      standbys_.emplace_back().enlist(spec);
+    } catch (const std::system_error&) {
+      retire(standbys_.back());  // if there is still no room when its case comes, that case says so
+      standbys_.pop_back();
+    }
+  }
 }
 
 void Site::relay(const Order& order) {

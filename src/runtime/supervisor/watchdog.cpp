@@ -19,16 +19,15 @@ constexpr Duration kFreshHeartbeat = 100ms;
 constexpr Duration kTimeSlice = 5ms;
 constexpr Duration kTimeToPlanStep = 50us;
 
-/// At 100 MB/s, which is slower than any transport that works.
-Duration time_to_move(const Program& program, int rank, const Step& step) {
-  constexpr double kNanosecondsPerByte = 10;
+/// `pace` is the time for one byte.
+Duration time_to_move(const Program& program, int rank, const Step& step, Duration pace) {
   const BufferShape shape = program.shape_of(rank, step);
   const auto bytes = static_cast<double>(std::max(shape.input, shape.output) * size_of(step.type));
-  return Duration(static_cast<std::int64_t>(std::min(bytes * kNanosecondsPerByte, 1e13)));
+  return Duration(static_cast<std::int64_t>(std::min(bytes * static_cast<double>(pace.count()), 1e13)));
 }
 
 /// How long the thread's call, and the work that it has queued, may rightly show no progress.
-Duration time_in_flight(const Program& program, int rank, ThreadId id, const ThreadProgress& thread) {
+Duration time_in_flight(const Program& program, int rank, ThreadId id, const ThreadProgress& thread, Duration pace) {
   if (thread.state == State::not_started || thread.state == State::ended) return {};
   const auto& steps = program.steps_of(rank);
   const Step& call = steps[thread.step];
@@ -41,19 +40,19 @@ Duration time_in_flight(const Program& program, int rank, ThreadId id, const Thr
       continue;
     if (next_mark.contains(step.stream) && step.launched_by > next_mark[step.stream]) continue;
     if (step.op == Op::kernel) time += Duration(step.count);
-    if (is_transfer(step.op) || is_copy(step.op)) time += kTimeSlice + time_to_move(program, rank, step);
+    if (is_transfer(step.op) || is_copy(step.op)) time += kTimeSlice + time_to_move(program, rank, step, pace);
     if (!step.unverified && step.op != Op::graph_launch) next_mark.emplace(step.stream, step.launched_by);
   }
   return time;
 }
 
 /// Planning, filling and checking buffers, or rehearsing the transfers.
-Duration time_for_buffers(const Program& program, int rank) {
+Duration time_for_buffers(const Program& program, int rank, Duration pace) {
   Duration verified{};
   Duration scratch{};
   for (const Step& step : program.steps_of(rank)) {
     if (!is_transfer(step.op) && !is_copy(step.op)) continue;
-    const Duration time = time_to_move(program, rank, step);
+    const Duration time = time_to_move(program, rank, step, pace);
     if (step.unverified) scratch = std::max(scratch, time);
     if (!step.unverified && !step.replayed) verified = std::min<Duration>(verified + time, 1h);
   }
@@ -142,9 +141,9 @@ Duration Watchdog::allowance() const {
   const bool with_buffers = phase() == Phase::set_up || phase() == Phase::verify || all_in_warm_up();
   Duration longest{};
   for (const RankProgress& rank : ranks_) {
-    if (with_buffers) longest = std::max(longest, time_for_buffers(program_, rank.rank));
+    if (with_buffers) longest = std::max(longest, time_for_buffers(program_, rank.rank, deadlines_.per_byte));
     for (ThreadId thread = 0; thread < rank.threads.size(); ++thread) {
-      longest = std::max(longest, time_in_flight(program_, rank.rank, thread, rank.threads[thread]));
+      longest = std::max(longest, time_in_flight(program_, rank.rank, thread, rank.threads[thread], deadlines_.per_byte));
     }
   }
   return longest;
