@@ -74,7 +74,7 @@ class WorkerFaults(RunTest):
         self.assertEqual([result["outcome"] for result in self.saved()["results"]], ["crash", "completed"])
 
     def test_a_worker_that_will_not_die_stops_the_suite(self) -> None:
-        process = self.start("fine.scn", "sleeper.scn")
+        process = self.start("fine.scn", "sleeper.scn", "absent.scn")
         self.wait_for(lambda: self.saved()["results"])
         (worker,) = self.wait_for(self.working)
         # A parent cannot reap a process until its tracer has, so it looks as one stuck in the driver does.
@@ -82,11 +82,19 @@ class WorkerFaults(RunTest):
         if ctypes.CDLL(None).ptrace(seize, worker, None, None) != 0:
             process.kill()
             self.skipTest("ptrace is not allowed here")
-        process.terminate()
-        output = self.finish(process, -signal.SIGTERM)
+        os.kill(worker, signal.SIGKILL)
+        output = self.finish(process, 1)
         os.waitpid(worker, 0)
         self.assertRegex(output, f"process {worker} .* the node needs attention")
-        self.assertEqual(len(self.saved()["results"]), 1)
+        self.assertEqual([result["outcome"] for result in self.saved()["results"]], ["completed", "crash"])
+        self.assertTrue(self.saved()["partial"])
+
+    def test_a_fault_in_a_worker_started_ahead_of_need_is_not_lost(self) -> None:
+        self.write("hangs.scn", "expect hang\nranks 2\nrank 0:\n barrier\n")
+        planted = fault("error call=comm_init rank=3 once=struck")
+        hangs, struck = self.sim("hangs.scn", "fine.scn", env=planted, code=1)["results"]
+        self.assert_ends(hangs, "pass", "hang")
+        self.assertEqual((struck["reason"], struck["intermittent"]), ("error in init", True))
 
     def test_out_of_memory(self) -> None:
         self.assertIn("do not fit", self.one(FINE, env=fault("out_of_memory call=allocate"), code=77)["reason"])

@@ -69,6 +69,7 @@ SCN_WIRE_FIELDS(Sighting, ranks, ids, faults, samples, busy, starting, ending, d
 /// them.
 inline bool interchangeable(WorkerSpec first, WorkerSpec second) {
   first.seats = second.seats = {};
+  first.makes_world = second.makes_world = false;
   return wire::encode(first) == wire::encode(second);
 }
 

@@ -114,6 +114,7 @@ Program Runner::State::program_of(const Case& the_case, int ranks) const {
 /// A guess from the directives alone. A wrong one costs only time.
 std::vector<Placement> Runner::State::standbys(const Case& current, int repeats,
                                                std::span<const Case> upcoming) const {
+  if (!options.own_ranks.empty()) return {};  // they stop at the first fault
   const std::size_t most = options.layout == Layout::processes ? 1 : 2;
   std::vector<Placement> placements;
   const Case* before = &current;
@@ -124,6 +125,11 @@ std::vector<Placement> Runner::State::standbys(const Case& current, int repeats,
     if (fresh && placements.size() < most) {
       Placement placement = place(next);
       if (!unmet_requirement(next, placement, options).empty()) return;
+      CrewSpec& crew = placement.crews.front();
+      if (placement.deployment.layout == Layout::threads &&
+          crew.at(0).seats.size() == placement.posts.size()) {
+        crew.at(0).makes_world = true;
+      }
       placements.push_back(std::move(placement));
     }
     before = &next;

@@ -136,11 +136,17 @@ void Site::start(const Order& order) {
 
   std::list<Crew> spare = std::exchange(standbys_, {});
   const auto take = [&](const CrewSpec& wanted) {
-    return std::find_if(spare.begin(), spare.end(), [&](const Crew& crew) {
-      return order.company != Order::Company::none && !crew.failed() && compatible(crew.spec, wanted);
+    // One that has failed is taken too: its fault is the platform's, and must reach a report.
+    const auto fits = [&](const Crew& crew) {
+      return order.company != Order::Company::none && compatible(crew.spec, wanted);
+    };
+    const auto exact = std::find_if(spare.begin(), spare.end(), [&](const Crew& crew) {
+      return fits(crew) && !wanted.empty() && crew.spec.begin()->second.seats == wanted.begin()->second.seats;
     });
+    return exact != spare.end() ? exact : std::find_if(spare.begin(), spare.end(), fits);
   };
-  if (const auto found = take(job_->crew); crew_.workers.empty() && found != spare.end()) {
+  if (const auto found = take(job_->crew);
+      crew_.workers.empty() && !job_->crew.empty() && found != spare.end()) {
     crew_ = std::move(*found);
     spare.erase(found);
   }
@@ -238,7 +244,7 @@ void Site::hear(WorkerProcess& worker, const std::vector<Seat>& seats, Sighting&
   sighting.busy |= worker.busy();
   sighting.starting |= !worker.ready();
   sighting.ending |= worker.ending();
-  if (!worker.gone()) return;
+  if (worker.fate().empty()) return;
   std::vector<int> ranks;
   for (const Seat& seat : seats) ranks.push_back(seat.rank);
   sighting.faults.push_back(

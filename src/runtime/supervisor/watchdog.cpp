@@ -27,7 +27,8 @@ Duration time_to_move(const Program& program, int rank, const Step& step, Durati
 }
 
 /// How long the thread's call, and the work that it has queued, may rightly show no progress.
-Duration time_in_flight(const Program& program, int rank, ThreadId id, const ThreadProgress& thread, Duration pace) {
+Duration time_in_flight(const Program& program, int rank, ThreadId id, const ThreadProgress& thread,
+                        Duration pace) {
   if (thread.state == State::not_started || thread.state == State::ended) return {};
   const auto& steps = program.steps_of(rank);
   const Step& call = steps[thread.step];
@@ -40,7 +41,8 @@ Duration time_in_flight(const Program& program, int rank, ThreadId id, const Thr
       continue;
     if (next_mark.contains(step.stream) && step.launched_by > next_mark[step.stream]) continue;
     if (step.op == Op::kernel) time += Duration(step.count);
-    if (is_transfer(step.op) || is_copy(step.op)) time += kTimeSlice + time_to_move(program, rank, step, pace);
+    if (is_transfer(step.op) || is_copy(step.op))
+      time += kTimeSlice + time_to_move(program, rank, step, pace);
     if (!step.unverified && step.op != Op::graph_launch) next_mark.emplace(step.stream, step.launched_by);
   }
   return time;
@@ -111,6 +113,10 @@ std::optional<Stall> Watchdog::look(const Sighting& sighting, Duration elapsed) 
     const bool expected = deadlines_.hang_expected || live_->diagnosis.cause == Cause::sharing;
     if (expected && undisturbed_ >= kQuietWhenExpected) return stall(false);
   }
+  // No sleep or transfer in flight explains a silent monitor.
+  const Duration too_silent = std::max<Duration>(deadlines_.timeout, 2s);
+  if (phase() != Phase::set_up && quiet_ >= too_silent && !frozen_ranks(too_silent).empty())
+    return stall(false);
   const bool connecting = phase() <= Phase::init || all_in_warm_up();
   if (quiet_ < (connecting ? deadlines_.connecting : deadlines_.timeout) + *allowance_) return {};
   return stall(false);
@@ -143,7 +149,8 @@ Duration Watchdog::allowance() const {
   for (const RankProgress& rank : ranks_) {
     if (with_buffers) longest = std::max(longest, time_for_buffers(program_, rank.rank, deadlines_.per_byte));
     for (ThreadId thread = 0; thread < rank.threads.size(); ++thread) {
-      longest = std::max(longest, time_in_flight(program_, rank.rank, thread, rank.threads[thread], deadlines_.per_byte));
+      longest = std::max(
+          longest, time_in_flight(program_, rank.rank, thread, rank.threads[thread], deadlines_.per_byte));
     }
   }
   return longest;

@@ -9,7 +9,7 @@ struct Deadlines {
   Duration timeout{};     ///< without progress, in any phase
   Duration connecting{};  ///< the same for set-up, init and warm_up
   Duration starting{};    ///< for a worker to open its GPUs
-  Duration per_byte{};  ///< more, for each byte that is being moved
+  Duration per_byte{};    ///< more, for each byte that is being moved
   bool hang_expected = false;
 };
 

@@ -16,6 +16,7 @@ namespace {
 constexpr std::size_t kTailBytes = 4096;
 constexpr std::size_t kEchoBytes = 16U << 20U;
 constexpr std::chrono::milliseconds kTimeToCleanUp(250);
+constexpr std::chrono::seconds kTimeToBeReaped(4);
 
 Environment whole_environment() {
   Environment variables;
@@ -115,6 +116,12 @@ void WorkerProcess::tend() {
     if (news.back().kind == News::Kind::ready) ready_ = true;
     if (news.back().kind == News::Kind::done) busy_ = false;
   }
+  if (channel_.closed() && !hung_up_) hung_up_ = Clock::now();
+}
+
+std::string WorkerProcess::fate() const {
+  const bool stuck = ending() && hung_up_ && Clock::now() - *hung_up_ > kTimeToBeReaped;
+  return stuck ? "has died, but the kernel does not release it" : fate_;
 }
 
 void WorkerProcess::retire() {

@@ -35,8 +35,8 @@ class WorkerProcess {
   /// It has hung up by itself, but the kernel has yet to say why.
   [[nodiscard]] bool ending() const { return channel_.closed() && !gone(); }
   [[nodiscard]] bool gone() const { return !fate_.empty(); }
-  /// "was killed by SIGSEGV".
-  [[nodiscard]] const std::string& fate() const { return fate_; }
+  /// "was killed by SIGSEGV"; empty while it lives.
+  [[nodiscard]] std::string fate() const;
   [[nodiscard]] Duration since_retired() const { return Clock::now() - retired_.value_or(Clock::now()); }
   /// The last of what it wrote since its job began.
   [[nodiscard]] std::string log() const;
@@ -56,6 +56,7 @@ class WorkerProcess {
   bool busy_ = false;
   std::string fate_;
   std::optional<Clock::time_point> retired_;
+  std::optional<Clock::time_point> hung_up_;
 };
 
 }  // namespace scn

@@ -181,6 +181,10 @@ void Rank::init() {
     const int local = comm.local_rank(rank_);
     const bool from_id = comm.origin == Comm::Origin::set_up || comm.origin == Comm::Origin::manual;
     if (local < 0 || !from_id || reuse(id)) continue;
+    if (id == kWorld && !stage_.world.empty()) {
+      adopt(id, stage_.world[rank_]);
+      continue;
+    }
     if (local == 0 && !stage_.job.joins) stage_.board.publish(id, device_.unique_id());
     ids_[id] = stage_.job.joins ? device_.unique_id() : stage_.scheduler.await_id(id);
     if (comm.origin == Comm::Origin::manual) continue;

@@ -19,6 +19,8 @@ struct Stage {
   std::function<void(const RankFault&)> report;
   /// Whether teardown destroys the communicators that are not kept, or leaves them to the process's end.
   bool destroys_comms = false;
+  /// By rank, if the worker has made it ahead of time. Nothing has used it.
+  std::vector<CommHandle> world;
 
   Payload payload{program, job.seed};
   Scheduler scheduler{board, job};

@@ -68,7 +68,40 @@ class Worker {
       end_worker();
     }
     for (const Seat& seat : spec.seats) station(seat);
+    if (spec.makes_world) make_world(spec.seats);
     send({});
+  }
+
+  void make_world(const std::vector<Seat>& seats) {
+    Device& first = station(seats.front()).device();
+    first.make_current();
+    const UniqueId id = first.unique_id();
+    world_seats_ = seats;
+    world_.resize(seats.size());
+    std::vector<boost::thread> threads;
+    threads.reserve(seats.size());
+    for (const Seat& seat : seats) {
+      threads.emplace_back([this, id, seat, &device = station(seat).device()] {
+        try {
+          device.make_current();
+          world_[seat.rank] = device.comm_init(id, static_cast<int>(world_.size()), seat.rank, true);
+        } catch (const std::exception&) {
+          RankFault fault = current_fault();
+          fault.rank = seat.rank;
+          fault.phase = Phase::init;
+          report(fault);
+          for (;;) pause();
+        }
+      });
+    }
+    for (boost::thread& thread : threads) thread.join();
+  }
+
+  std::vector<CommHandle> take_world(const Job& job, const Comm& world) {
+    const bool suits = job.seats == world_seats_ && std::ssize(job.seats) == job.ranks &&
+                       job.layout == Layout::threads && world.origin == Comm::Origin::set_up &&
+                       world.blocking && !job.comms[kWorld].reuse;
+    return suits ? std::exchange(world_, {}) : std::vector<CommHandle>();
   }
 
   Station& station(const Seat& seat) {
@@ -99,7 +132,8 @@ class Worker {
                 board,
                 monitor_,
                 [this](const RankFault& fault) { report(fault); },
-                simulated_ && !closes && job.layout != Layout::single_thread};
+                simulated_ && !closes && job.layout != Layout::single_thread,
+                take_world(job, program.comms[kWorld])};
     std::deque<Rank> ranks;
     for (const Seat& seat : job.seats) ranks.emplace_back(stage, station(seat), seat.rank);
     drive(stage, ranks);
@@ -153,6 +187,8 @@ class Worker {
   std::map<Seat, Station> stations_;
   std::size_t abandoned_comms_ = 0;
   std::size_t comms_ = 0;
+  std::vector<Seat> world_seats_;
+  std::vector<CommHandle> world_;
   std::shared_ptr<const Scenario> scenario_;
 };
 

@@ -1,0 +1,121 @@
+#include "runtime/supervisor/watchdog.hpp"
+
+#include <gtest/gtest.h>
+
+#include "runtime/supervisor/judge.hpp"
+#include "runtime/supervisor/timings.hpp"
+
+namespace scn {
+namespace {
+
+using namespace std::chrono_literals;
+
+Program program_of(const std::string& text) { return expand(case_from_text("test", text), 0); }
+
+/// Ranks that stand still in the given calls, under a clock that the test moves.
+struct Standstill {
+  Standstill(const std::string& text, const std::vector<StepIndex>& steps) : program(program_of(text)) {
+    for (const StepIndex step : steps) {
+      sighting.ranks.push_back({.rank = static_cast<int>(sighting.ranks.size()),
+                                .phase = Phase::steps,
+                                .threads = {{ThreadProgress::State::in_call, step, {0, 0}}}});
+    }
+  }
+
+  Stall wait() {
+    Watchdog watchdog(program, deployment, deadlines);
+    for (;;) {
+      for (RankProgress& rank : sighting.ranks) rank.heartbeat += rank.rank == frozen_rank ? 0 : 1;
+      if (const auto stall = watchdog.look(sighting, 10ms)) return *stall;
+    }
+  }
+
+  Program program;
+  Deployment deployment;
+  Deadlines deadlines{.timeout = 10s, .connecting = 60s, .starting = 60s, .per_byte = 10ns};
+  Sighting sighting;
+  int frozen_rank = -1;
+};
+
+const char* const kCrossed =
+    "ranks 2\nrank 1:\nbarrier\nrank all:\nall_reduce count=4\nstream_sync\nrank 0:\nbarrier\n";
+
+TEST(Watchdog, ACertainDeadlockIsReportedEarly) {
+  const Hang hang = Standstill(kCrossed, {1, 0}).wait().hang;
+  EXPECT_TRUE(hang.early_verdict);
+  EXPECT_NEAR(hang.quiet_seconds, 0.3, 0.02);
+}
+
+TEST(Watchdog, StaleMarksProveNothing) {
+  Standstill run(kCrossed, {1, 0});
+  run.frozen_rank = 0;
+  const Stall stall = run.wait();
+  EXPECT_TRUE(stall.frozen);
+  EXPECT_TRUE(stall.hang.diagnosis.culprits.empty());
+  EXPECT_GE(stall.hang.quiet_seconds, 10);
+}
+
+TEST(Watchdog, ASleeperIsWaitedForEvenIfOthersAreDoomed) {
+  Standstill run("ranks 3\nrank 0:\nrecv from=1 count=1\nrank 1:\nrecv from=0 count=1\nrank 2:\nsleep 1min\n",
+                 {0, 0, 0});
+  EXPECT_GE(run.wait().hang.quiet_seconds, 60);
+}
+
+TEST(Watchdog, OnlyTheTransferInFlightEarnsTime) {
+  Standstill run("ranks 2\nrank all:\nrepeat 9\nall_reduce size=1GiB\nend\nstream_sync\n", {9, 9});
+  run.deadlines.hang_expected = true;
+  EXPECT_NEAR(run.wait().hang.quiet_seconds, 10 + 10.7, 0.1);
+}
+
+TEST(Watchdog, AHangInWarmUpGetsLongerAndIsNeverExcused) {
+  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
+  const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+  EXPECT_GE(attempt.stall->hang.quiet_seconds, 60);
+  EXPECT_EQ(judge(run.program, Verdict::may_hang, {}, attempt).status, Status::fail);
+}
+
+TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
+  Standstill run(kCrossed, {1, 0});
+  const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+  Prediction prediction = check(run.program);
+  EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::pass);
+  prediction.diagnosis.culprits = {2};
+  EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::fail);
+}
+
+TEST(Judge, AnAsynchronousErrorCountsUnlessAPeerClosesTheCommunicator) {
+  const std::vector<RankFault> faults{{.kind = RankFault::Kind::asynchronous}};
+  EXPECT_EQ(outcome_of(program_of("ranks 2\n"), faults), Outcome::error);
+  EXPECT_EQ(outcome_of(program_of("ranks 2\nrank 0:\ncomm_abort\n"), faults), Outcome::completed);
+}
+
+Timing timing_of(const std::string& body) {
+  const Program program =
+      program_of("ranks 4\nrank all:\ntimer_start t\nrepeat 5\n" + body + "end\ntimer_stop t\n");
+  const auto stop = static_cast<StepIndex>(program.steps_of(0).size() - 2);
+  return timings_of(program, {{{0, 0, stop, 10, 5}, {1, 0, stop, 20, 2.5}}}).at(0);
+}
+
+TEST(Timings, ASampleIsTheSlowestRanksMean) {
+  const Timing timing = timing_of("all_reduce count=256\n");
+  EXPECT_EQ(timing.host_seconds, std::vector<double>{4});
+  EXPECT_EQ(timing.gpu_seconds, std::vector<double>{1});
+  EXPECT_EQ(timing.rank_gpu_seconds, (std::vector<double>{1, 0.5, 0, 0}));
+}
+
+TEST(Timings, BytesAndBusFactorsAreThoseOfNcclTests) {
+  const auto figures = [](const std::string& body) {
+    const Timing timing = timing_of(body);
+    return strformat("{} x {} at {}", timing.iterations, timing.bytes, timing.bus_factor);
+  };
+  EXPECT_EQ(figures("all_reduce count=256\n"), "5 x 1024 at 1.5");
+  EXPECT_EQ(figures("broadcast count=256\n"), "5 x 1024 at 1");
+  EXPECT_EQ(figures("gather count=64 root=2\n"), "5 x 1024 at 0.75");
+  EXPECT_EQ(figures("reduce_scatter count=64\nall_gather count=64\n"), "5 x 1024 at 1.5");
+  EXPECT_EQ(
+      figures("group_start\nfor p in all\nsend to=$p count=64\nrecv from=$p count=64\nend\ngroup_end\n"),
+      "5 x 1024 at 0.75");
+}
+
+}  // namespace
+}  // namespace scn
