@@ -1,7 +1,9 @@
 #include "scenarios/support/files.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -80,10 +82,12 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
   const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
   std::FILE* file = path == "-" ? stdin : opened.get();
   if (file == nullptr) fail("read", path, errno);
+  struct stat status {};
+  const auto known_size = fstat(fileno(file), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
   std::string bytes;
   std::array<char, 1U << 16U> block{};
   while (const std::size_t got = std::fread(block.data(), 1, block.size(), file)) {
-    if (bytes.size() + got > max_bytes) {
+    if (std::max(known_size, bytes.size() + got) > max_bytes) {
       throw InputError(strformat("{}: larger than the limit of {}", path, format_bytes(max_bytes)));
     }
     bytes.append(block.data(), got);
