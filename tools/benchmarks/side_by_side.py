@@ -142,7 +142,8 @@ class Bench:
         values = ",".join(map(str, range(1, 101)))
         scenario = self.scratch / "many.scn"
         scenario.write_text(
-            f"ranks 2\nmatrix a={values}\nmatrix b={values}\nrank all:\nwarm_up\nall_reduce count=$b offset=$a\n"
+            f"ranks 2\nmatrix a={values}\nmatrix b={values}\n"
+            "rank all:\nwarm_up\nall_reduce count=$b offset=$a\n"
         )
         sizes = []
         passed = 0

@@ -162,7 +162,8 @@ void Payload::prepare(int rank, Device& device, StreamHandle stream, const Arena
 std::vector<WrongData> Payload::verify(int rank, Device& device, StreamHandle stream,
                                        const Arenas& arenas) const {
   std::vector<Expected> outputs = plan_->outputs(rank, arenas);
-  std::ranges::stable_partition(outputs, [](const Expected& one) { return one.memory == Memory::device; });
+  std::stable_partition(outputs.begin(), outputs.end(),
+                        [](const Expected& one) { return one.memory == Memory::device; });
   Batches batches;
   for (const Expected& expected : outputs) batches.add(expected.region, expected.memory);
   std::vector<WrongData> found;
