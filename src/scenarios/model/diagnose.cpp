@@ -144,6 +144,16 @@ class Live {
     for (const auto& head : heads_) {
       if (can_spin(analysis_.step(head[0]))) holders[analysis_.process_of(head[0].rank)].push_back(head[0]);
     }
+    // A call may have launched its kernel and still not have returned.
+    for (const Call call : in_calls_) {
+      const auto& steps = analysis_.program.steps_of(call.rank);
+      const auto own = std::ranges::find_if(
+          steps, [&](const Step& step) { return step.launched_by == call.step && can_spin(step); });
+      if (own != steps.end() && !so_far.stuck(graph_.returned(call))) {
+        holders[analysis_.process_of(call.rank)].push_back(
+            {call.rank, static_cast<StepIndex>(own - steps.begin())});
+      }
+    }
     const auto add = [&](Call call, Node waiter) {
       if (so_far.stuck(waiter)) return;
       for (const Call held : holders[analysis_.process_of(call.rank)]) {
@@ -166,10 +176,15 @@ class Live {
       return is_pageable_copy(step) || (step.op != Op::device_sync && implicit_sync(analysis_.program, step));
     };
     std::map<int, Call> lockers;  // by process
+    // The likeliest holder is one that is known to wait, and then one that may wait for the whole process.
+    const auto likelihood = [&](Call call) {
+      const auto rule = implicit_sync(analysis_.program, analysis_.step(call));
+      return std::pair(so_far.stuck(graph_.returned(call)), rule && reaches_process(*rule));
+    };
     for (const Call call : in_calls_) {
-      // One that is known to wait is the likelier holder.
-      if (locks(call) && so_far.stuck(graph_.returned(call))) lockers[analysis_.process_of(call.rank)] = call;
-      if (locks(call)) lockers.emplace(analysis_.process_of(call.rank), call);
+      if (!locks(call)) continue;
+      Call& locker = lockers.emplace(analysis_.process_of(call.rank), call).first->second;
+      if (likelihood(call) > likelihood(locker)) locker = call;
     }
     for (const Call call : in_calls_) {
       const auto locker = lockers.find(analysis_.process_of(call.rank));

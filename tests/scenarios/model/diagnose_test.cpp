@@ -104,6 +104,14 @@ TEST(Diagnose, NamesTheBlockingCudaCall) {
   EXPECT_NE(result.diagnosis.explanation.find("cudaFree"), std::string::npos);
 }
 
+TEST(Diagnose, AFreeCanHoldLaunchesThatHaveNotReturned) {
+  const auto result =
+      live("ranks 3;rank all:;warm_up;malloc_host;free;all_reduce count=1", {in(1), in(3), in(2)});
+  EXPECT_TRUE(result.settled);
+  EXPECT_EQ(result.diagnosis.culprits, (std::vector{1, 2}));
+  EXPECT_EQ(result.diagnosis.see, "cuda/free-between-collectives");
+}
+
 TEST(Diagnose, APageableCopyStallsAnotherThreadsConnection) {
   const std::string program = "ranks 2;rank 0:;send to=1 count=1;rank 1:;recv from=0 count=1;copy_to_host";
   EXPECT_EQ(live(program, {in(0), in(1)}).diagnosis.cause, Cause::cycle);
