@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <set>
 
 #include "scenarios/program/limits.hpp"
 
@@ -20,14 +21,14 @@ int parse_index(std::string_view digits) {
 /// "0,2" or "0..3".
 std::vector<int> parse_indexes(std::string_view text) {
   std::vector<int> all;
+  std::set<int> seen;
   for (const std::string_view part : split(text, ',')) {
     const std::size_t dots = part.find("..");
     const int first = parse_index(part.substr(0, dots));
     const int last = dots == std::string_view::npos ? first : parse_index(part.substr(dots + 2));
     if (last < first) throw InputError(strformat("'{}' is an empty range", part));
     for (int index = first; index <= last; ++index) {
-      if (std::find(all.begin(), all.end(), index) != all.end())
-        throw InputError(strformat("{} is listed twice", index));
+      if (!seen.insert(index).second) throw InputError(strformat("{} is listed twice", index));
       all.push_back(index);
     }
   }

@@ -1,5 +1,7 @@
 #include "runtime/supervisor/executor.hpp"
 
+#include <thread>
+
 #include "runtime/supervisor/judge.hpp"
 #include "runtime/supervisor/signals.hpp"
 
@@ -93,6 +95,8 @@ std::string Executor::stopped_because() const {
 }
 
 std::string Executor::retire() {
+  // A send is over for its stream before NCCL's proxy thread has put it on the wire for a joined process.
+  if (!options_.own_ranks.empty() && !crews_.empty()) std::this_thread::sleep_for(200ms);
   crews_.clear();
   warm_comms_.clear();
   return sites_.command({{.kind = Order::Kind::retire}}).log;

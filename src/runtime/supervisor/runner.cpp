@@ -1,7 +1,6 @@
 #include "runtime/supervisor/runner.hpp"
 
 #include <ctime>
-#include <thread>
 
 #include "runtime/supervisor/executor.hpp"
 #include "runtime/supervisor/judge.hpp"
@@ -245,8 +244,6 @@ std::optional<Result> Runner::triage(std::span<const Case> upcoming) {
 }
 
 void Runner::finish() {
-  // A send is over for its stream before the proxy thread has put it on the wire.
-  if (!state_->options.own_ranks.empty()) std::this_thread::sleep_for(200ms);
   state_->executor.retire();
   while (state_->sites.command({{.kind = Order::Kind::finish}}).dying) {
   }

@@ -118,7 +118,8 @@ std::optional<Stall> Watchdog::look(const Sighting& sighting, Duration elapsed) 
   if (phase() != Phase::set_up && quiet_ >= too_silent && !frozen_ranks(too_silent).empty())
     return stall(false);
   const bool connecting = phase() <= Phase::init || all_in_warm_up();
-  if (quiet_ < (connecting ? deadlines_.connecting : deadlines_.timeout) + *allowance_) return {};
+  const Duration allowance = live_ && live_->settled ? Duration() : *allowance_;
+  if (quiet_ < (connecting ? deadlines_.connecting : deadlines_.timeout) + allowance) return {};
   return stall(false);
 }
 

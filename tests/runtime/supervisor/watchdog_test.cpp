@@ -55,6 +55,14 @@ TEST(Watchdog, StaleMarksProveNothing) {
   EXPECT_GE(stall.hang.quiet_seconds, 10);
 }
 
+TEST(Watchdog, ATransferThatOnlyWaitsEarnsNoTime) {
+  Standstill run(
+      "ranks 2\nrank all:\nwarm_up\nsend to=next size=1GiB\nstream_sync\nrecv from=prev size=1GiB\n", {2, 2});
+  EXPECT_NEAR(run.wait().hang.quiet_seconds, 10, 0.1);
+  run.deadlines.hang_expected = true;
+  EXPECT_NEAR(run.wait().hang.quiet_seconds, 1, 0.1);
+}
+
 TEST(Watchdog, ASleeperIsWaitedForEvenIfOthersAreDoomed) {
   Standstill run("ranks 3\nrank 0:\nrecv from=1 count=1\nrank 1:\nrecv from=0 count=1\nrank 2:\nsleep 1min\n",
                  {0, 0, 0});
