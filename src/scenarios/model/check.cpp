@@ -72,7 +72,7 @@ Prediction predict(Analysis& analysis) {
   const Outlook& best = certain ? *certain : worst;
 
   const auto refusal = [](const Finding& finding) { return is_refusal(finding.rule); };
-  if (std::ranges::any_of(analysis.findings, refusal)) {
+  if (std::ranges::any_of(analysis.findings, refusal) && !(hazards && find_hazard(analysis, worst))) {
     if (auto found = from_findings(analysis, with_mismatches_stuck(analysis), Verdict::error, is_refusal))
       return *found;
   }

@@ -161,13 +161,21 @@ class Live {
         if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, analysis_.released(held), *rule);
       }
     };
-    for (const Call call : in_calls_) add(call, graph_.returned(call));
+    for (const Call call : in_calls_) add(acting_step(call), graph_.returned(call));
     for (const auto& head : heads_) {
       if (!so_far.stuck(analysis_.released(head[0])) &&
           !implicit_sync(analysis_.program, analysis_.step(head[0])))
         add(head[0], graph_.started(head[0]));
     }
     if (!sharing) add_lock_waits(so_far);
+  }
+
+  /// A destroy or abort in a group does its waiting in the group's end.
+  [[nodiscard]] Call acting_step(Call call) const {
+    const auto& steps = analysis_.program.steps_of(call.rank);
+    const auto found = std::ranges::find_if(
+        steps, [&](const Step& step) { return releases_comm(step.op) && step.launched_by == call.step; });
+    return found == steps.end() ? call : Call{call.rank, static_cast<StepIndex>(found - steps.begin())};
   }
 
   void add_lock_waits(const Outlook& so_far) {

@@ -62,6 +62,10 @@ TEST(Check, WhatRandomProgramsFound) {
   expect_all({
       // The mismatch may hang before the bad root is reached.
       {"ranks 2;rank all:;gather count=1 root=rank;stream_sync;broadcast count=1 root=9", kUndefined, {0, 1}},
+      // So may the free, which can wait for the peer's kernel.
+      {"ranks 2;rank all:;warm_up;rank 0:;free;all_reduce count=1;group_end;rank 1:;all_reduce count=1",
+       kUndefined,
+       {0}},
       // The send connects to the peer's all_to_all, and takes its place in the queue.
       {"ranks 2;rank 0:;send to=1 count=1;rank all:;all_to_all count=2", kUndefined, {0, 1}},
   });

@@ -67,6 +67,15 @@ TEST(Diagnose, TriesEachOrderInWhichAGroupMayLaunch) {
   EXPECT_EQ(result.diagnosis.cause, Cause::cycle);
 }
 
+TEST(Diagnose, AGroupedDestroyWaitsInTheGroupsEnd) {
+  const auto result = live(
+      "ranks 2;comm b ranks=1;rank all:;warm_up;rank 1:;group_start;comm_destroy b;group_end;rank "
+      "all:;all_reduce count=1",
+      {in(2), in(3)});
+  EXPECT_TRUE(result.settled);
+  EXPECT_EQ(result.diagnosis.see, "teardown/abort-order");
+}
+
 TEST(Diagnose, SlowIsNotStuck) {
   const std::string program =
       "ranks 2;rank 1:;sleep 1min;kernel 1min;rank all:;all_reduce size=64GiB;stream_sync";
