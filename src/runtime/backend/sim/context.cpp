@@ -42,9 +42,9 @@ Ticket Context::enqueue(Queue& stream, Work work) {
   return stream.push(std::move(work));
 }
 
-void Context::synchronize() {
+void Context::wait_for_streams(bool only_blocking) {
   std::unique_lock lock(mutex_);
-  const std::vector<Ticket> others = tails(false);
+  const std::vector<Ticket> others = tails(only_blocking);
   const Ticket legacy = legacy_->tail();
   lock.unlock();
   for (const Ticket& tail : others) tail.wait();

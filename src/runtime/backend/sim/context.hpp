@@ -21,7 +21,9 @@ class Context : public std::enable_shared_from_this<Context> {
 
   /// Adds the waits between the legacy stream and the blocking ones.
   Ticket enqueue(Queue& stream, Work work);
-  void synchronize();
+  void synchronize() { wait_for_streams(false); }
+  /// Any action in the legacy stream, even this one, first waits for the blocking streams.
+  void synchronize_legacy() { wait_for_streams(true); }
   /// True the first time.
   bool load_lazy_kernel() { return !lazy_kernel_loaded_.exchange(true); }
 
@@ -29,6 +31,7 @@ class Context : public std::enable_shared_from_this<Context> {
   [[nodiscard]] std::unique_lock<std::mutex> lock_memory() { return std::unique_lock(memory_mutex_); }
 
  private:
+  void wait_for_streams(bool only_blocking);
   std::vector<Ticket> tails(bool only_blocking);
 
   std::mutex mutex_;

@@ -96,8 +96,7 @@ void SimDevice::stream_sync(StreamHandle stream) {
   enter("stream_sync");
   const auto queue = queue_of(stream);
   launcher_->forbid_capture(*queue, "stream_sync");
-  // Any action in the legacy stream, this one too, first waits for the blocking streams.
-  (stream == kLegacyHandle ? launcher_->enqueue(*queue, {}) : queue->tail()).wait();
+  stream == kLegacyHandle ? context_.synchronize_legacy() : queue->tail().wait();
 }
 
 void SimDevice::stream_wait(StreamHandle stream, EventHandle event) {
