@@ -217,7 +217,6 @@ class Composer {
       streams_.insert(streams_.end(), {"plain", dice_.pick({"legacy", "per_thread"})});
     }
     if (options_.cold && dice_.one_in(20)) draft_.directives.emplace_back("env CUDA_LAUNCH_BLOCKING=1");
-    if (dice_.one_in(8)) add(world(), "warm_up");
   }
 
   void declare_comm(const Team& team, std::string_view options) {

@@ -18,13 +18,6 @@ Verdict verdict_of(const Case& candidate, const RandomSearch& search) {
   return check(program, search.deployment).verdict;
 }
 
-/// The checker takes communicators to be cold, and waiting for a first connection can order two ranks' calls.
-/// A program that inherits warm ones must not rely on that.
-bool needs_cold_start(std::string text, const RandomSearch& search) {
-  text.insert(std::min(text.find("\nrank "), text.size()), "\nrank all:\n  warm_up\n");
-  return verdict_of(case_from_text("warm", std::move(text)), search) != search.verdict;
-}
-
 }  // namespace
 
 std::string random_scenario(std::uint64_t seed, const RandomOptions& options) {
@@ -32,6 +25,7 @@ std::string random_scenario(std::uint64_t seed, const RandomOptions& options) {
   Draft draft = compose_draft(dice, options);
   for (int done = 0; done < options.mutations; ++done) mutate_draft(dice, draft, options);
   std::string text = strformat("ranks {}\n{}\n", options.ranks, join(draft.directives, "\n"));
+  if (options.warm_up) text += "\nrank all:\n  warm_up\n";
   append_blocks(text, draft.steps, "");
   append_blocks(text, draft.helper_steps, " thread helper");
   return text;
@@ -57,11 +51,18 @@ Case random_case(const RandomSearch& search, std::uint64_t number) {
   for (int tried = 0; tried < kTries; ++tried) {
     // A mistake that the checker lets pass is the best test of the checker.
     options.mutations = search.verdict == Verdict::ok && dice.one_in(3) ? 0 : dice.between(1, 3);
-    const std::string text = heading + random_scenario(dice.below(SIZE_MAX), options);
+    const std::uint64_t seed = dice.below(SIZE_MAX);
+    const bool warm_up = dice.one_in(8);
+    const auto make = [&](bool warmed) {
+      options.warm_up = warmed;
+      return case_from_text(name, heading + random_scenario(seed, options));
+    };
     try {
-      Case candidate = case_from_text(name, text);
+      Case candidate = make(warm_up);
       if (verdict_of(candidate, search) != search.verdict) continue;
-      if (options.cold || !needs_cold_start(text, search)) return candidate;
+      // The checker takes communicators to be cold, and waiting for a first connection can order two ranks'
+      // calls. A program that inherits warm ones must not rely on that.
+      if (options.cold || warm_up || verdict_of(make(true), search) == search.verdict) return candidate;
     } catch (const InputError&) {
       if (options.mutations == 0) throw;
     }

@@ -12,6 +12,7 @@ struct RandomOptions {
   /// leave them usable, so that a worker need not spend most of its time in init.
   bool cold = false;
   int mutations = 0;
+  bool warm_up = false;  ///< changes nothing but the first step
 };
 
 /// A scenario without an `expect`. It is a legal file unless it was mutated.
