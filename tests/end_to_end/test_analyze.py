@@ -53,6 +53,14 @@ class AnalyzeTest(ToolTest):
                     (result["outcome"], result["status"], result["culprits"]), ("hang", "pass", culprits)
                 )
 
+    def test_an_emitted_init_hangs(self) -> None:
+        lines = (SAMPLES / "absent.log").read_text().splitlines(keepends=True)
+        starts = [line for line in lines if "Init START" in line and "[Rank 1]" not in line]
+        self.write("init.log", "".join(starts))
+        self.assertEqual(self.outcome("init.log", "--emit", "job.scn"), ("stuck-in-init", [1]))
+        result = self.tool_json("run", "job.scn", "--backend", "sim")["results"][0]
+        self.assertEqual((result["outcome"], result["culprits"]), ("hang", [1]))
+
     def test_encodings_and_compression(self) -> None:
         text = (SAMPLES / "recv-first.log").read_text()
         half = len(text) // 2

@@ -38,7 +38,7 @@ bool any_call(const Job& job, Predicate matches) {
 bool is_unpaired(const Call& call) { return call.unpaired; }
 
 bool has(const std::vector<int>& ranks, int rank) {
-  return std::find(ranks.begin(), ranks.end(), rank) != ranks.end();
+  return std::binary_search(ranks.begin(), ranks.end(), rank);
 }
 
 /// Runs the model on views of one job, and keeps of its culprits those that the evidence bears out.
@@ -59,7 +59,7 @@ class Judge {
     }
     if (absence || !any_call(job_, is_unpaired)) return first;
     Analysis second = judge(view(is_unpaired));
-    if (!blames(first)) return second;
+    if (!dumped_ || first.trial.cause() != Cause::cycle) return second;
     // The order of a dump's groups is a guess, so a cycle yields to a rank that is idle while others wait.
     const auto idle = [&](int rank) { return job_.rank(rank).calls.empty(); };
     const std::vector<int>& absent = second.diagnosis.culprits;
@@ -106,7 +106,8 @@ class Judge {
         return analysis;
       case Cause::absent_rank:
         analysis.verdict = Finding::absent_rank;
-        doubt(thin);
+        // Some rank is always the last to leave an init, so that says little until the others go on.
+        doubt([&](int rank) { return thin(rank) || (job_.rank(rank).in_init && !job_.has_work); });
         break;
       case Cause::cycle:
         analysis.verdict = Finding::cycle;
@@ -141,9 +142,9 @@ class Judge {
     return false;
   }
 
-  /// A log does not show completion, and healthy jobs are full of waits that are only possible.
+  /// A log does not show completion, and healthy jobs are full of waits that are only possible. In a dump, a
+  /// call that was overtaken holds nothing up.
   [[nodiscard]] bool cycle_holds(const Analysis& analysis) const {
-    if (dumped_) return true;
     const Trial& trial = analysis.trial;
     bool unpaired = true;
     bool large_sends = true;
@@ -152,6 +153,7 @@ class Judge {
       if (call == nullptr || position.kind != Position::Kind::stream ||
           !has(analysis.diagnosis.culprits, position.rank))
         continue;
+      if (dumped_ && call->stream != 0) return false;
       const auto& calls = trial.job.rank(position.rank).calls;
       const auto later =
           calls.begin() + static_cast<std::ptrdiff_t>(trial.built.call_at(position.rank, position.step));
@@ -163,7 +165,7 @@ class Judge {
                     call->count * size_of(call->type) >= kUnbufferedBytes &&
                     static_cast<std::size_t>(launches) <= kLaunchQueue;
     }
-    return trial.prediction.verdict == Verdict::hang || unpaired || large_sends;
+    return dumped_ || trial.prediction.verdict == Verdict::hang || unpaired || large_sends;
   }
 
   [[nodiscard]] bool concerns_init(const Analysis& analysis) const {

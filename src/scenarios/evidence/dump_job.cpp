@@ -308,9 +308,13 @@ class JobBuilder {
       job_.has_work = job_.has_work || status.enqueued > 0;
       job_.completed = job_.completed && (!dump.entries.empty() || status.completed == status.enqueued);
     }
+    std::int64_t last_finished = -1;
+    for (const Entry& entry : dump.entries)
+      last_finished = entry.call.finished ? entry.record : last_finished;
     bool group_open = false;
     for (const Entry& entry : dump.entries) {
       Call call = entry.call;
+      call.stream = entry.record < last_finished ? 1 : 0;
       call.joined = call.joined && group_open;
       group_open = call.joined || call.comm != kNoComm;
       ++job_.coverage.calls;

@@ -70,7 +70,7 @@ class DumpReader {
     std::int64_t expected_record = 0;
     for (const Value entry : data_.items(entries)) {
       const Fields fields = fields_of(entry);
-      const std::int64_t record = data_.integer(fields[kRecord], expected_record);
+      const std::int64_t record = sane(data_.integer(fields[kRecord], expected_record));
       dump_.from_start = dump_.from_start && record == expected_record++;
       read_entry(fields, record);
     }
@@ -155,7 +155,8 @@ class DumpReader {
     dump_.entries.push_back(entry);
   }
 
-  /// A dump has no root or operator, and an all-to-all shows only the totals of its uneven parts.
+  /// A dump has no root or operator. An all-to-all shows only the totals of its uneven parts, and a scatter
+  /// has its inputs and outputs swapped in some versions.
   bool read_call(const Fields& fields, std::string_view name, Dump::Entry& entry) {
     const auto [known, fresh] = ops_.try_emplace(name);
     if (fresh) known->second = op_named(name);
@@ -168,19 +169,13 @@ class DumpReader {
       entry.own_rank = ends[0];
       call.peer = static_cast<std::uint16_t>(ends[1]);
     }
-    bool by_output = call.op == Op::reduce_scatter || call.op == Op::broadcast || call.op == Op::scatter;
-    if (call.op == Op::scatter && !is_one_tensor(fields[kOutputs]))
-      by_output = false;  // old versions swap them
+    const bool by_output = call.op == Op::reduce_scatter || call.op == Op::broadcast;
     const auto types = data_.items(fields[by_output ? kOutputTypes : kInputTypes]);
     const auto type = types.empty() ? std::nullopt : type_named(data_.text(types[0]));
     call.type = type.value_or(DataType::uint8);
     call.count = elements(fields[by_output ? kOutputs : kInputs]);
-    call.any_size = !type || call.op == Op::all_to_all;
+    call.any_size = !type || call.op == Op::all_to_all || call.op == Op::scatter;
     return true;
-  }
-
-  [[nodiscard]] bool is_one_tensor(Value tensors) const {
-    return data_.items(tensors).size() == 1 && elements(tensors) != 0;
   }
 
   [[nodiscard]] std::uint64_t elements(Value tensors) const {

@@ -17,7 +17,8 @@ struct Call {
   DataType type : 4 = DataType::float32;
   Reduction reduction : 3 = Reduction::sum;
   bool any_size : 1 = false;  ///< the evidence does not say which size its partners should have
-  StreamId stream : 6 = 0;    ///< numbered within the rank
+  /// Numbered within the rank. A dump has no streams, but a call that a later one overtook gets 1.
+  StreamId stream : 6 = 0;
   bool differs : 1 = false;   ///< from a partner. Set by drop_matched().
   bool unpaired : 1 = false;  ///< a partner is lacking. Set by drop_matched().
   std::uint64_t count : 40 = 0;

@@ -13,6 +13,17 @@ using Kind = LogLine::Kind;
 constexpr auto kNowhere = std::string_view::npos;
 constexpr std::string_view kMarker = "NCCL ";
 
+constexpr std::uint8_t kNotHex = 0xff;
+constexpr auto kHexDigits = [] {
+  std::array<std::uint8_t, 256> digits{};
+  digits.fill(kNotHex);
+  for (std::uint8_t value = 0; value < 16; ++value) {
+    digits[static_cast<unsigned char>("0123456789abcdef"[value])] = value;
+    digits[static_cast<unsigned char>("0123456789ABCDEF"[value])] = value;
+  }
+  return digits;
+}();
+
 /// Reads fields from left to right. After a failure `ok` stays false.
 struct Cursor {
   std::string_view rest;
@@ -31,20 +42,28 @@ struct Cursor {
     ok = take(word) && ok;
     return *this;
   }
-  template <class Number>
-  Number number(int base) {
+  std::int64_t decimal() {
     skip_spaces();
-    Number value = 0;
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value, base);
+    std::int64_t value = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
     ok = ok && error == std::errc();
     rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
     return value;
   }
-  std::int64_t decimal() { return number<std::int64_t>(10); }
+  /// A third of a log is pointers, and std::from_chars is slow on them.
   std::uint64_t hex() {
     if (take("(nil)")) return 0;
     take("0x");
-    return number<std::uint64_t>(16);
+    std::uint64_t value = 0;
+    std::size_t length = 0;
+    for (; length < rest.size(); ++length) {
+      const std::uint8_t digit = kHexDigits[static_cast<unsigned char>(rest[length])];
+      if (digit == kNotHex) break;
+      value = value << 4U | digit;
+    }
+    ok = ok && length > 0 && length <= 2 * sizeof(value);
+    rest.remove_prefix(length);
+    return value;
   }
   std::int64_t within(std::int64_t least, std::int64_t most) {
     const std::int64_t value = decimal();

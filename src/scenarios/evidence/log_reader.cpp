@@ -211,7 +211,11 @@ void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
     endpoint->parent = parent->second;
     endpoint->init.color = line.init.color;
   }
-  if (!line.traced) endpoint->init = line.init;
+  if (!line.traced) {
+    const auto id = endpoint->init.id;  // ncclCommGrow gives it only at the start
+    endpoint->init = line.init;
+    if (id) endpoint->init.id = id;
+  }
   if (line.kind == Kind::init_done) (line.traced ? endpoint->traced_done : endpoint->logged_done) = true;
 }
 

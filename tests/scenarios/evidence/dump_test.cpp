@@ -57,6 +57,27 @@ TEST(Dump, MatchingCallsThatHangPointAtThePlatform) {
   EXPECT_EQ(outcome(as_dumps(job)), "all-launched");
 }
 
+TEST(Dump, AReceivePostedEarlyHoldsNothingUp) {
+  for (const bool overtaken : {false, true}) {
+    Recording job(2);
+    job.of(0).push_back({{{.op = Op::recv, .peer = 1}}});
+    if (overtaken) job.all_call({}, true);
+    job.all_call({});
+    job.of(1).push_back({{{.op = Op::send, .peer = 0}}});
+    EXPECT_EQ(outcome(as_dumps(job)), overtaken ? "all-launched" : "cycle 0,1");
+  }
+}
+
+TEST(Dump, ARankWhoseStatesStandStillIsNoted) {
+  Recording job(3);
+  job.all_call({}, true);
+  job.all_call({});
+  job.of(1)[0].finished = false;
+  const Analysis analysis = analyze_files(as_dumps(job, {.only_active = true}));
+  EXPECT_EQ(outcome(analysis), "all-launched");
+  EXPECT_NE(analysis.coverage.notes.at(0).find("unfinished on rank 1: a GPU error"), std::string::npos);
+}
+
 TEST(Dump, AnAllToAllMayBeUneven) {
   Recording job(4);
   job.all_call({.op = Op::all_to_all}, true);

@@ -212,6 +212,13 @@ TEST(Log, APointerIsUsedAgainForALaterCommunicator) {
   EXPECT_EQ(outcome(files), "absent-rank 2");
 }
 
+TEST(Log, AGrownCommunicatorKeepsItsId) {
+  Files files = as_logs(absent());
+  files["rank0.log"] = replaced(files["rank0.log"], "commId 0xabc0 - Init COMPLETE",
+                                "parent 0x1 childCount 1 color 0 key 0 - Init COMPLETE");
+  EXPECT_EQ(outcome(files), "absent-rank 2");
+}
+
 TEST(Log, ARestartIsJudgedApart) {
   const std::string second =
       replaced(replaced(merged(as_logs(absent())), "0xabc0", "0xdef0"), "node-1:7", "node-1:8");
@@ -275,6 +282,8 @@ TEST(Log, InitsThatNeverComplete) {
   Files laggard = whole;
   laggard["rank1.log"] = files["rank1.log"];
   EXPECT_EQ(outcome(laggard), "stuck-in-init 1");
+  for (auto& [name, text] : laggard) text = before_line(text, "AllReduce");
+  EXPECT_EQ(outcome(laggard), "stuck-in-init");
 
   files["rank3.log"] = before_line(files["rank3.log"], "START");
   EXPECT_EQ(outcome(files), "stuck-in-init 3");

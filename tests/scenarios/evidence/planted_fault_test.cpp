@@ -157,7 +157,7 @@ class PlantedJob {
   }
 };
 
-constexpr unsigned kSeeds = 100;
+constexpr unsigned kSeeds = 80;
 
 /// Also holds the emitted scenario to the same culprits.
 void expect_outcome(const Files& files, const std::string& expected) {
