@@ -87,7 +87,8 @@ class Judge {
   }
 
   [[nodiscard]] Analysis judge(Trial trial) const {
-    Analysis analysis{.diagnosis = trial.prediction.diagnosis, .trial = std::move(trial)};
+    Analysis analysis{.trial = std::move(trial)};
+    analysis.diagnosis = analysis.trial.prediction.diagnosis;
     std::vector<int>& culprits = analysis.diagnosis.culprits;
     const auto doubt = [&](const auto& doubtful) {
       std::copy_if(culprits.begin(), culprits.end(), std::back_inserter(analysis.suspects), doubtful);

@@ -239,10 +239,10 @@ class JobBuilder {
   /// After a GPU error a rank's states stand still while its peers complete its calls. Its sends and receives
   /// before such a call are over too.
   void correct_stale_transfers(Dump& dump) const {
-    bool over = false;
-    for (auto entry = dump.entries.rbegin(); entry != dump.entries.rend(); ++entry) {
-      over = over || stale_.contains(&*entry);
-      if (over && is_p2p(entry->call.op)) entry->call.finished = true;
+    std::int64_t last_stale = -1;
+    for (const Entry& entry : dump.entries) last_stale = stale_.contains(&entry) ? entry.record : last_stale;
+    for (Entry& entry : dump.entries) {
+      if (entry.record < last_stale && is_p2p(entry.call.op)) entry.call.finished = true;
     }
   }
 
