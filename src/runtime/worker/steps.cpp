@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "runtime/worker/rank.hpp"
+#include "scenarios/program/exclusion.hpp"
 
 namespace scn {
 
@@ -79,12 +80,7 @@ void Rank::call_nccl(const Step& step, StepIndex index) {
 }
 
 void Rank::shrink(const Step& step) {
-  const Comm& parent = program_.comms[step.comm];
-  std::vector<int> excluded;
-  for (int local = 0; local < parent.size(); ++local) {
-    if (program_.comms[step.object].local_rank(parent.member(local)) < 0) excluded.push_back(local);
-  }
-  adopt(step.object, device_.comm_shrink(comms_[step.comm], excluded, step.aborting));
+  adopt(step.object, device_.comm_shrink(comms_[step.comm], excluded_by(program_, step), step.aborting));
 }
 
 void Rank::close(const Step& step) {

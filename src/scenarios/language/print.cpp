@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "scenarios/language/syntax.hpp"
+#include "scenarios/support/repetition.hpp"
 
 namespace scn {
 namespace {
@@ -19,28 +20,6 @@ struct Block {
   ThreadId thread;
   std::vector<Line> lines;
 };
-
-struct Run {
-  std::size_t period = 1;
-  std::size_t rounds = 1;
-};
-
-/// The loop at the start of `lines` that saves the most lines, if any does.
-Run best_run(std::span<const Line> lines) {
-  constexpr std::size_t kLongestPeriod = 256;
-  Run best;
-  std::size_t best_saving = 2;  // `repeat` and `end`
-  for (std::size_t period = 1; period <= std::min(kLongestPeriod, lines.size() / 2); ++period) {
-    if (best.rounds > 1 && period % best.period == 0 && period < best.period * best.rounds) continue;
-    std::size_t end = period;
-    while (end < lines.size() && lines[end].text == lines[end - period].text) ++end;
-    if (const std::size_t saving = (end / period - 1) * period; saving > best_saving) {
-      best = {period, end / period};
-      best_saving = saving;
-    }
-  }
-  return best;
-}
 
 std::string comment(std::string_view text) {
   constexpr std::size_t kLongest = 1000;
@@ -193,7 +172,7 @@ class Printer {
   void print_lines(std::span<const Line> lines, int rank, std::size_t depth) {
     const std::string indent(2 * depth, ' ');
     while (!lines.empty()) {
-      const Run run = best_run(lines);
+      const Repetition run = best_repetition(lines);
       if (run.rounds > 1) {
         out_ += strformat("{}repeat {}\n", indent, run.rounds);
         print_lines(lines.first(run.period), rank, depth + 1);

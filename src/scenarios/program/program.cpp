@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "scenarios/program/exclusion.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
@@ -17,15 +18,6 @@ std::string subject_of(const Program& program, const Step& step) {
     case Subject::duration: return format_duration(Duration(step.count));
     default: return program.objects[step.object];
   }
-}
-
-std::string excluded_by(const Program& program, const Step& shrink) {
-  const Comm& parent = program.comms[shrink.comm];
-  std::vector<int> excluded;
-  for (int local = 0; local < parent.size(); ++local) {
-    if (program.comms[shrink.object].local_rank(parent.member(local)) < 0) excluded.push_back(local);
-  }
-  return rank_ranges(excluded, 0);
 }
 
 /// Empty where the step has the option's default.
@@ -53,7 +45,7 @@ std::string value_of(const Program& program, const Step& step, Option option) {
     case Option::blocking: return when(step.blocking, "yes");
     case Option::color: return step.object == kNoComm ? "none" : std::to_string(step.object);
     case Option::key: return when(step.peer != 0, std::to_string(step.peer));
-    case Option::exclude: return excluded_by(program, step);
+    case Option::exclude: return rank_ranges(excluded_by(program, step), 0);
     case Option::abort: return when(step.aborting, "yes");
     case Option::timeout: return when(step.count != 0, format_duration(Duration(step.count)));
     case Option::by: return when(step.on_host, "host");
