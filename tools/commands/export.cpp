@@ -1,0 +1,33 @@
+#include "scenarios/derive/export.hpp"
+
+#include "cli/selection.hpp"
+#include "scenarios/program/limits.hpp"
+#include "scenarios/support/files.hpp"
+
+namespace scn {
+namespace {
+
+Flags flags() {
+  return Flags{{"out", "FILE", "Where to write the program, such as repro.cu. Standard output by default."},
+               {"ranks", "N", "How many ranks, within the scenario's range. 4 by default."},
+               {"layout", "threads|processes",
+                "A thread (default) or a process for each rank. Processes can share a GPU on any NCCL."}} +
+         selection_flags();
+}
+
+Exit run(const Arguments& arguments) {
+  const Case the_case = selected_case(arguments);
+  const auto layout =
+      arguments.parsed("layout", [](const std::string& word) { return parse_enum<Layout>(word, "layout"); });
+  const Program program =
+      expand(the_case, static_cast<int>(arguments.integer("ranks", 4, 1, limits::kRanks)));
+  write_file(arguments.text("out", "-"),
+             export_program(the_case, program, layout.value_or(the_case.layout.value_or(Layout::threads))));
+  return Exit::ok;
+}
+
+const Registration kExport({"export", "NAME|FILE",
+                            "Writes a scenario as a program that needs only CUDA and NCCL.", flags, run});
+
+}  // namespace
+}  // namespace scn
