@@ -43,14 +43,18 @@ def run_on(unit: Unit, before: list[str], after: list[str]) -> subprocess.Comple
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def compiles(unit: Unit) -> bool:
-    return run_on(unit, ["clang++-14", "-fsyntax-only", "-ferror-limit=1"], []).returncode == 0
+def clashing(unit: Unit) -> list[Path]:
+    """The sources to take out of a unit that does not compile."""
+    done = run_on(unit, ["clang++-14", "-fsyntax-only", "-ferror-limit=0"], [])
+    errors = [line for line in done.stderr.splitlines() if ": error: " in line]
+    blamed = [source for source in unit.sources[1:] if any(line.startswith(f"{source}:") for line in errors)]
+    return blamed or (unit.sources[1::2] if done.returncode != 0 else [])
 
 
 def tidy(unit: Unit) -> bool:
-    if len(unit.sources) > 1 and not compiles(unit):
-        halves = [tidy(Unit(unit.flags, unit.sources[start::2])) for start in (0, 1)]
-        return all(halves)
+    if len(unit.sources) > 1 and (apart := clashing(unit)):
+        rest = [source for source in unit.sources if source not in apart]
+        return all([tidy(Unit(unit.flags, rest)), tidy(Unit(unit.flags, apart))])
     done = run_on(unit, ["clang-tidy-14", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"], ["--"])
     if done.returncode != 0:
         print(done.stdout, done.stderr, flush=True)

@@ -32,6 +32,7 @@ add_layer_tests(runtime/backend sim)
 add_layer_tests(runtime/worker worker)
 add_layer_tests(runtime/report compare)
 add_layer_tests(runtime/supervisor supervisor)
+add_layer_tests(runtime/reproduce reproduce)
 if(SCN_HAVE_CUDA)
   add_layer_tests(runtime/backend/nccl nccl_backend)
   add_library(stand_in_nccl MODULE runtime/backend/nccl/stand_in/nccl.cpp)
@@ -40,6 +41,8 @@ if(SCN_HAVE_CUDA)
   add_layer_tests(gpu nccl_backend)
   target_sources(test_gpu PRIVATE gpu/plain_read.cu)
 endif()
+
+add_subdirectory(fuzz)
 
 # These drive the built binary as a user would.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

@@ -50,6 +50,22 @@ class LayersTest(unittest.TestCase):
         for path, header, _ in includes_under(SOURCES / "scenarios"):
             self.assertFalse(header.startswith("runtime/") or CONCURRENCY.match(header), f"{path}: {header}")
 
+    def test_no_two_types_share_a_name(self) -> None:
+        # The linker would silently give both the same inline functions.
+        defined: dict[tuple[str, str], Path] = {}
+        for path in sorted([*SOURCES.rglob("*.?pp"), *ROOT.glob("tools/**/*.?pp")]):
+            code = re.sub(
+                r"^namespace \{.*?^\}  // namespace$", "", path.read_text(), flags=re.DOTALL | re.MULTILINE
+            )
+            namespace = ""
+            for kind, name in re.findall(
+                r"^(namespace|struct|class|enum class) ([\w:]+) [^;\n]*?\{", code, re.MULTILINE
+            ):
+                if kind == "namespace":
+                    namespace = name
+                else:
+                    self.assertEqual(defined.setdefault((namespace, name), path), path, name)
+
     def test_only_the_nccl_backend_includes_vendor_headers(self) -> None:
         for path, header, _ in [*includes_under(SOURCES), *includes_under(ROOT / "tools")]:
             if VENDOR.match(header):
