@@ -45,9 +45,7 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
         hazard.rule);
     const Outlook outlook(graph, Outlook::Waits::all, known);
     if (!outlook.any_stuck()) continue;
-    Diagnosis diagnosis = explain_waits(analysis, outlook);
-    if (hazard.rule == Rule::pageable_copy) diagnosis.see = "p2p/one-to-many";
-    return diagnosis;
+    return explain_waits(analysis, outlook);
   }
   return {};
 }

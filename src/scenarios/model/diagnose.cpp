@@ -28,7 +28,8 @@ class Live {
 
   [[nodiscard]] const std::vector<GroupOrder>& other_orders() const { return analysis_.other_orders; }
 
-  LiveDiagnosis diagnose() {
+  /// Without `possible_waits`, only a certain deadlock or a fault in the calls is a cause.
+  LiveDiagnosis diagnose(bool possible_waits) {
     const Outlook certain(graph_, Outlook::Waits::certain, known_);
     const bool doomed = certain.any_stuck();
     // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
@@ -39,7 +40,7 @@ class Live {
     };
     if (auto found = from_findings(in_flight)) return {*found, idle(), doomed};
 
-    for (const int tier : {0, 1, 2}) {
+    for (int tier = 0; possible_waits && tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
       const Outlook worst(graph_, Outlook::Waits::all, known_);
       if (!holds_everyone(worst)) continue;
@@ -136,6 +137,16 @@ class Live {
                                 [&](const auto& head) { return analysis_.step(head[0]).op == Op::kernel; });
   }
 
+  /// Whether a thread's start or join puts the one before the other.
+  [[nodiscard]] bool launched_first(Call call, Call other) const {
+    if (call.rank != other.rank || call.step > other.step) return false;
+    const auto& steps = analysis_.program.steps_of(call.rank);
+    const ThreadId thread = steps[call.step].thread;
+    return thread == kMainThread ||
+           std::any_of(steps.begin() + call.step, steps.begin() + other.step,
+                       [&](const Step& step) { return step.op == Op::thread_join && step.object == thread; });
+  }
+
   /// For each position that nothing explains yet, the waits for what other threads really have in flight.
   void add_timing_waits(bool sharing) {
     const Outlook so_far(graph_, Outlook::Waits::all, known_);
@@ -157,6 +168,7 @@ class Live {
     const auto add = [&](Call call, Node waiter) {
       if (so_far.stuck(waiter)) return;
       for (const Call held : holders[analysis_.process_of(call.rank)]) {
+        if (WaitGraph::moment(waiter) == Moment::started && launched_first(call, held)) continue;
         const auto rule = timing_wait(analysis_, call, connecting.contains(call), held);
         if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, analysis_.released(held), *rule);
       }
@@ -281,16 +293,31 @@ class Live {
   std::vector<Node> open_;
 };
 
+LiveDiagnosis in_any_order(const Program& program, const Deployment& deployment,
+                           const Observation& observation) {
+  Live as_written(program, deployment, observation, GroupOrder::as_written);
+  LiveDiagnosis first = as_written.diagnose(true);
+  if (first.settled) return first;
+  for (const GroupOrder order : as_written.other_orders()) {
+    if (auto other = Live(program, deployment, observation, order).diagnose(true); other.settled)
+      return other;
+  }
+  return first;
+}
+
 }  // namespace
 
 LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation) {
-  Live as_written(program, deployment, observation, GroupOrder::as_written);
-  LiveDiagnosis first = as_written.diagnose();
-  if (first.settled) return first;
-  for (const GroupOrder order : as_written.other_orders()) {
-    if (auto other = Live(program, deployment, observation, order).diagnose(); other.settled) return other;
+  LiveDiagnosis found = in_any_order(program, deployment, observation);
+  // Waits that are each possible may not be so together. No rank is to blame if no legal timing hangs.
+  if (!found.doomed && !found.diagnosis.culprits.empty()) {
+    const Prediction prediction = check(program, deployment);
+    if (prediction.verdict == Verdict::ok ||
+        (prediction.diagnosis.cause == Cause::sharing && found.diagnosis.cause == Cause::cycle)) {
+      return Live(program, deployment, observation, GroupOrder::as_written).diagnose(false);
+    }
   }
-  return first;
+  return found;
 }
 
 }  // namespace scn

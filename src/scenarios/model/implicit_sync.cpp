@@ -3,8 +3,11 @@
 namespace scn {
 
 std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
+  // NCCL allocates the work list of each captured launch, and CUDA the graph itself.
+  if (step.captured && is_transfer(step.op)) return Rule::allocation;
   switch (step.op) {
     case Op::device_sync: return Rule::shared_stream;
+    case Op::capture_end:
     case Op::malloc:
     case Op::malloc_host: return Rule::allocation;
     case Op::free: return Rule::free;

@@ -1,13 +1,17 @@
 #include "scenarios/model/outlook.hpp"
 
+#include "scenarios/model/large_array.hpp"
+
 namespace scn {
 
 Outlook::Outlook(const WaitGraph& graph, Waits waits, const std::vector<State>& known, bool keep_order)
     : graph_(graph), waits_(waits), keep_order_(keep_order) {
+  reserve_large(state_, graph.size());
+  if (keep_order) reserve_large(order_, graph.size());
   do {
     any_stuck_ = false;
     order_.clear();
-    if (keep_order) order_.reserve(graph.size());
+
     state_ = known;
     state_.resize(graph.size(), State::unknown);
     for (Node node = graph.absence(0); graph.is_absence(node); ++node) state_[node] = State::never;

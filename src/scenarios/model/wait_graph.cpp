@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scenarios/model/large_array.hpp"
+
 namespace scn {
 
 WaitGraph::WaitGraph(const Program& program) {
@@ -15,8 +17,8 @@ WaitGraph::WaitGraph(const Program& program) {
   first_junction_ = moments_ + static_cast<Node>(program.ranks());
   // Growing would copy; reserved pages that stay untouched cost nothing.
   constexpr std::size_t kEdgesPerStep = 10;
-  first_edge_.reserve(first_junction_ + steps);
-  edges_.reserve(steps * kEdgesPerStep + 1);
+  reserve_large(first_edge_, first_junction_ + steps);
+  reserve_large(edges_, steps * kEdgesPerStep + 1);
   first_edge_.resize(first_junction_);
   edges_.emplace_back();
 }

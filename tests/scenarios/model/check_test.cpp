@@ -160,6 +160,13 @@ TEST(Check, KnowsTheLayoutAndWhoSharesAGpu) {
              {Layout::single_thread});
 }
 
+TEST(Check, ACaptureMayWaitForAnotherRanksGraphOnASharedGpu) {
+  const std::string capture = "ranks 2;rank all:;warm_up;capture_begin g;all_reduce count=1;capture_end;";
+  expect_all({{capture + "graph_launch g", kOk}});
+  expect_all({{capture + "graph_launch g", kMay}, {capture + "barrier;graph_launch g", kOk}},
+             {Layout::threads, {}, {0, 0}});
+}
+
 TEST(Check, AnAbortFreesOnlyItsOwnRank) {
   expect_all({
       {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;rank all:;comm_abort", kOk},

@@ -127,6 +127,16 @@ TEST(Diagnose, APageableCopyStallsAnotherThreadsConnection) {
   EXPECT_EQ(live(program, {in(0), in(1)}, {Layout::processes}).diagnosis.cause, Cause::platform);
 }
 
+TEST(Diagnose, ASoundProgramHasNoCulpritWhereverItStands) {
+  using State = ThreadProgress::State;
+  const auto result = live(
+      "ranks 2;stream s;rank all:;all_reduce count=1;thread_start t;thread_join t;rank all thread "
+      "t:;all_reduce count=1 stream=s;all_reduce count=1",
+      Observation(2, {{State::in_call, 5, {}}, {State::in_call, 4, {}}}));
+  EXPECT_EQ(result.diagnosis.cause, Cause::platform) << format_diagnosis(result.diagnosis);
+  EXPECT_FALSE(result.settled);
+}
+
 TEST(Diagnose, SharingIsBlamedOnlyWhereRanksShare) {
   const std::string program =
       "ranks 2;rank all:;warm_up;rank 1:;device_sync;rank all:;all_reduce count=1;stream_sync";
