@@ -122,7 +122,7 @@ class Bench:
             yield Row(f"`bench` all-reduce, 2 ranks, {name}", cells[0], cells[1], target, met)
 
     def verify(self) -> Iterator[Row]:
-        program = self.options.gpu_test or self.options.binary.parent / "tests" / "test_gpu"
+        program = (self.options.gpu_test or self.options.binary.parent / "tests" / "test_gpu").resolve()
         output = self.scratch / "kernels.json"
         execute(within(30, program, f"--gtest_output=json:{output}"), {"LD_LIBRARY_PATH": str(self.scratch)})
         speeds = next(
@@ -158,15 +158,14 @@ class Bench:
                     sizes.append((resident_mib(supervisor), max(map(resident_mib, children(supervisor)))))
         if passed != 10_000:
             raise Failure(f"{passed} of 10,000 cases passed; exit code {process.returncode}")
-        (supervisor_before, worker_before), (supervisor_after, worker_after) = sizes
-        yield Row(
-            "host memory, from case 1,000 to case 9,000 of 10,000",
-            f"worker {worker_before:.0f} to {worker_after:.0f} MiB; "
-            f"supervisor, which keeps the results, {supervisor_before:.0f} to {supervisor_after:.0f} MiB",
-            "",
-            "flat (2% in all)",
-            worker_after + supervisor_after <= (worker_before + supervisor_before) * 1.02,
-        )
+        for process_name, before, after in zip(("supervisor", "worker"), *sizes, strict=True):
+            yield Row(
+                f"host memory of the {process_name}, from case 1,000 to case 9,000 of 10,000",
+                f"{before:.1f} to {after:.1f} MiB, {(after - before) * MIB / 8000:.0f} B a case",
+                "",
+                "flat (within 1 MiB)",
+                after <= before + 1,
+            )
 
     def whole(self, work: str, target: int, *selection: str) -> Iterator[Row]:
         seconds, report = self.ours(3 * target, "run", *selection, "--ranks", 4)
