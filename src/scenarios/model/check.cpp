@@ -66,7 +66,7 @@ Prediction predict(Analysis& analysis) {
   const bool hazards = may_have_hazards(analysis);
   const Outlook worst(analysis.graph, Outlook::Waits::all, {}, hazards);
   std::optional<Outlook> certain;
-  if (worst.any_stuck()) certain.emplace(analysis.graph, Outlook::Waits::certain);
+  if (worst.any_stuck()) certain.emplace(analysis.graph, Outlook::Waits::certain, worst.what_comes());
   const Outlook& best = certain ? *certain : worst;
 
   const auto refusal = [](const Finding& finding) { return is_refusal(finding.rule); };

@@ -91,6 +91,7 @@ class Explainer {
   }
 
   [[nodiscard]] std::string name(const Vertex& vertex) const {
+    if (analysis_.step(vertex.call).op == Op::finish) return strformat("rank {}", vertex.call.rank);
     return strformat("rank {}'s {}", vertex.call.rank, cite(program_, vertex.call));
   }
 

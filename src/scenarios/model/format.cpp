@@ -50,7 +50,7 @@ std::string row_text(const Position& row, std::size_t lane_width) {
   if (row.kind == Kind::not_reached)
     return strformat("not reached: {}{}{}", line, line.empty() ? "" : "  ", text);
   const std::string lane = row.kind == Kind::call ? "calls" : printable(row.lane);
-  return strformat("{:{}}{:{}} {}", lane, lane_width, line, row.kind == Kind::finished ? 0 : 8, text);
+  return strformat("{:{}}{:{}} {}", lane, lane_width, line, 8, text);
 }
 
 std::string format_positions(const Diagnosis& diagnosis) {

@@ -28,6 +28,23 @@ bool affects_others(const Step& step) {
          step.op == Op::graph_destroy || step.thread != kMainThread;
 }
 
+bool creates_with_everyone(const Program& program, const Step& step) {
+  return (step.op == Op::comm_split || step.op == Op::comm_init) &&
+         program.comms[step.comm].size() == program.ranks();
+}
+
+/// How many of those calls every rank makes before anything can spin. Most programs begin so, and need no
+/// sweep.
+std::ptrdiff_t quiet_creations(const Program& program) {
+  std::ptrdiff_t fewest = program.threads.size() > 1 ? 0 : PTRDIFF_MAX;
+  for (const auto& steps : program.steps) {
+    fewest = std::min(fewest,
+                      std::count_if(steps.begin(), std::ranges::find_if(steps, can_spin),
+                                    [&](const Step& step) { return creates_with_everyone(program, step); }));
+  }
+  return fewest;
+}
+
 std::vector<Suspect> suspects_of(const Analysis& analysis) {
   const Program& program = analysis.program;
   const bool helpers = program.threads.size() > 1;
@@ -37,14 +54,17 @@ std::vector<Suspect> suspects_of(const Analysis& analysis) {
   if (program.any_step(is_pageable_copy) || program.sets("NCCL_SET_STACK_SIZE", "0")) {
     connecting.insert(analysis.connecting.begin(), analysis.connecting.end());
   }
+  const std::ptrdiff_t quiet = quiet_creations(program);
   std::vector<Suspect> suspects;
   for (int rank = 0; rank < program.ranks(); ++rank) {
     const auto& steps = program.steps_of(rank);
     const auto idle =
         static_cast<StepIndex>(steps.rend() - std::find_if(steps.rbegin(), steps.rend(), affects_others));
     std::map<ThreadId, Suspect> threads;
+    std::ptrdiff_t creations = 0;
     for (StepIndex index = 0; index < idle; ++index) {
       const Step& step = steps[index];
+      if (creates_with_everyone(program, step) && creations++ < quiet) continue;
       const auto rule = implicit_sync(program, step);
       const bool connects = !connecting.empty() && connecting.contains({rank, index});
       const bool uses_stream =

@@ -48,6 +48,12 @@ void Outlook::search(Node root) {
   }
 }
 
+std::vector<Outlook::State> Outlook::what_comes() const {
+  std::vector<State> known = state_;
+  std::replace(known.begin(), known.end(), State::never, State::unknown);
+  return known;
+}
+
 bool Outlook::apply_aborts() {
   bool changed = false;
   for (const WaitGraph::Rescue& rescue : graph_.rescues) {

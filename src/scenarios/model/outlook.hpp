@@ -17,6 +17,8 @@ class Outlook {
 
   [[nodiscard]] bool stuck(Node node) const { return state_[node] == State::never; }
   [[nodiscard]] bool any_stuck() const { return any_stuck_; }
+  /// To start another outlook from, one with fewer waits: what comes here comes there.
+  [[nodiscard]] std::vector<State> what_comes() const;
   /// If kept: the nodes that come, each after all that it waits for.
   [[nodiscard]] const std::vector<Node>& order() const { return order_; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -80,13 +81,20 @@ class WaitGraph {
   /// An absence has a rank and no step.
   [[nodiscard]] Call owner(Node node) const;
 
-  [[nodiscard]] std::uint32_t first_edge(Node node) const { return first_edge_[node]; }
+  /// A walk comes back for the rank's next step only after every other rank, so it asks for that step's
+  /// memory now.
+  [[nodiscard]] std::uint32_t first_edge(Node node) const {
+    constexpr std::size_t kAhead = 16;
+    const std::uint32_t index = first_edge_[node];
+    __builtin_prefetch(&first_edge_[std::min(node + kAhead, first_edge_.size() - 1)]);
+    __builtin_prefetch(&edges_[std::min(index + kAhead, edges_.size() - 1)]);
+    return index;
+  }
   [[nodiscard]] const Edge& edge(std::uint32_t index) const { return edges_[index]; }
 
   template <class Visit>
   void each_edge(Node node, Visit visit) const {
-    for (std::uint32_t index = first_edge_[node]; index != 0; index = edges_[index].next)
-      visit(edges_[index]);
+    for (std::uint32_t index = first_edge(node); index != 0; index = edges_[index].next) visit(edges_[index]);
   }
 
  private:

@@ -167,6 +167,17 @@ TEST(Check, ACaptureMayWaitForAnotherRanksGraphOnASharedGpu) {
              {Layout::threads, {}, {0, 0}});
 }
 
+TEST(Check, ASplitMayWaitForAKernelThatWaitsForIt) {
+  expect_all({{"ranks 2;rank all:;warm_up;rank 0:;comm_split a;all_reduce count=1;rank 1:;all_reduce "
+               "count=1;comm_split a",
+               kMay,
+               {0, 1}},
+              {"ranks 3;comm p ranks=0,1;comm q ranks=1,2;rank all:;warm_up;rank 0,1:;comm_split a "
+               "comm=p;rank 1,2:;all_reduce count=1 comm=q",
+               kMay,
+               {1, 2}}});
+}
+
 TEST(Check, AnAbortFreesOnlyItsOwnRank) {
   expect_all({
       {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;rank all:;comm_abort", kOk},
