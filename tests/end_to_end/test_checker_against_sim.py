@@ -56,9 +56,11 @@ class CheckerAgainstSimTest(ToolTest):
         self.assertIn("pass", [result["status"] for result in results])
 
     def test_hang_hangs_and_the_live_diagnosis_agrees(self) -> None:
-        results = self.fuzz("hang", 600, runs=12)
+        results = self.fuzz("hang", 1200, runs=24)
         self.assert_none([result for result in results if result["outcome"] != "hang"])
-        self.assert_none([result for result in results if result["status"] == "fail" and not result["culprits"]])
+        self.assert_none(
+            [result for result in results if result["status"] == "fail" and not result["culprits"]]
+        )
         # A program with several mistakes may stop at a possible wait before it reaches the certain one.
         elsewhere = [result for result in results if result["status"] != "pass"]
         if len(elsewhere) > 2 + len(results) * 0.04:
