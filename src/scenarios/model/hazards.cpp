@@ -177,9 +177,14 @@ class Sweep {
       const Moment past = operation(op).subject == Subject::new_comm || op == Op::comm_init
                               ? Moment::entered
                               : Moment::returned;
-      const auto first = std::partition_point(calls.begin(), calls.end(),
-                                              [&](StepIndex step) { return time(step, past) <= launched; });
-      if (first == calls.end() || time(*first, Moment::returned) > ends) continue;
+      // A call in a group takes effect at the group's end.
+      const auto time_of = [&](StepIndex step, Moment moment) {
+        const Call grouped{suspect.rank, step};
+        return time(analysis_.launch(grouped) == kNoNode ? step : analysis_.launcher(grouped).step, moment);
+      };
+      const auto first = std::partition_point(
+          calls.begin(), calls.end(), [&](StepIndex step) { return time_of(step, past) <= launched; });
+      if (first == calls.end() || time_of(*first, Moment::returned) > ends) continue;
       const Call call{suspect.rank, *first};
       const auto rule = timing_wait(analysis_, call, std::get<2>(kind), held);
       if (rule && !is_sharing(*rule)) return Hazard{call, held, *rule};

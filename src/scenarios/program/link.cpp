@@ -119,7 +119,7 @@ class Linker {
       if (comm.origin != Comm::Origin::manual) return;
       fail(step, strformat("rank {} uses '{}' before its comm_init", rank_, comm.name));
     }
-    const bool closing = releases_comm(step.op) || step.op == Op::comm_poll || step.op == Op::comm_finalize;
+    const bool closing = releases_comm(step.op) || step.op == Op::comm_poll;
     if (found->second == CommState::released || (found->second == CommState::finalized && !closing)) {
       fail(step, strformat("rank {} uses '{}' after closing it", rank_, comm.name));
     }

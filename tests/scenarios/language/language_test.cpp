@@ -162,6 +162,7 @@ TEST(Language, ErrorsGiveThePlaceAndTheCause) {
       {block + "group_start", "group_start without group_end"},
       {block + "cudaMemcpyAsync", "direction"},
       {block + "comm_destroy\nall_reduce count=1", "after closing"},
+      {block + "comm_finalize\ncomm_finalize", "after closing"},
       {block + "comm_split c color=none\nall_reduce count=1 comm=c", "left out of 'c'"},
       {block + "rank 0 thread t:\nfree", "no `thread_start t`"},
       {block + "repeat 1T\nrepeat 1T\nfree\nend\nend", "over the limit of 8000000 steps"},

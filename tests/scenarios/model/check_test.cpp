@@ -69,6 +69,10 @@ TEST(Check, WhatRandomProgramsFound) {
       // The send connects to the peer's all_to_all, and takes its place in the queue.
       {"ranks 2;rank 0:;send to=1 count=1;rank all:;all_to_all count=2", kUndefined, {0, 1}},
   });
+  const Prediction both_grouped = check_text(
+      "ranks 2;rank all:;group_start;send to=next count=1 stream=legacy;recv from=prev count=1;group_end",
+      {.device_of = {0, 0}});
+  EXPECT_EQ(both_grouped.diagnosis.cause, Cause::sharing);
   const std::string copy_first =
       "ranks 2;stream s blocking;rank all:;warm_up;rank 1:;copy_to_device memory=pinned blocking=yes;send "
       "to=0 "
