@@ -121,6 +121,8 @@ class Composer {
       dice_.one_in(3) ? message_on(team) : collective_on(team);
     }
     add(team, "capture_end");
+    // Capturing allocates, which on a shared GPU may wait for a peer that has launched its graph already.
+    if (!dice_.one_in(8)) add(world(), "barrier");
     only_stream_.clear();
     for (int left = dice_.between(1, 3); left > 0; --left) {
       add(team, strformat("graph_launch {} stream={}", name, stream));
@@ -214,7 +216,8 @@ class Composer {
     if (dice_.one_in(2)) streams_.emplace_back("side");
     if (dice_.one_in(6)) {
       draft_.directives.emplace_back("stream plain blocking");
-      streams_.insert(streams_.end(), {"plain", dice_.pick({"legacy", "per_thread"})});
+      const bool per_thread = dice_.one_in(2) && options_.per_thread_streams;
+      streams_.insert(streams_.end(), {"plain", per_thread ? "per_thread" : "legacy"});
     }
     if (options_.cold && dice_.one_in(20)) draft_.directives.emplace_back("env CUDA_LAUNCH_BLOCKING=1");
   }
