@@ -1,5 +1,8 @@
 set(SCN_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH "Measurements and evidence kept outside the repository")
 
+# GoogleTest's macros take far longer to optimise than to run.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
 # What CI builds and runs under the sanitizers: the tests with the label `runtime`.
 add_custom_target(runtime_tests DEPENDS nccl-scenarios)
 set(runtime_scripts "^end_to_end[.](run|faults|layouts)")
@@ -16,7 +19,7 @@ function(add_layer_tests directory)
   target_link_libraries(test_${layer} PRIVATE ${ARGN} GTest::gtest_main)
   add_test(NAME ${layer} COMMAND test_${layer} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${layer} PROPERTIES LABELS unit TIMEOUT 900 ENVIRONMENT SCN_SHARED=${SCN_SHARED_DIR})
-  if(directory MATCHES ^runtime/ AND NOT layer STREQUAL report)
+  if(directory MATCHES ^runtime/ AND NOT layer MATCHES "report|reproduce")
     add_dependencies(runtime_tests test_${layer})
     set_property(TEST ${layer} APPEND PROPERTY LABELS runtime)
   endif()

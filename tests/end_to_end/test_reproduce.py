@@ -3,16 +3,17 @@
 import json
 import re
 import shutil
+import signal
 import socket
+import subprocess
 import unittest
 
-from harness import ToolTest
+from harness import BINARY, ToolTest
 
 JOB = """
     # Written on secret-login-node.
     ranks 4
     rank all:
-      warm_up
       for layer in 1..6
         all_gather count=$layer*100
         all_reduce count=500 type=float16
@@ -61,12 +62,12 @@ class ReproduceTest(ToolTest):
         self.assertIn("scn::Rank::", self.read("stacks.txt"))
 
     def test_a_platform_hang_shrinks_by_runs_and_a_switch_cures_it(self) -> None:
-        said = self.reproduce(JOB, "--repeat", 1, "--timeout", "1s", "--budget", "20min", env=STALLS)
+        said = self.reproduce(JOB, "--repeat", 1, "--timeout", "2s", "--budget", "20min", env=STALLS)
         self.assertEqual(self.steps(), ["broadcast"])
         for text in (said, self.read("issue.md")):
-            self.assertRegex(text, "NCCL_P2P_DISABLE=1 +completed in 2 of 2")
-            self.assertRegex(text, "NCCL_SHM_DISABLE=1 +hang in 2 of 2")
-            self.assertRegex(text, "--layout processes +hang in 2 of 2")
+            self.assertRegex(text, "NCCL_P2P_DISABLE=1 +completed in 1 of 1")
+            self.assertRegex(text, "NCCL_SHM_DISABLE=1 +hang in 1 of 1")
+            self.assertRegex(text, "--layout processes +hang in 1 of 1")
         self.assertNotIn("rules predict", self.read("issue.md"))
 
     def test_wrong_data_is_pursued_too(self) -> None:
@@ -85,6 +86,16 @@ class ReproduceTest(ToolTest):
     def test_the_budget_cuts_the_work_but_not_the_report(self) -> None:
         said = self.reproduce(ABSENT, "--repeat", 1000, "--budget", "1ms")
         self.assertRegex(said, "(?s)hang in 1 of 1 run.*ran out of time.*no time left")
+        self.assertIn("Application hang", self.read("issue.md"))
+
+    def test_ctrl_c_keeps_what_was_found(self) -> None:
+        self.write("job.scn", ABSENT)
+        command = [BINARY, "reproduce", "job.scn", "--backend", "sim", "--repeat", "1"]
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True) as tool:
+            self.assertIn("hang in 1 of 1", tool.stdout.readline())
+            tool.send_signal(signal.SIGINT)
+            self.assertIn("Stopped early", tool.stdout.read())
+        self.assertEqual(tool.returncode, 1)
         self.assertIn("Application hang", self.read("issue.md"))
 
     def test_masking_covers_every_file(self) -> None:

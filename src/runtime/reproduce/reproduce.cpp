@@ -165,7 +165,9 @@ class Reproducer {
     if (finding.minimal.program.ranks() < finding.original.program.ranks()) {
       finding.shrinking += ", keeping " + name_ranks(finding.minimal.original_rank);
     }
-    finding.shrinking += spent(2) ? "; shrinking ran out of time." : ".";
+    finding.shrinking += stopped()  ? "; shrinking was stopped."
+                         : spent(2) ? "; shrinking ran out of time."
+                                    : ".";
     options_.say(finding.shrinking);
   }
 
@@ -186,25 +188,25 @@ class Reproducer {
   }
 
   void try_change(std::string change, const std::function<Tally()>& runs) {
-    Trial trial{std::move(change), spent(3) ? Tally{.skipped = "no time left"} : runs()};
+    Trial trial{std::move(change),
+                spent(3) ? Tally{.skipped = stopped() ? "stopped" : "no time left"} : runs()};
     options_.say(strformat("  {:32}{}", trial.change, trial.tally.words()));
     out_.finding->trials.push_back(std::move(trial));
   }
 
   void try_changes() {
     const Specimen& minimal = out_.finding->minimal;
-    const int runs = is_certain() ? 1 : std::max(tries_, 2);
     options_.say("With one thing changed:");
     for (const Layout layout : {Layout::threads, Layout::processes, Layout::single_thread}) {
       if (layout == out_.finding->result.layout) continue;
       Case changed = minimal.the_case;
       changed.layout = layout;
-      try_change(strformat("--layout {}", name_of(layout)), [&] { return tally(changed, runs, 3); });
+      try_change(strformat("--layout {}", name_of(layout)), [&] { return tally(changed, tries_, 3); });
     }
     for (const auto& [name, value] : usual_switches(minimal.program)) {
       Case changed = minimal.the_case;
       if (std::exchange(changed.environment[name], value) == value) continue;
-      try_change(strformat("{}={}", name, value), [&] { return tally(changed, runs, 3); });
+      try_change(strformat("{}={}", name, value), [&] { return tally(changed, tries_, 3); });
     }
   }
 
