@@ -13,7 +13,9 @@ namespace scn {
 struct StepAt {
   int rank = 0;
   StepIndex index = 0;
-  auto operator<=>(const StepAt&) const = default;
+  bool operator<(const StepAt& other) const {
+    return std::pair(rank, index) < std::pair(other.rank, other.index);
+  }
 };
 
 /// Steps that make sense only together, such as one collective on all members or a send with its receive.
