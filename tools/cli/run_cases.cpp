@@ -68,6 +68,7 @@ class Suite {
 
   Exit run() {
     runner_.expect_only(cases_);
+    results_.reserve(cases_.size() + 1);
     audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
     check_platform();
     const bool complete = run_all();
