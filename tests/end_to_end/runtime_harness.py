@@ -88,11 +88,17 @@ class RunTest(ToolTest):
         (result,) = self.sim(self.write("case.scn", text).name, *arguments, **options)["results"]
         return result
 
-    def launch(self, command: list[object], env: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[str]:
+    def launch(
+        self, command: list[object], env: dict[str, str] | None = None, **options: Any
+    ) -> subprocess.Popen[str]:
         options.setdefault("stdout", subprocess.PIPE)
         options.setdefault("stderr", subprocess.STDOUT)
         process = subprocess.Popen(
-            list(map(str, command)), cwd=self.folder, env=os.environ | self.mark | (env or {}), text=True, **options
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | self.mark | (env or {}),
+            text=True,
+            **options,
         )
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)
@@ -100,7 +106,9 @@ class RunTest(ToolTest):
 
     def start(self, *arguments: object, **options: Any) -> subprocess.Popen[str]:
         """A run on sim that writes report.json."""
-        return self.launch([BINARY, "run", "--backend", "sim", "--json", "report.json", *arguments], **options)
+        return self.launch(
+            [BINARY, "run", "--backend", "sim", "--json", "report.json", *arguments], **options
+        )
 
     def finish(self, process: subprocess.Popen[str], code: int) -> str:
         output = process.communicate(timeout=200)[0]

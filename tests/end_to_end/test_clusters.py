@@ -12,7 +12,16 @@ from harness import BINARY
 from runtime_harness import FINE, RunTest, fault, read
 
 MPI_BINARY = BINARY.with_name("nccl-scenarios-mpi")
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "btl", "self,vader"]
+MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--bind-to",
+    "none",
+    "--mca",
+    "btl",
+    "self,vader",
+]
 RUN = [MPI_BINARY, "run", "--backend", "sim", "--json", "report.json"]
 
 
@@ -22,7 +31,10 @@ class Mpi(RunTest):
         return self.launch([*MPIRUN, "-np", processes, *RUN, *arguments], **options)
 
     def test_a_pass_a_hang_in_another_process_and_a_pass(self) -> None:
-        self.write("meet.scn", "ranks 4\ncomm odd ranks=3,1\nrank all:\n barrier\nrank odd:\n reduce count=9 comm=odd\n")
+        self.write(
+            "meet.scn",
+            "ranks 4\ncomm odd ranks=3,1\nrank all:\n barrier\nrank odd:\n reduce count=9 comm=odd\n",
+        )
         for processes in (2, 4):
             output = self.finish(self.mpirun(processes, "fine.scn", "absent.scn", "meet.scn"), 1)
             self.assertEqual(output.count("2 passed, 1 failed"), 1, output)
@@ -31,7 +43,9 @@ class Mpi(RunTest):
             report = self.saved()
             self.assertEqual(report["rank_process"], [rank * processes // 4 for rank in range(4)])
             fine, absent, meet = report["results"]
-            self.assertEqual((fine["status"], meet["status"], fine["devices"]), ("pass", "pass", [0, 1, 2, 3]))
+            self.assertEqual(
+                (fine["status"], meet["status"], fine["devices"]), ("pass", "pass", [0, 1, 2, 3])
+            )
             self.assertEqual((absent["culprits"], absent["hang"]["early_verdict"]), ([3], True))
 
     def test_a_dead_worker_is_a_crash_that_names_its_host(self) -> None:
@@ -45,7 +59,21 @@ class Mpi(RunTest):
             self.assert_ends(after, "pass", "completed")
 
     def test_bench_spreads_too(self) -> None:
-        command = [*MPIRUN, "-np", 2, MPI_BINARY, "bench", "--backend", "sim", "-e", "16", "-g", 3, "--json", "b.json"]
+        command = [
+            *MPIRUN,
+            "-np",
+            2,
+            MPI_BINARY,
+            "bench",
+            "--backend",
+            "sim",
+            "-e",
+            "16",
+            "-g",
+            3,
+            "--json",
+            "b.json",
+        ]
         self.finish(self.launch(command), 0)
         self.assertEqual(len(self.saved("b.json")["results"][0]["timings"][0]["rank_gpu_seconds"]), 6)
 
@@ -81,7 +109,9 @@ class Joining(RunTest):
             probe.bind(("127.0.0.1", 0))
             self.address = {"NCCL_COMM_ID": f"127.0.0.1:{probe.getsockname()[1]}"}
 
-    def join(self, ranks: str, *arguments: object, env: dict[str, str] | None = None) -> subprocess.Popen[str]:
+    def join(
+        self, ranks: str, *arguments: object, env: dict[str, str] | None = None
+    ) -> subprocess.Popen[str]:
         flags = ["--backend", "sim", "--rank", ranks, "--world-size", 3, "--json", f"{ranks}.json"]
         return self.launch([BINARY, *arguments, *flags], env=self.address | (env or {}))
 
@@ -92,13 +122,18 @@ class Joining(RunTest):
             self.assertEqual({result["status"] for result in self.saved("2.json")["results"]}, {"pass"})
 
     def test_each_process_reports_its_own_wrong_data(self) -> None:
-        first, second = (self.join(ranks, "run", "fine.scn", env=fault("corrupt rank=2")) for ranks in ("0..1", "2"))
+        first, second = (
+            self.join(ranks, "run", "fine.scn", env=fault("corrupt rank=2")) for ranks in ("0..1", "2")
+        )
         self.finish(first, 0)
         self.finish(second, 1)
         self.assert_ends(self.saved("2.json")["results"][0], "fail", "wrong-data")
 
     def test_a_hang_shows_only_own_ranks_and_blames_nobody(self) -> None:
-        self.write("crossed.scn", "ranks 3\nrank all:\n warm_up\n recv from=prev count=1\n stream_sync\n send to=next count=1\n")
+        self.write(
+            "crossed.scn",
+            "ranks 3\nrank all:\n warm_up\n recv from=prev count=1\n stream_sync\n send to=next count=1\n",
+        )
         for process in [self.join(ranks, "run", "crossed.scn", "--timeout", "2s") for ranks in ("0..1", "2")]:
             self.finish(process, 1)
         (result,) = self.saved("2.json")["results"]

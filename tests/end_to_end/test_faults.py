@@ -49,7 +49,9 @@ class WorkerFaults(RunTest):
     def test_a_call_that_never_returns_in_each_phase(self) -> None:
         for phase in CALL_IN:
             result = self.strike("hang", phase, "--timeout", "1s")
-            self.assertEqual((result["outcome"], result["hang"]["phase"], result["culprits"]), ("hang", phase, []))
+            self.assertEqual(
+                (result["outcome"], result["hang"]["phase"], result["culprits"]), ("hang", phase, [])
+            )
 
     def test_an_error_in_each_phase(self) -> None:
         for phase in CALL_IN:
@@ -97,7 +99,9 @@ class WorkerFaults(RunTest):
         self.assertEqual((struck["reason"], struck["intermittent"]), ("error in init", True))
 
     def test_out_of_memory(self) -> None:
-        self.assertIn("do not fit", self.one(FINE, env=fault("out_of_memory call=allocate"), code=77)["reason"])
+        self.assertIn(
+            "do not fit", self.one(FINE, env=fault("out_of_memory call=allocate"), code=77)["reason"]
+        )
         self.assert_ends(self.one(FINE, env=fault("out_of_memory call=comm_init"), code=1), "fail", "error")
         self.assertIn("GPU 0", self.one(FINE, env=fault("memory size=1KiB"), code=77)["reason"])
 
@@ -191,8 +195,12 @@ class SupervisorFaults(RunTest):
             ("other.so", "int other;", "other.so"),
             ("old.so", "int ncclGetVersion(int* code) { *code = 21605; return 0; }", "2.16.5"),
         ):
-            subprocess.run(["cc", "-shared", "-fPIC", "-o", self.folder / name, self.write("lib.c", source)], check=True)
-            self.assertIn(complaint, self.tool("run", "--nccl", self.folder / name, env=self.mark, code=2).stderr)
+            subprocess.run(
+                ["cc", "-shared", "-fPIC", "-o", self.folder / name, self.write("lib.c", source)], check=True
+            )
+            self.assertIn(
+                complaint, self.tool("run", "--nccl", self.folder / name, env=self.mark, code=2).stderr
+            )
 
 
 if __name__ == "__main__":

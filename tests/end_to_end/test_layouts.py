@@ -19,7 +19,9 @@ class Layouts(RunTest):
     def test_the_quick_scenarios_pass_in_every_layout(self) -> None:
         for layout in ("threads", "processes", "single-thread"):
             report = self.sim("--tag", "quick", "--layout", layout, "--timeout", "1min")
-            self.assertGreater(sum(r["status"] == "pass" and r["layout"] == layout for r in report["results"]), 3)
+            self.assertGreater(
+                sum(r["status"] == "pass" and r["layout"] == layout for r in report["results"]), 3
+            )
 
     def test_processes_means_a_process_per_rank(self) -> None:
         for layout, workers in (("threads", 1), ("processes", 4)):
@@ -32,7 +34,9 @@ class Layouts(RunTest):
         self.assertEqual(self.one(ABSENT, "--layout", "processes", code=1)["culprits"], [3])
 
     def test_a_scenario_keeps_its_own_layout(self) -> None:
-        self.assertEqual(self.one("layout single-thread\n" + FINE, "--layout", "processes")["layout"], "single-thread")
+        self.assertEqual(
+            self.one("layout single-thread\n" + FINE, "--layout", "processes")["layout"], "single-thread"
+        )
 
     def test_one_thread_skips_what_it_cannot_drive(self) -> None:
         result = self.one(ABSENT, "--layout", "single-thread", code=77)
@@ -81,7 +85,9 @@ class WarmWorkers(RunTest):
             self.write("many.scn", WARM.format(values=",".join(map(str, range(1, cases + 1))), directive=""))
             self.write("last.scn", "ranks 2\nrank all:\n sleep 5min\n")
             with (self.folder / "output").open("w") as output:
-                process = self.start("many.scn", "last.scn", stdout=output, env={"ASAN_OPTIONS": "quarantine_size_mb=0"})
+                process = self.start(
+                    "many.scn", "last.scn", stdout=output, env={"ASAN_OPTIONS": "quarantine_size_mb=0"}
+                )
             self.wait_for(lambda: read(self.folder / "output").count(b"PASS") == cases)
             (worker,) = self.wait_for(self.working)
             pages = int(read(Path(f"/proc/{worker}/statm")).split()[1])

@@ -60,7 +60,9 @@ class Judging(RunTest):
         self.assertEqual([result["status"] for result in report["results"]], ["fail", "fail"])
 
     def test_a_refusal_passes_only_at_its_own_step(self) -> None:
-        text = "ranks 2\nexpect error\nrank all:\n all_reduce count=4\n stream_sync\n broadcast count=4 root=7\n"
+        text = (
+            "ranks 2\nexpect error\nrank all:\n all_reduce count=4\n stream_sync\n broadcast count=4 root=7\n"
+        )
         result = self.one(text)
         self.assert_ends(result, "pass", "error")
         self.assertEqual(result["faults"][0]["line"], 6)
@@ -96,7 +98,9 @@ class Judging(RunTest):
     def test_unread_data_does_not_reach_the_next_case(self) -> None:
         self.write("lone.scn", LONE_SEND)
         self.write("pair.scn", LONE_SEND.replace("expect may-hang", "") + "rank 1:\n recv from=0 count=1\n")
-        results = self.sim("pair.scn", "lone.scn", self.write("again.scn", (self.folder / "pair.scn").read_text()))
+        results = self.sim(
+            "pair.scn", "lone.scn", self.write("again.scn", (self.folder / "pair.scn").read_text())
+        )
         self.assertEqual([result["status"] for result in results["results"]], ["pass", "observed", "pass"])
 
     def test_skips_give_their_reason_and_are_no_pass(self) -> None:
@@ -132,7 +136,9 @@ class Deadlines(RunTest):
 
     def test_a_large_transfer_outlasts_the_timeout(self) -> None:
         text = "ranks 2\nrank all:\n broadcast size=200MiB in_place=yes\n"
-        self.assert_ends(self.one(text, "--timeout", "1s", env=fault("slow time=1200ms")), "pass", "completed")
+        self.assert_ends(
+            self.one(text, "--timeout", "1s", env=fault("slow time=1200ms")), "pass", "completed"
+        )
 
     def test_a_slow_rank_is_not_taken_for_an_expected_hang(self) -> None:
         text = FINE.replace("ranks 2..8", "ranks 2\nexpect may-hang")
@@ -154,7 +160,9 @@ class Devices(RunTest):
 
     def test_ranks_really_run_on_the_listed_devices(self) -> None:
         for layout in ("threads", "processes", "single-thread"):
-            result = self.one(FINE, "--devices", "5,2,7", "--layout", layout, env=fault("corrupt gpu=2"), code=1)
+            result = self.one(
+                FINE, "--devices", "5,2,7", "--layout", layout, env=fault("corrupt gpu=2"), code=1
+            )
             self.assertEqual(result["devices"], [5, 2, 7])
             self.assertEqual([found["rank"] for found in result["faults"]], [1])
 
@@ -181,7 +189,9 @@ class Devices(RunTest):
             ("--rank", "1"),
             ("--dot", "absent/graph.dot"),
         ):
-            done = self.tool("run", "--backend", "sim", "fine.scn", flag, value, env=fault("gpus count=2"), code=2)
+            done = self.tool(
+                "run", "--backend", "sim", "fine.scn", flag, value, env=fault("gpus count=2"), code=2
+            )
             self.assertIn(flag, done.stderr)
 
 
@@ -196,9 +206,13 @@ class Output(RunTest):
         return text
 
     def test_piped_output_is_plain_and_labelled(self) -> None:
-        text = self.tool("run", "--backend", "sim", "fine.scn", "absent.scn", "--dot", "waits.dot", code=1).stdout
+        text = self.tool(
+            "run", "--backend", "sim", "fine.scn", "absent.scn", "--dot", "waits.dot", code=1
+        ).stdout
         self.assertNotRegex(text, "[\033\r]")
-        self.assertRegex(text, r"(?s)^sim backend.*PASS +fine.scn.*HANG  absent.scn   4 ranks.*early verdict.*Fix:")
+        self.assertRegex(
+            text, r"(?s)^sim backend.*PASS +fine.scn.*HANG  absent.scn   4 ranks.*early verdict.*Fix:"
+        )
         self.assertRegex(text, r"1 passed, 1 failed.*on sim")
         self.assertIn("->", (self.folder / "waits.dot").read_text())
 
@@ -207,7 +221,7 @@ class Output(RunTest):
         self.assertNotRegex(self.on_terminal({"NO_COLOR": "1"}), r"\033\[[0-9;]*m")
 
     def test_timers_report_each_rank(self) -> None:
-        text = "ranks 2\nrank all:\n timer_start loop\n repeat 4\n all_reduce size=1KiB\n end\n timer_stop loop\n"
+        text = "ranks 2\nrank all:\ntimer_start loop\nrepeat 4\nall_reduce size=1KiB\nend\ntimer_stop loop\n"
         (timing,) = self.one(text, env=fault("slow time=20ms"))["timings"]
         self.assertEqual((timing["name"], timing["iterations"], timing["bytes"]), ("loop", 4, 1024))
         self.assertEqual(len(timing["rank_gpu_seconds"]), 2)

@@ -18,7 +18,7 @@ Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const 
                Reporter* console = nullptr, Reporter* listener = nullptr, CaseFeed* feed = nullptr);
 
 /// From now on run_cases spreads ranks over the cluster's processes.
-void use_cluster(Cluster& cluster);
+void use_cluster(Cluster& processes);
 /// Of that cluster; 1 without one.
 int cluster_processes();
 

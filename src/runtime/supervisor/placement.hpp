@@ -12,7 +12,7 @@ struct Post {
   int gpu = 0;   ///< as that worker numbers them
   /// The same for all ranks on one physical GPU, whichever site they belong to.
   int physical = 0;
-  auto operator<=>(const Post&) const = default;
+  auto operator<=>(const Post&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads it
 
   static constexpr int kElsewhere = -1;
 };

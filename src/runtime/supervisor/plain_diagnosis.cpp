@@ -46,7 +46,8 @@ Diagnosis with_positions(const Program& program, const std::vector<RankProgress>
   const std::vector<int> behind = stragglers(ranks);
   for (const RankProgress& rank : ranks) {
     if (rank.phase == Phase::steps || rank.phase == Phase::drain) {
-      for (ThreadId id = 0; id < rank.threads.size(); ++id) {
+      const auto threads = static_cast<ThreadId>(rank.threads.size());
+      for (ThreadId id = 0; id < threads; ++id) {
         add_thread(program, rank.rank, id, rank.threads[id], diagnosis.positions);
       }
       continue;

@@ -246,6 +246,7 @@ void Site::hear(WorkerProcess& worker, const std::vector<Seat>& seats, Sighting&
   sighting.ending |= worker.ending();
   if (worker.fate().empty()) return;
   std::vector<int> ranks;
+  ranks.reserve(seats.size());
   for (const Seat& seat : seats) ranks.push_back(seat.rank);
   sighting.faults.push_back(
       {.kind = RankFault::Kind::crash,

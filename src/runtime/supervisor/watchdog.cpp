@@ -149,7 +149,8 @@ Duration Watchdog::allowance() const {
   Duration longest{};
   for (const RankProgress& rank : ranks_) {
     if (with_buffers) longest = std::max(longest, time_for_buffers(program_, rank.rank, deadlines_.per_byte));
-    for (ThreadId thread = 0; thread < rank.threads.size(); ++thread) {
+    const auto threads = static_cast<ThreadId>(rank.threads.size());
+    for (ThreadId thread = 0; thread < threads; ++thread) {
       longest = std::max(
           longest, time_in_flight(program_, rank.rank, thread, rank.threads[thread], deadlines_.per_byte));
     }

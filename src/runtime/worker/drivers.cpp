@@ -60,7 +60,8 @@ class SingleThread {
   }
 
   void init(Backend& backend) {
-    for (CommId id = 0; id < stage_.program.comms.size(); ++id) {
+    const auto comms = static_cast<CommId>(stage_.program.comms.size());
+    for (CommId id = 0; id < comms; ++id) {
       const Comm& comm = stage_.program.comms[id];
       if (comm.origin != Comm::Origin::set_up) continue;
       std::vector<Device*> devices;

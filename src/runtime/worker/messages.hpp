@@ -15,7 +15,7 @@ inline constexpr int kBoardDescriptor = 4;
 struct Seat {
   int rank = 0;
   int gpu = 0;
-  auto operator<=>(const Seat&) const = default;
+  auto operator<=>(const Seat&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads it
 };
 
 /// What is fixed for a worker's life.

@@ -176,7 +176,8 @@ void Rank::adopt(CommId comm, CommHandle handle) {
 }
 
 void Rank::init() {
-  for (CommId id = 0; id < program_.comms.size(); ++id) {
+  const auto comms = static_cast<CommId>(program_.comms.size());
+  for (CommId id = 0; id < comms; ++id) {
     const Comm& comm = program_.comms[id];
     const int local = comm.local_rank(rank_);
     const bool from_id = comm.origin == Comm::Origin::set_up || comm.origin == Comm::Origin::manual;
