@@ -113,8 +113,11 @@ Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standb
 
 void Executor::prepare_workers(const Task& task) {
   const auto& wanted = task.placement.crews;
-  const bool usable = task.isolation != Isolation::process &&
-                      std::equal(crews_.begin(), crews_.end(), wanted.begin(), compatible);
+  const auto suits = [&](const CrewSpec& live, const CrewSpec& crew) {
+    return compatible(live, crew) && (live.empty() || queues_of(live) >= task.placement.queues);
+  };
+  const bool usable =
+      task.isolation != Isolation::process && std::equal(crews_.begin(), crews_.end(), wanted.begin(), suits);
   if (!crews_.empty() && !usable) retire();
   crews_.resize(wanted.size());
   for (std::size_t site = 0; site < wanted.size(); ++site)

@@ -65,11 +65,11 @@ SCN_WIRE_FIELDS(Introduction, stack, devices, environment, inputs, faults)
 SCN_WIRE_FIELDS(Order, kind, job, shape, crew, company, standbys, arrivals, ids)
 SCN_WIRE_FIELDS(Sighting, ranks, ids, faults, samples, busy, starting, ending, dying, worn, log, alarm)
 
-/// Whether either worker could take the other's jobs. Seats do not count: a worker opens more as it needs
-/// them.
+/// Whether the workers are alike but for seats, which a worker opens as it needs them, and queues.
 inline bool interchangeable(WorkerSpec first, WorkerSpec second) {
   first.seats = second.seats = {};
   first.makes_world = second.makes_world = false;
+  first.queues = second.queues = 0;
   return wire::encode(first) == wire::encode(second);
 }
 
@@ -79,5 +79,7 @@ inline bool compatible(const CrewSpec& first, const CrewSpec& second) {
     return !second.contains(entry.first) || interchangeable(entry.second, second.at(entry.first));
   });
 }
+
+inline int queues_of(const CrewSpec& crew) { return crew.empty() ? 0 : crew.begin()->second.queues; }
 
 }  // namespace scn

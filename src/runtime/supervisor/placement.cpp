@@ -2,14 +2,13 @@
 
 #include <numeric>
 
+#include "runtime/supervisor/queues.hpp"
 #include "runtime/supervisor/site.hpp"
 
 namespace scn {
 namespace {
 
 constexpr int kRanksOnOneGpu = 4;
-constexpr int kDefaultQueues = 8;
-constexpr int kMostQueues = 32;
 
 /// The most ranks that have the same key.
 template <class Key>
@@ -33,6 +32,14 @@ bool is_loopback(std::string_view address) {
 }
 
 }  // namespace
+
+void Placement::choose_queues(int needed, int for_new_workers) {
+  if (queues == 0) return;
+  queues = needed;
+  for (CrewSpec& crew : crews) {
+    for (auto& [slot, worker] : crew) worker.queues = for_new_workers;
+  }
+}
 
 Placer::Placer(const RunOptions& options, const std::vector<Introduction>& sites)
     : options_(options), sites_(sites), devices_(sites.size()) {
@@ -121,14 +128,12 @@ void Placer::share_gpus(Placement& placement, const Environment& environment, bo
   if (threads_share) {
     // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
     settings["NCCL_SET_STACK_SIZE"] = "1";
-    // Streams that share a hardware queue wait for each other. More queues slow every worker's start.
-    const int queues = streams_per_rank_ ? per_context(most) * *streams_per_rank_ : kMostQueues;
-    if (queues > kDefaultQueues)
-      settings["CUDA_DEVICE_MAX_CONNECTIONS"] = queues > kMostQueues / 2 ? "32" : "16";
+    settings[kQueuesVariable];
   }
   std::erase_if(settings, [&](const auto& entry) {
     return environment.contains(entry.first) || sites_.front().environment.contains(entry.first);
   });
+  if (settings.erase(kQueuesVariable) != 0) placement.queues = kMostQueues;
 }
 
 Placement Placer::place(int ranks, Layout layout, Environment environment,
@@ -154,7 +159,10 @@ Placement Placer::place(int ranks, Layout layout, Environment environment,
     placement.deployment.device_of.push_back(post.gpu);
     if (post.site == Post::kElsewhere) continue;
     const auto [entry, added] =
-        placement.crews[post.site].try_emplace(post.slot, WorkerSpec{options_.backend, backend, environment});
+        placement.crews[post.site].try_emplace(post.slot, WorkerSpec{.backend = options_.backend,
+                                                                     .options = backend,
+                                                                     .environment = environment,
+                                                                     .queues = placement.queues});
     entry->second.seats.push_back({rank, post.gpu});
     if (added && placement.settings.contains("NCCL_HOSTID")) {
       const bool numbered = options_.own_ranks.empty();

@@ -23,6 +23,11 @@ struct Placement {
   Deployment deployment;
   bool shares_gpus = false;
   Environment settings;  ///< made by the tool, so that ranks can share a GPU
+  /// The hardware queues that a live worker must have; 0 if that is not the tool's to choose.
+  int queues = 0;
+
+  /// A new worker gets `for_new_workers`, which later cases may need.
+  void choose_queues(int needed, int for_new_workers);
 };
 
 /// Spreads ranks evenly over the sites, and each site's over its GPUs.
@@ -35,9 +40,6 @@ class Placer {
   /// Of the host that has the fewest.
   [[nodiscard]] std::pair<std::string, int> fewest_gpus() const;
   [[nodiscard]] const std::vector<int>& devices_of(int site) const { return devices_.at(site); }
-
-  /// Promises that no rank will have more streams at work at once, NCCL's own included.
-  void limit_streams(int streams) { streams_per_rank_ = streams; }
 
   /// `environment` is the case's own. `devices` replaces the first site's.
   [[nodiscard]] Placement place(int ranks, Layout layout, Environment environment,
@@ -54,7 +56,6 @@ class Placer {
   bool one_host_ = true;
   bool elastic_ = false;  ///< sim has more GPUs whenever a case has more ranks
   int suite_ranks_ = 0;
-  std::optional<int> streams_per_rank_;
 };
 
 /// The first NCCL that lets ranks of one host share a GPU.

@@ -4,6 +4,7 @@
 
 #include "runtime/supervisor/executor.hpp"
 #include "runtime/supervisor/judge.hpp"
+#include "runtime/supervisor/queues.hpp"
 #include "runtime/supervisor/signals.hpp"
 #include "runtime/supervisor/skips.hpp"
 #include "runtime/supervisor/timings.hpp"
@@ -26,16 +27,6 @@ std::string utc_now() {
   return text.data();
 }
 
-/// At most this many are at work on a rank: the program's, one in each communicator, and more in a graph.
-int count_streams(const Program& program) {
-  std::set<StreamId> streams{kMainStream};
-  for (const auto& steps : program.steps) {
-    for (const Step& step : steps) streams.insert(step.stream);
-  }
-  const bool graphs = program.any_step([](const Step& step) { return step.op == Op::graph_launch; });
-  return static_cast<int>(streams.size() + program.comms.size() * (graphs ? 3 : 1));
-}
-
 /// Of several runs, the one to report: the first failure, or else the first fault.
 int weight(const Judgement& judgement, const Attempt& attempt) {
   if (judgement.status == Status::fail) return 3;
@@ -50,7 +41,9 @@ struct Runner::State {
 
   void describe();
   void note_settings();
-  [[nodiscard]] Placement place(const Case& the_case) const;
+  [[nodiscard]] Placement place(const Case& the_case, std::span<const Case> upcoming = {}) const;
+  [[nodiscard]] bool needs_fresh_worker(const Case& before, const Case& next) const;
+  [[nodiscard]] int queues_for(const Case& the_case) const;
   [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
   [[nodiscard]] std::vector<Placement> standbys(const Case& current, int repeats,
                                                 std::span<const Case> upcoming) const;
@@ -68,6 +61,7 @@ struct Runner::State {
   Executor executor{options, sites};
   Report header{.tool_version = std::string(tool_version()), .started = utc_now()};
   std::string stopped;
+  std::map<const Case*, int> queues;  ///< what each announced case needs
 };
 
 void Runner::State::describe() {
@@ -91,13 +85,37 @@ void Runner::State::describe() {
 }
 
 void Runner::State::note_settings() {
-  header.settings_made = placer.place(header.ranks, options.layout, {}).settings;
+  const Placement placement = placer.place(header.ranks, options.layout, {});
+  header.settings_made = placement.settings;
   header.settings_made.insert(options.environment.begin(), options.environment.end());
+  int most = queues.empty() ? placement.queues : 0;
+  for (const auto& [the_case, needed] : queues) most = std::max(most, needed);
+  if (most > kDefaultQueues) header.settings_made.emplace(kQueuesVariable, strformat("(up to {})", most));
 }
 
-Placement Runner::State::place(const Case& the_case) const {
-  return placer.place(the_case.clamp_ranks(header.ranks), the_case.layout.value_or(options.layout),
-                      the_case.environment);
+int Runner::State::queues_for(const Case& the_case) const {
+  const auto found = queues.find(&the_case);
+  return found == queues.end() ? kMostQueues : found->second;
+}
+
+/// A guess from the directives alone. A wrong one costs only time.
+bool Runner::State::needs_fresh_worker(const Case& before, const Case& next) const {
+  return before.expect.on(header.stack.nccl_version) != Verdict::ok || next.isolation == Isolation::process ||
+         next.environment != before.environment ||
+         (next.layout == Layout::processes) != (before.layout == Layout::processes);
+}
+
+Placement Runner::State::place(const Case& the_case, std::span<const Case> upcoming) const {
+  Placement placement = placer.place(the_case.clamp_ranks(header.ranks),
+                                     the_case.layout.value_or(options.layout), the_case.environment);
+  int most = queues_for(the_case);
+  const Case* before = &the_case;
+  for (const Case& next : upcoming.first(std::min(upcoming.size(), kCasesToLookAhead))) {
+    if (needs_fresh_worker(*std::exchange(before, &next), next)) break;
+    most = std::max(most, queues_for(next));
+  }
+  placement.choose_queues(queues_for(the_case), most);
+  return placement;
 }
 
 Program Runner::State::program_of(const Case& the_case, int ranks) const {
@@ -110,31 +128,27 @@ Program Runner::State::program_of(const Case& the_case, int ranks) const {
   return program;
 }
 
-/// A guess from the directives alone. A wrong one costs only time.
 std::vector<Placement> Runner::State::standbys(const Case& current, int repeats,
                                                std::span<const Case> upcoming) const {
   if (!options.own_ranks.empty()) return {};  // they stop at the first fault
-  const std::size_t most = options.layout == Layout::processes ? 1 : 2;
+  // A certain deadlock takes about a third as long as a worker's start.
+  const std::size_t most = options.layout == Layout::processes ? 1 : 3;
   std::vector<Placement> placements;
   const Case* before = &current;
-  const auto consider = [&](const Case& next) {
-    const bool fresh = before->expect.on(header.stack.nccl_version) != Verdict::ok ||
-                       next.isolation == Isolation::process || next.environment != before->environment ||
-                       (next.layout == Layout::processes) != (before->layout == Layout::processes);
-    if (fresh && placements.size() < most) {
-      Placement placement = place(next);
+  const auto consider = [&](const Case& next, std::span<const Case> later) {
+    if (needs_fresh_worker(*before, next) && placements.size() < most) {
+      Placement placement = place(next, later);
       if (!unmet_requirement(next, placement, options).empty()) return;
-      CrewSpec& crew = placement.crews.front();
-      if (placement.deployment.layout == Layout::threads &&
-          crew.at(0).seats.size() == placement.posts.size()) {
-        crew.at(0).makes_world = true;
-      }
+      WorkerSpec& first = placement.crews.front().at(0);
+      first.makes_world =
+          placement.deployment.layout == Layout::threads && first.seats.size() == placement.posts.size();
       placements.push_back(std::move(placement));
     }
     before = &next;
   };
-  for (int left = std::min(repeats, 2); left > 0; --left) consider(current);
-  for (const Case& next : upcoming.first(std::min(upcoming.size(), kCasesToLookAhead))) consider(next);
+  for (int left = std::min(repeats, static_cast<int>(most)); left > 0; --left) consider(current, upcoming);
+  for (std::size_t i = 0; i < std::min(upcoming.size(), kCasesToLookAhead); ++i)
+    consider(upcoming[i], upcoming.subspan(i + 1));
   return placements;
 }
 
@@ -208,24 +222,29 @@ const Report& Runner::header() const { return state_->header; }
 Deployment Runner::deployment(const Case& the_case) const { return state_->place(the_case).deployment; }
 
 void Runner::expect_only(std::span<const Case> cases) {
-  if (cases.empty()) return;
-  int streams = 0;
   for (const Case& the_case : cases) {
-    streams = std::max(streams, count_streams(state_->program_of(the_case, state_->header.ranks)));
+    const Program program = state_->program_of(the_case, state_->header.ranks);
+    const Placement placement = state_->place(the_case);
+    state_->queues[&the_case] = placement.queues == 0 ? 0 : queues_needed(program, placement.deployment);
   }
-  state_->placer.limit_streams(streams);
   state_->note_settings();
 }
 
 Result Runner::run(const Case& the_case, std::span<const Case> upcoming) {
   const RunOptions& options = state_->options;
-  return state_->run(the_case, state_->place(the_case), upcoming, options.repeat, options.rerun_failures);
+  return state_->run(the_case, state_->place(the_case, upcoming), upcoming, options.repeat,
+                     options.rerun_failures);
 }
 
 std::optional<Result> Runner::triage(std::span<const Case> upcoming) {
   State& state = *state_;
   const Case plain = platform_case();
-  const Result first = state.run(plain, state.place(plain), upcoming, 1, true);
+  if (!state.queues.empty()) {
+    state.queues[&plain] = queues_needed(expand(plain, state.header.ranks), state.place(plain).deployment);
+  }
+  Placement placement = state.place(plain, upcoming);
+  state.queues.erase(&plain);
+  const Result first = state.run(plain, std::move(placement), upcoming, 1, true);
   if (first.status != Status::fail) return {};
   // One that does not repeat is a failure to report, but no reason to leave the rest untried.
   if (first.intermittent) return first;

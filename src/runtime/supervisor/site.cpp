@@ -138,10 +138,12 @@ void Site::start(const Order& order) {
   const auto take = [&](const CrewSpec& wanted) {
     // One that has failed is taken too: its fault is the platform's, and must reach a report.
     const auto fits = [&](const Crew& crew) {
-      return order.company != Order::Company::none && compatible(crew.spec, wanted);
+      return order.company != Order::Company::none && compatible(crew.spec, wanted) &&
+             queues_of(crew.spec) >= queues_of(wanted);
     };
     const auto exact = std::find_if(spare.begin(), spare.end(), [&](const Crew& crew) {
-      return fits(crew) && !wanted.empty() && crew.spec.begin()->second.seats == wanted.begin()->second.seats;
+      return fits(crew) && !wanted.empty() && queues_of(crew.spec) == queues_of(wanted) &&
+             crew.spec.begin()->second.seats == wanted.begin()->second.seats;
     });
     return exact != spare.end() ? exact : std::find_if(spare.begin(), spare.end(), fits);
   };

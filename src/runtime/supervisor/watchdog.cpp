@@ -111,7 +111,7 @@ std::optional<Stall> Watchdog::look(const Sighting& sighting, Duration elapsed) 
   if (live_ && live_->settled && frozen_ranks(kFreshHeartbeat).empty()) {
     if (live_->doomed) return stall(true);
     const bool expected = deadlines_.hang_expected || live_->diagnosis.cause == Cause::sharing;
-    if (expected && undisturbed_ >= kQuietWhenExpected) return stall(false);
+    if (expected && quiet_ >= kQuietWhenExpected && undisturbed_ >= kQuietWhenDoomed) return stall(false);
   }
   // No sleep or transfer in flight explains a silent monitor.
   const Duration too_silent = std::max<Duration>(deadlines_.timeout, 2s);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "runtime/supervisor/queues.hpp"
 #include "runtime/supervisor/signals.hpp"
 
 namespace scn {
@@ -88,7 +89,9 @@ WorkerProcess::WorkerProcess(WorkerSpec spec, int board) : spec_(std::move(spec)
   // Whoever turns on NCCL's log wants to read it.
   if (std::getenv("NCCL_DEBUG") != nullptr) echo_left_ = kEchoBytes;
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the kernel would keep a crash's cause to itself
-  pid_ = spawn(spec_.environment, their_channel.number(), board, their_output.number());
+  Environment variables = spec_.environment;
+  if (spec_.queues > kDefaultQueues) variables[kQueuesVariable] = std::to_string(spec_.queues);
+  pid_ = spawn(variables, their_channel.number(), board, their_output.number());
   channel_.send(wire::encode(spec_));
 }
 

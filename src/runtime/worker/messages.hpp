@@ -26,6 +26,7 @@ struct WorkerSpec {
   std::vector<Seat> seats;  ///< opened at once; with none the worker describes the stack and exits
   /// It has every rank, and time on its hands: it makes a world communicator for the job that will come.
   bool makes_world = false;
+  int queues = 0;  ///< hardware queues, if the tool chooses their number
 };
 
 /// What becomes of a communicator that set-up provides.
@@ -98,7 +99,7 @@ SCN_WIRE_FIELDS(Stack, backend, host, nccl_path, nccl_version, driver, cuda_driv
                 topology)
 SCN_WIRE_FIELDS(BackendOptions, nccl_path, library_per_rank, sim_gpus, sim_seed)
 SCN_WIRE_FIELDS(Expectation, verdict, since_nccl)
-SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, seats, makes_world)
+SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, seats, makes_world, queues)
 SCN_WIRE_FIELDS(Job, name, file, text, variant, bindings, expect, ranks, layout, seed, spin_limit, comms,
                 joins, seats)
 SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host)

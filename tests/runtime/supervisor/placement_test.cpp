@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "runtime/supervisor/queues.hpp"
+
 namespace scn {
 namespace {
 
@@ -38,12 +40,29 @@ TEST(Placement, NewNcclSharesAGpuByItself) {
   const Placement placement = place({site("a", {"1"})});
   EXPECT_EQ(placement.deployment.device_of, (Numbers{0, 0, 0, 0}));
   EXPECT_EQ(placement.crews[0].at(0).environment, placement.settings);
-  EXPECT_EQ(placement.settings, (Environment{{"CUDA_DEVICE_MAX_CONNECTIONS", "32"},
-                                             {"NCCL_IB_DISABLE", "1"},
+  EXPECT_EQ(placement.settings, (Environment{{"NCCL_IB_DISABLE", "1"},
                                              {"NCCL_MAX_CTAS", "4"},
                                              {"NCCL_MULTI_RANK_GPU_ENABLE", "1"},
                                              {"NCCL_SET_STACK_SIZE", "1"},
                                              {"NCCL_SOCKET_IFNAME", "lo"}}));
+}
+
+TEST(Placement, QueuesSuitTheStreamsOfAContextUnlessTheUserChose) {
+  Introduction here = site("a", {"1"});
+  const Placement placement = place({here});
+  EXPECT_EQ(queues_of(placement.crews[0]), kMostQueues);
+  const auto needed = [&](const std::string& steps) {
+    const Case the_case = case_from_text("test", "ranks 4\ncomm other\nstream side\nrank all:\n" + steps);
+    return queues_needed(expand(the_case, 4), placement.deployment);
+  };
+  EXPECT_EQ(needed("all_reduce count=1\n"), 8);
+  EXPECT_EQ(needed("all_reduce count=1\nall_reduce count=1 comm=other stream=side\n"), 16);
+  EXPECT_EQ(
+      needed("all_reduce count=1\nall_reduce count=1 comm=other stream=side\nkernel 1ms stream=legacy\n"),
+      32);
+  EXPECT_EQ(place({site("a", {"1", "2"})}).queues, 0);
+  here.environment[kQueuesVariable] = "4";
+  EXPECT_EQ(queues_of(place({here}).crews[0]), 0);
 }
 
 TEST(Placement, TwoRanksKeepAllTheirChannels) {
