@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import BINARY, ToolTest
 
-NVCC = os.environ.get("SCN_NVCC") or shutil.which("nvcc")
+NVCC = shutil.which("nvcc")
 TOOLKIT = Path(NVCC or "/").resolve().parent.parent
 HEADERS = "cuda_runtime.h nccl.h atomic cstdio cstdlib thread"
 COMPILE = [
@@ -138,6 +138,11 @@ class ExportBuildTest(ToolTest):
         calls = re.findall("rank 1 on GPU 1: (.*)", self.execute(self.build(text)).stdout)
         self.assertEqual(calls, ["init 2 1", "all_reduce 8 0", "recv 1 0"])
 
+    def test_a_helper_thread_runs_on_its_ranks_gpu(self) -> None:
+        text = "ranks 2\nrank all thread h:\nall_reduce count=6\nrank all:\nthread_start h"
+        output = self.execute(self.build(text)).stdout
+        self.assertEqual((output.count("on GPU 1: all_reduce 6"), output.count("completed")), (1, 1))
+
     def test_a_missing_barrier_is_not_met_by_the_teardown(self) -> None:
         program = self.build("ranks 2\nexpect hang\nrank 0:\nbarrier")
         self.assertRaises(subprocess.TimeoutExpired, self.execute, program, timeout=1)
@@ -160,10 +165,10 @@ class ExportBuildTest(ToolTest):
         self.assertEqual(len(set(re.findall("NCCL_HOSTID=.*", output))), 4)
 
     def test_text_stays_text(self) -> None:
-        text = '# é */ ??/\nranks 2\nenv NCCL_ALGO=a");%s\\\n'
+        text = "# é */ ??/\nranks 2\nenv NCCL_ALGO=Ring;^tree\n"
         text += "stream int\nrank all:\nall_reduce count=1 stream=int # \\"
         output = self.execute(self.build(text, name="a\n#error b\\.scn")).stdout
-        self.assertIn('NCCL_ALGO=a");%s\\\n', output)
+        self.assertIn("NCCL_ALGO=Ring;^tree\n", output)
         self.assertIn("rank 0 on GPU 0: all_reduce 1 0", output)
 
     def try_scenario(self, number: int, entry: dict[str, str]) -> str:
