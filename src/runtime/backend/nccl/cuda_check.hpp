@@ -21,7 +21,6 @@ inline void check(cudaError_t code, const char* what) {
   const bool capture = code >= cudaErrorStreamCaptureUnsupported && code <= cudaErrorStreamCaptureWrongThread;
   const auto kind = capture                             ? CallError::Kind::refused
                     : code == cudaErrorMemoryAllocation ? CallError::Kind::out_of_memory
-                    : code == cudaErrorNotSupported     ? CallError::Kind::unsupported
                                                         : CallError::Kind::failed;
   throw CallError(kind, strformat("{}: {} ({})", what, cudaGetErrorString(code), cudaGetErrorName(code)));
 }

@@ -38,7 +38,14 @@ cudaMemcpyKind direction(Memory to, Memory from) {
 
 CudaDevice::CudaDevice(int gpu) : gpu_(gpu) {
   make_current();
-  check(load_kernels(), "loading kernels");
+  const cudaError_t loaded = load_kernels();
+  if (loaded == cudaErrorNoKernelImageForDevice) {
+    throw CallError(CallError::Kind::failed,
+                    strformat("this binary has no code for GPU {}: build it with a CUDA toolkit and "
+                              "CMAKE_CUDA_ARCHITECTURES that cover it (CUDA 12 for a GPU before Turing)",
+                              gpu_));
+  }
+  check(loaded, "loading kernels");
   working_ = static_cast<Tally*>(allocate(Memory::device, RegionBatch::kMost * sizeof(Tally)));
   found_ = static_cast<Tally*>(allocate(Memory::pinned, RegionBatch::kMost * sizeof(Tally)));
 }
@@ -118,7 +125,12 @@ void CudaDevice::release(Memory memory, void* address) {
 
 void* CudaDevice::allocate_async(std::uint64_t bytes, StreamHandle stream) {
   void* address = nullptr;
-  check(cudaMallocAsync(&address, bytes, native(stream)), "cudaMallocAsync");
+  const cudaError_t code = cudaMallocAsync(&address, bytes, native(stream));
+  // No other call that we make is optional, so from those this code is a fault.
+  if (code == cudaErrorNotSupported) {
+    throw CallError(CallError::Kind::unsupported, strformat("GPU {} has no cudaMallocAsync", gpu_));
+  }
+  check(code, "cudaMallocAsync");
   return address;
 }
 

@@ -5,6 +5,7 @@
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 
@@ -25,13 +26,20 @@ CallError::Kind kind_of(Code code, const std::string& detail) {
   const auto says = [text = lowercase(detail)](std::string_view words) {
     return text.find(words) != std::string::npos;
   };
-  if (says("fp8 reduction support") || says("no algorithm/protocol available")) {
+  // Having no algorithm is NCCL's own fault unless its choice was narrowed, which from 2.24 the code tells.
+  const bool narrowed = code == Code::invalid_usage || std::getenv("NCCL_ALGO") != nullptr ||
+                        std::getenv("NCCL_PROTO") != nullptr;
+  if (says("fp8 reduction support") || (narrowed && says("no algorithm/protocol available"))) {
     return CallError::Kind::unsupported;
   }
   if (code == Code::invalid_argument || code == Code::invalid_usage) return CallError::Kind::refused;
   const bool no_memory =
       says("out of memory") || says("failed to cuda calloc") || says("failed to cuda malloc");
-  return code == Code::cuda_error && no_memory ? CallError::Kind::out_of_memory : CallError::Kind::failed;
+  // Idle communicators and workers hold these too, so the case deserves another try without them.
+  const bool no_room = says("creating shared memory segment") || says("too many open files");
+  return (code == Code::cuda_error && no_memory) || (code == Code::system_error && no_room)
+             ? CallError::Kind::out_of_memory
+             : CallError::Kind::failed;
 }
 
 void write_all(int file, std::string_view bytes) {

@@ -12,6 +12,7 @@ namespace scn::nccl {
 enum class Code : int {
   success = 0,
   cuda_error = 1,
+  system_error = 2,
   invalid_argument = 4,
   invalid_usage = 5,
   in_progress = 7

@@ -69,6 +69,17 @@ TEST(Library, TellsKindsOfFailureApart) {
   EXPECT_EQ(failure("4", "FP8 reduction support begins with sm90 capable devices."),
             CallError::Kind::unsupported);
   EXPECT_EQ(failure("1", "Cuda failure 2 'out of memory'"), CallError::Kind::out_of_memory);
+  EXPECT_EQ(failure("2", "Error while creating shared memory segment /dev/shm/nccl-a (size 9637888)"),
+            CallError::Kind::out_of_memory);
+  EXPECT_EQ(failure("2", "Socket creation failed : Too many open files"), CallError::Kind::out_of_memory);
+  EXPECT_EQ(failure("2", "Error while attaching to shared memory segment"), CallError::Kind::failed);
+  const char* const no_algorithm = "Error : no algorithm/protocol available";
+  unsetenv("NCCL_PROTO");
+  setenv("NCCL_ALGO", "NVLS", 1);
+  EXPECT_EQ(failure("3", no_algorithm), CallError::Kind::unsupported);
+  unsetenv("NCCL_ALGO");
+  EXPECT_EQ(failure("3", no_algorithm), CallError::Kind::failed);
+  EXPECT_EQ(failure("5", no_algorithm), CallError::Kind::unsupported);
   EXPECT_EQ(failure("6", "Connection closed by remote peer"), CallError::Kind::failed);
   EXPECT_EQ(failure("5", "not in a group call.\n"), CallError::Kind::refused);
   EXPECT_EQ(message_of<CallError>(library->group_end), "ncclGroupEnd: meaning: not in a group call.");
@@ -99,6 +110,7 @@ TEST(Library, OurDeclarationsAgreeWithNccls) {
   EXPECT_EQ(static_cast<int>(DataType::bfloat16), ncclBfloat16);
   EXPECT_EQ(static_cast<int>(Reduction::max), ncclMax);
   EXPECT_EQ(static_cast<int>(Reduction::avg), ncclAvg);
+  EXPECT_EQ(static_cast<int>(Code::system_error), ncclSystemError);
   EXPECT_EQ(static_cast<int>(Code::invalid_usage), ncclInvalidUsage);
   EXPECT_EQ(static_cast<int>(Code::in_progress), ncclInProgress);
 #else
