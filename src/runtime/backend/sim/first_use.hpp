@@ -27,7 +27,9 @@ class FirstUse {
   struct Link {
     int peer;
     bool outgoing;
-    auto operator<=>(const Link&) const = default;
+    bool operator<(const Link& other) const {
+      return std::pair(peer, outgoing) < std::pair(other.peer, other.outgoing);
+    }
   };
 
   [[nodiscard]] int distance(Link link) const;

@@ -70,19 +70,16 @@ void Group::Batch::run() {
   if (!work.empty() && work.front().launcher->machine()->nccl_version >= kLaunchesByHashSince) {
     std::ranges::stable_sort(work, {}, [](const CommWork& each) { return each.comm->fabric().identity(); });
   }
-  std::vector<std::shared_ptr<const Kernel>> kernels;
-  for (CommWork& each : work) {
-    kernels.push_back(std::make_shared<Kernel>(each.launcher->machine(), each.launcher->site(), each.comm,
-                                               std::move(each.transfers)));
-  }
   std::vector<std::function<void()>> connections;
-  for (const auto& kernel : kernels) {
-    if (FirstUse cold = kernel->first_use(); cold.pending())
+  for (CommWork& each : work) {
+    each.kernel = std::make_shared<Kernel>(each.launcher->machine(), each.launcher->site(), each.comm,
+                                           std::move(each.transfers));
+    if (const FirstUse cold = each.kernel->first_use(); cold.pending())
       connections.emplace_back([cold] { cold.connect(); });
   }
   run_side_by_side(connections);
-  for (std::size_t i = 0; i < work.size(); ++i) {
-    work[i].launcher->launch({[kernel = kernels[i]] { kernel->run(); }, work[i].comm}, work[i].streams);
+  for (const CommWork& each : work) {
+    each.launcher->launch({[kernel = each.kernel] { kernel->run(); }, each.comm}, each.streams);
   }
   run_side_by_side(jobs);
 }

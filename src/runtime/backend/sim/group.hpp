@@ -28,6 +28,7 @@ class Group {
     std::shared_ptr<Communicator> comm;
     std::vector<std::shared_ptr<Queue>> streams;
     std::vector<Transfer> transfers;
+    std::shared_ptr<const Kernel> kernel;  ///< takes over the transfers at the end
   };
   struct Batch {
     std::vector<std::function<void()>> jobs;
