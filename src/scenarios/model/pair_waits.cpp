@@ -111,10 +111,9 @@ class Pairs {
       graph_.add(graph_.finished(call),
                  partner.step == kNoStep ? graph_.absence(peer) : graph_.started(partner),
                  sends ? Rule::send : Rule::recv, !sends && step.count > 0);
-      if (partner.step == kNoStep) {
-        if (std::exchange(agreed, false)) find_stand_in(call, peer, end.collectives_before);
-        continue;
-      }
+      const bool displaced = partner.step == kNoStep || other->collectives_before > end.collectives_before;
+      if (displaced && std::exchange(agreed, false)) find_stand_in(call, peer, end.collectives_before);
+      if (partner.step == kNoStep) continue;
       if (launches_in_turn_ && peer < rank) {
         graph_.may_wait(analysis_.launch(call), graph_.returned(analysis_.launcher(partner)),
                         Rule::one_thread);
@@ -125,7 +124,8 @@ class Pairs {
     }
   }
 
-  /// A call with no partner takes the place of a message of the peer's next all_to_all, gather or scatter.
+  /// A call whose partner is missing, or comes too late, takes the place of a message of the peer's next
+  /// all_to_all, gather or scatter.
   void find_stand_in(Call call, int peer, std::uint32_t collectives_before) {
     const Step& own = analysis_.step(call);
     const bool sends = own.op == Op::send;
@@ -150,7 +150,7 @@ class Pairs {
   void add_connection(Call call, const End& end, int peer, std::span<const End> theirs) {
     const Call partner{peer, theirs.empty() ? kNoStep : theirs[0].step};
     const Node awaited = theirs.empty() ? graph_.absence(peer) : graph_.entered(analysis_.launcher(partner));
-    const bool certain = end.maybe_connected == 0;
+    const bool certain = end.maybe_connected == 0 && (theirs.empty() || theirs[0].maybe_connected == 0);
     graph_.add(analysis_.launch(call), awaited, Rule::connect_peer, certain);
     const std::size_t own = party(call);
     if (theirs.empty()) {

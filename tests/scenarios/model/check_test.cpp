@@ -68,6 +68,10 @@ TEST(Check, WhatRandomProgramsFound) {
        {0}},
       // The send connects to the peer's all_to_all, and takes its place in the queue.
       {"ranks 2;rank 0:;send to=1 count=1;rank all:;all_to_all count=2", kUndefined, {0, 1}},
+      {"ranks 2;rank 0:;recv from=1 count=2;rank all:;all_to_all count=2;stream_sync;rank 1:;send to=0 "
+       "count=2",
+       kUndefined,
+       {0, 1}},
   });
   const Prediction both_grouped = check_text(
       "ranks 2;rank all:;group_start;send to=next count=1 stream=legacy;recv from=prev count=1;group_end",
