@@ -216,6 +216,11 @@ class Output(RunTest):
         self.assertRegex(text, r"1 passed, 1 failed.*on sim")
         self.assertIn("->", (self.folder / "waits.dot").read_text())
 
+    def test_exit_codes_and_counts_need_no_report_file(self) -> None:
+        self.write("skipped.scn", "requires hardware" + FINE)
+        self.assertIn("1 skipped", self.tool("run", "--backend", "sim", "skipped.scn", code=77).stdout)
+        self.assertIn("1 passed", self.tool("run", "--backend", "sim", "skipped.scn", "fine.scn").stdout)
+
     def test_a_terminal_gets_progress_and_colour(self) -> None:
         self.assertRegex(self.on_terminal({}), r"(?s)\[1/1\] fine.scn.*\033\[32mPASS")
         self.assertNotRegex(self.on_terminal({"NO_COLOR": "1"}), r"\033\[[0-9;]*m")

@@ -17,6 +17,7 @@ class ReportFiles : public Reporter {
   /// Throws InputError for an unwritable path, so make it before anything runs.
   explicit ReportFiles(const Arguments& arguments) : files_(arguments) {}
 
+  [[nodiscard]] bool empty() const { return files_.files().empty(); }
   /// True for `--json -`: the console report must then stay off standard output.
   [[nodiscard]] bool owns_standard_output() const { return files_.owns_standard_output(); }
 

@@ -35,6 +35,7 @@ class Audience {
       }
     }
   }
+  [[nodiscard]] bool writes_files() const { return !files_.empty(); }
   [[nodiscard]] const std::string& trouble() const { return trouble_; }
 
  private:
@@ -68,7 +69,7 @@ class Suite {
 
   Exit run() {
     runner_.expect_only(cases_);
-    results_.reserve(cases_.size() + 1);
+
     audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
     check_platform();
     const bool complete = run_all();
@@ -83,7 +84,11 @@ class Suite {
 
   void add(Result result) {
     audience_.tell([&](Reporter& reporter) { reporter.case_ended(result); });
-    results_.push_back(std::move(result));
+    if (audience_.writes_files() || result.status == Status::fail || result.hang) {
+      results_.push_back(std::move(result));
+    } else {
+      ++unlisted_[result.status];
+    }
   }
 
   void check_platform() {
@@ -130,6 +135,7 @@ class Suite {
   Exit conclude(bool complete) {
     Report report = runner_.header();
     report.results = std::move(results_);
+    report.unlisted = unlisted_;
     report.seconds = Seconds(std::chrono::steady_clock::now() - started_).count();
     report.stopped_because = failure_.empty() ? stopped_because() : failure_;
     report.partial = !complete || !interruption().empty();
@@ -139,7 +145,8 @@ class Suite {
     if (!failure_.empty()) return Exit::tool_failed;
     if (!audience_.trouble().empty() && interruption().empty()) throw InputError(audience_.trouble());
     if (count_status(report, Status::fail) != 0 || alarmed) return Exit::found_fault;
-    return count_status(report, Status::skip) == report.results.size() ? Exit::nothing_ran : Exit::ok;
+    const std::size_t ran = count_status(report, Status::pass) + count_status(report, Status::observed);
+    return ran == 0 ? Exit::nothing_ran : Exit::ok;
   }
 
   const std::vector<Case>& cases_;
@@ -149,6 +156,7 @@ class Suite {
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   Runner runner_;
   std::vector<Result> results_;
+  std::map<Status, std::size_t> unlisted_;
   std::string failure_;
 };
 

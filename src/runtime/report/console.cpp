@@ -176,9 +176,10 @@ std::string format_result(const Result& result, bool detailed, bool colour) {
 std::string format_summary(const Report& report, bool colour) {
   constexpr std::size_t kMostNamed = 20;
   std::string text = report.triage ? format_triage(*report.triage) : "";
+  const bool only_case = report.results.size() == 1 && report.unlisted.empty();
   std::size_t named = 0;
   for (const Result& result : report.results) {
-    if (result.status != Status::fail || report.results.size() == 1 || named++ >= kMostNamed) continue;
+    if (result.status != Status::fail || only_case || named++ >= kMostNamed) continue;
     text += strformat("{} {}: {}\n", painted("FAIL", Status::fail, colour), printable(result.name),
                       printable(remark(result)));
   }

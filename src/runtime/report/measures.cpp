@@ -23,7 +23,9 @@ double bus_bandwidth(const Timing& timing) { return algorithm_bandwidth(timing) 
 
 std::size_t count_status(const Report& report, Status status) {
   const auto matches = [&](const Result& result) { return result.status == status; };
-  return static_cast<std::size_t>(std::count_if(report.results.begin(), report.results.end(), matches));
+  const auto listed = std::count_if(report.results.begin(), report.results.end(), matches);
+  return static_cast<std::size_t>(listed) +
+         (report.unlisted.contains(status) ? report.unlisted.at(status) : 0);
 }
 
 std::int64_t count_runs(const Result& result) {

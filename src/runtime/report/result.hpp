@@ -107,6 +107,8 @@ struct Report {
   Environment settings_made;  ///< those that the tool set
   std::optional<Triage> triage;
   std::vector<Result> results;
+  /// Cases that are only counted, so that a run that writes no report file does not grow.
+  std::map<Status, std::size_t> unlisted;
 };
 
 /// Receives a run as it happens.
