@@ -101,6 +101,10 @@ void Rank::make_streams() {
   for (const StreamId id : needed) {
     const StreamKind kind = program_.streams[id].kind;
     streams_[id] = station_.stream(kind, taken[kind]++);
+    if (kind != StreamKind::per_thread) continue;
+    // CUDA creates it on first use, which may wait for the kernels of ranks on the same GPU.
+    device_.launch_store(&mark_of(kMainThread, id), 0, streams_[id]);
+    device_.stream_sync(streams_[id]);
   }
 }
 

@@ -216,7 +216,7 @@ class Composer {
     if (dice_.one_in(2)) streams_.emplace_back("side");
     if (dice_.one_in(6)) {
       draft_.directives.emplace_back("stream plain blocking");
-      const bool per_thread = dice_.one_in(2) && options_.per_thread_streams;
+      const bool per_thread = dice_.one_in(2);
       streams_.insert(streams_.end(), {"plain", per_thread ? "per_thread" : "legacy"});
     }
     if (options_.cold && dice_.one_in(20)) draft_.directives.emplace_back("env CUDA_LAUNCH_BLOCKING=1");

@@ -1,7 +1,5 @@
 #include "scenarios/derive/random_program.hpp"
 
-#include <set>
-
 #include "scenarios/derive/random_draft.hpp"
 
 namespace scn {
@@ -12,15 +10,6 @@ void append_blocks(std::string& text, const std::vector<Lines>& steps, std::stri
     if (steps[rank].empty()) continue;
     text += strformat("\nrank {}{}:\n  {}\n", rank, thread, join(steps[rank], "\n  "));
   }
-}
-
-bool shares_a_context(const Deployment& deployment) {
-  std::set<std::pair<int, int>> contexts;
-  for (std::size_t rank = 0; rank < deployment.device_of.size(); ++rank) {
-    const int process = deployment.process_of.empty() ? 0 : deployment.process_of[rank];
-    if (!contexts.emplace(process, deployment.device_of[rank]).second) return true;
-  }
-  return false;
 }
 
 Verdict verdict_of(const Case& candidate, const RandomSearch& search) {
@@ -57,8 +46,6 @@ Case random_case(const RandomSearch& search, std::uint64_t number) {
   std::seed_seq seeds{search.seed, search.seed >> 32U, number, number >> 32U};
   Dice dice(std::mt19937_64{seeds}());
   RandomOptions options{search.ranks, search.deployment.nccl_version};
-  // With them, ranks that share a GPU have hung for a reason that the rules do not know.
-  options.per_thread_streams = !shares_a_context(search.deployment);
   // A worker is replaced after any other verdict, so there would be nothing to inherit.
   options.cold = search.verdict != Verdict::ok || dice.between(1, 100) <= search.cold_percent;
   for (int tried = 0; tried < kTries; ++tried) {

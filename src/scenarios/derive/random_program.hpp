@@ -12,7 +12,6 @@ struct RandomOptions {
   /// leave them usable, so that a worker need not spend most of its time in init.
   bool cold = false;
   int mutations = 0;
-  bool per_thread_streams = true;
   bool warm_up = false;  ///< changes nothing but the first step
 };
 

@@ -40,7 +40,11 @@ std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connec
   const auto rule = implicit_sync(analysis.program, step);
   if (rule && (same_rank || reaches_process(*rule))) return rule;
   if (!same_rank && !analysis.share_gpu(call.rank, held.rank)) return std::nullopt;
-  if (rule) return Rule::sharing_sync;
+  // CUDA creates a thread's own stream on first use, which was seen to wait for the whole context. Set-up
+  // does that for the main thread.
+  const bool creates_stream =
+      step.thread != kMainThread && analysis.program.streams[step.stream].kind == StreamKind::per_thread;
+  if (rule || (creates_stream && !same_rank)) return Rule::sharing_sync;
   if (runs_on_stream(step) || step.op == Op::stream_sync) {
     const auto& streams = analysis.program.streams;
     const bool through_legacy = (step.stream == kLegacyStream || other.stream == kLegacyStream) &&

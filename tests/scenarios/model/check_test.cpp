@@ -186,6 +186,13 @@ TEST(Check, ASplitMayWaitForAKernelThatWaitsForIt) {
                {1, 2}}});
 }
 
+TEST(Check, AHelpersOwnStreamIsCreatedLateOnASharedGpu) {
+  const std::string helper =
+      "ranks 2;rank all:;warm_up;thread_start t;rank all thread t:;all_reduce count=1 stream=";
+  expect_all({{helper + "per_thread", kOk}});
+  expect_all({{helper + "per_thread", kMay}, {helper + "main", kOk}}, {Layout::threads, {}, {0, 0}});
+}
+
 TEST(Check, AnAbortFreesOnlyItsOwnRank) {
   expect_all({
       {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;rank all:;comm_abort", kOk},
