@@ -103,6 +103,7 @@ class WorkerFaults(RunTest):
             "do not fit", self.one(FINE, env=fault("out_of_memory call=allocate"), code=77)["reason"]
         )
         self.assert_ends(self.one(FINE, env=fault("out_of_memory call=comm_init"), code=1), "fail", "error")
+        self.assert_ends(self.one(FINE, env=fault("out_of_memory call=open gpu=1"), code=1), "fail", "error")
         self.assertIn("GPU 0", self.one(FINE, env=fault("memory size=1KiB"), code=77)["reason"])
 
     def test_a_log_flood_is_capped(self) -> None:

@@ -68,9 +68,20 @@ bool found_gpu_taken(const RankFault& fault) {
 
 /// Other workers of ours may have held the memory, or a GPU that admits one process at a time.
 bool lacked_room(const Attempt& attempt) {
-  if (attempt.outcome != Outcome::error) return false;
-  const RankFault& fault = attempt.faults.front();
-  return fault.kind == RankFault::Kind::out_of_memory || found_gpu_taken(fault);
+  const auto lacked = [](const RankFault& fault) {
+    return fault.kind == RankFault::Kind::out_of_memory || found_gpu_taken(fault);
+  };
+  return attempt.outcome == Outcome::error && std::ranges::any_of(attempt.faults, lacked);
+}
+
+/// On a GPU that admits one process, the second rank's refusal says nothing against the stack.
+void excuse_exclusive_gpu(const Placement& placement, Attempt& attempt) {
+  if (!placement.shares_gpus || placement.deployment.layout != Layout::processes) return;
+  for (RankFault& fault : attempt.faults) {
+    if (!found_gpu_taken(fault)) continue;
+    fault.kind = RankFault::Kind::unsupported;
+    fault.message = "needs processes to share a GPU, which its compute mode forbids: " + fault.message;
+  }
 }
 
 bool ends_run(const RankFault& fault) {
@@ -103,12 +114,15 @@ std::string Executor::retire() {
 }
 
 Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standbys) {
-  if (gpus_are_exclusive_) return run(task, {}, Company::none);
   const bool timed = task.program.any_step([](const Step& step) { return step.op == Op::timer_start; });
-  Attempt first = run(task, standbys, timed ? Company::idle : Company::any);
+  Attempt first = gpus_are_exclusive_ ? run(task, {}, Company::none)
+                                      : run(task, standbys, timed ? Company::idle : Company::any);
   if (!lacked_room(first) || !options_.own_ranks.empty()) return first;
-  gpus_are_exclusive_ = found_gpu_taken(first.faults.front());
-  return run(task, {}, Company::none);
+  gpus_are_exclusive_ |= std::ranges::any_of(first.faults, found_gpu_taken);
+  // Even without standbys, a warm worker may have held other ranks' GPUs, or idle communicators.
+  Attempt second = run(task, {}, Company::none);
+  excuse_exclusive_gpu(task.placement, second);
+  return second;
 }
 
 void Executor::prepare_workers(const Task& task) {

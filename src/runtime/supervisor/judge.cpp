@@ -62,7 +62,8 @@ Judgement judge_fault(const Program& program, Verdict expect, const Prediction& 
                       const Attempt& attempt, bool sees_all) {
   const RankFault& fault = deciding_fault(attempt.faults);
   if (fault.kind == Kind::unsupported) return {Status::skip, fault.message};
-  if (fault.kind == Kind::out_of_memory && fault.phase == Phase::set_up) {
+  // A fault of no rank comes from opening a GPU, and one that is too full for that is not healthy.
+  if (fault.kind == Kind::out_of_memory && fault.phase == Phase::set_up && fault.rank >= 0) {
     return {Status::skip, "its buffers do not fit: " + fault.message};
   }
   const bool began = fault.phase > Phase::init;

@@ -32,9 +32,11 @@ using Pair = std::pair<int, int>;
 std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>& failed, std::size_t tried) {
   if (failed.empty()) return "Each pair of GPUs that was tried works alone, so the fault needs more of them.";
   if (failed.size() == tried) return "No pair of GPUs that was tried works alone.";
+  // The first GPU's pairs come first, so a search that was cut short would always point at it.
+  const bool tried_all = tried == devices.size() * (devices.size() - 1) / 2;
   for (const int gpu : devices) {
     const auto has_it = [&](const Pair& pair) { return pair.first == gpu || pair.second == gpu; };
-    if (failed.size() > 1 && std::all_of(failed.begin(), failed.end(), has_it)) {
+    if (tried_all && failed.size() > 1 && std::all_of(failed.begin(), failed.end(), has_it)) {
       return strformat(
           "Every pair that fails includes GPU {}: suspect it or its link, and leave it out with --devices.",
           gpu);
@@ -43,6 +45,8 @@ std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>
   std::vector<std::string> names;
   names.reserve(failed.size());
   for (const auto& [first, second] : failed) names.push_back(strformat("{},{}", first, second));
+  if (!tried_all)
+    return strformat("These pairs of GPUs fail, and not all were tried: {}.", join(names, "; "));
   return strformat("Only these pairs of GPUs fail, so suspect the path between them: {}.", join(names, "; "));
 }
 

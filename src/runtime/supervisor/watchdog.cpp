@@ -117,7 +117,7 @@ std::optional<Stall> Watchdog::look(const Sighting& sighting, Duration elapsed) 
   const Duration too_silent = std::max<Duration>(deadlines_.timeout, 2s);
   if (phase() != Phase::set_up && quiet_ >= too_silent && !frozen_ranks(too_silent).empty())
     return stall(false);
-  const bool connecting = phase() <= Phase::init || all_in_warm_up();
+  const bool connecting = phase() <= Phase::init || all_in_warm_up() || may_be_connecting();
   const Duration allowance = live_ && live_->settled ? Duration() : *allowance_;
   if (quiet_ < (connecting ? deadlines_.connecting : deadlines_.timeout) + allowance) return {};
   return stall(false);
@@ -134,6 +134,19 @@ bool Watchdog::all_in_warm_up() const {
     const ThreadProgress& host = rank.threads[kMainThread];
     return host.state == State::in_call && program_.steps_of(rank.rank)[host.step].op == Op::warm_up;
   });
+}
+
+/// A step that creates a communicator, or first uses one, does what set-up and warm_up do, and as slowly.
+bool Watchdog::may_be_connecting() const {
+  if (!live_ || live_->settled || live_->doomed || deadlines_.hang_expected) return false;
+  for (const RankProgress& rank : ranks_) {
+    for (const ThreadProgress& thread : rank.threads) {
+      if (thread.state != State::in_call) continue;
+      const Op op = program_.steps_of(rank.rank)[thread.step].op;
+      if (is_transfer(op) || operation(op).family == Family::nccl_host) return true;
+    }
+  }
+  return false;
 }
 
 std::vector<int> Watchdog::frozen_ranks(Duration for_at_least) const {

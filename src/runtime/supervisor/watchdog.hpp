@@ -7,7 +7,7 @@ namespace scn {
 
 struct Deadlines {
   Duration timeout{};     ///< without progress, in any phase
-  Duration connecting{};  ///< the same for set-up, init and warm_up
+  Duration connecting{};  ///< the same for set-up, init, warm_up and calls that do their work
   Duration starting{};    ///< for a worker to open its GPUs
   Duration per_byte{};    ///< more, for each byte that is being moved
   bool hang_expected = false;
@@ -31,6 +31,7 @@ class Watchdog {
   bool note_progress(const Sighting& sighting, Duration step);
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] bool all_in_warm_up() const;
+  [[nodiscard]] bool may_be_connecting() const;
   [[nodiscard]] std::vector<int> frozen_ranks(Duration for_at_least) const;
   [[nodiscard]] Duration allowance() const;
   [[nodiscard]] Stall stall(bool early) const;

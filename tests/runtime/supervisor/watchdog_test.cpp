@@ -4,6 +4,7 @@
 
 #include "runtime/supervisor/judge.hpp"
 #include "runtime/supervisor/timings.hpp"
+#include "runtime/supervisor/triage.hpp"
 
 namespace scn {
 namespace {
@@ -80,6 +81,27 @@ TEST(Watchdog, AHangInWarmUpGetsLongerAndIsNeverExcused) {
   const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
   EXPECT_GE(attempt.stall->hang.quiet_seconds, 60);
   EXPECT_EQ(judge(run.program, Verdict::may_hang, {}, attempt).status, Status::fail);
+}
+
+TEST(Watchdog, ConnectingInTheStepsGetsAsLongAsInWarmUp) {
+  const char* const cold =
+      "ranks 2\ncomm job init=manual\nrank all:\ncomm_init job\nall_reduce count=1 comm=job\nstream_sync\n";
+  EXPECT_NEAR(Standstill(cold, {0, 0}).wait().hang.quiet_seconds, 60, 0.1);
+  EXPECT_NEAR(Standstill(cold, {1, 1}).wait().hang.quiet_seconds, 60, 0.1);
+  EXPECT_NEAR(Standstill(cold, {2, 2}).wait().hang.quiet_seconds, 10, 0.1);
+}
+
+TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
+  const auto conclusion = [](int tries) {
+    const auto across_sockets_fails = [&](const Environment&, const std::vector<int>& pair) {
+      if (pair.empty()) return std::optional(Outcome::hang);
+      if (tries-- <= 0) return std::optional<Outcome>();
+      return std::optional(pair[0] / 2 == pair[1] / 2 ? Outcome::completed : Outcome::hang);
+    };
+    return triage_platform({}, {0, 1, 2, 3}, across_sockets_fails).conclusion;
+  };
+  EXPECT_TRUE(conclusion(3).ends_with("not all were tried: 0,2; 0,3."));
+  EXPECT_TRUE(conclusion(6).ends_with("between them: 0,2; 0,3; 1,2; 1,3."));
 }
 
 TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
