@@ -84,14 +84,27 @@ Judgement judge_fault(const Program& program, Verdict expect, const Prediction& 
   return {Status::fail, strformat("{} in {}", name_of(*attempt.outcome), name_of(fault.phase))};
 }
 
+/// The likely cause of a fault in a scenario that states no verdict, or of one that it escaped this time.
+Judgement with_prediction(Judgement judgement, Verdict expect, const Prediction& prediction) {
+  const bool surprise = expect == Verdict::ok && prediction.verdict != Verdict::ok &&
+                        prediction.diagnosis.cause != Cause::sharing && judgement.status != Status::skip;
+  if (!surprise) return judgement;
+  const auto& culprits = prediction.diagnosis.culprits;
+  judgement.reason +=
+      strformat("{}`check` says {}{}", judgement.reason.empty() ? "" : "; ", name_of(prediction.verdict),
+                culprits.empty() ? "" : " (" + name_ranks(culprits) + ")");
+  return judgement;
+}
+
 }  // namespace
 
 Judgement judge(const Program& program, Verdict expect, const Prediction& prediction, const Attempt& attempt,
                 bool sees_all) {
   if (attempt.stall) return judge_hang(expect, prediction, *attempt.stall, sees_all);
-  if (attempt.outcome != Outcome::completed)
-    return judge_fault(program, expect, prediction, attempt, sees_all);
-  if (expect == Verdict::ok) return {Status::pass};
+  if (attempt.outcome != Outcome::completed) {
+    return with_prediction(judge_fault(program, expect, prediction, attempt, sees_all), expect, prediction);
+  }
+  if (expect == Verdict::ok) return with_prediction({Status::pass}, expect, prediction);
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};

@@ -113,6 +113,13 @@ TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
   EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::fail);
 }
 
+TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {
+  const Program program = program_of("ranks 3\nrank 0:\nall_reduce count=5\nrank 1..:\nall_reduce count=6\n");
+  const Judgement judgement = judge(program, Verdict::ok, check(program), {.outcome = Outcome::completed});
+  EXPECT_EQ(judgement.status, Status::pass);
+  EXPECT_EQ(judgement.reason, "`check` says undefined (rank 0)");
+}
+
 TEST(Judge, AnAsynchronousErrorCountsUnlessAPeerClosesTheCommunicator) {
   const std::vector<RankFault> faults{{.kind = RankFault::Kind::asynchronous}};
   EXPECT_EQ(outcome_of(program_of("ranks 2\n"), faults), Outcome::error);
