@@ -59,6 +59,8 @@ class Settings {
       const std::string tags = value(word);
       for (const std::string_view tag : split(tags, ',')) {
         if (!tag.empty() && !case_.has_tag(tag)) case_.tags.push_back(parse_name(tag));
+        if (case_.tags.size() > limits::kTags)
+          throw InputError(strformat("over the limit of {} tags", limits::kTags));
       }
     } else if (keyword == "env") {
       set_variable(substitute(word.text, case_.bindings));
@@ -192,6 +194,21 @@ void require_affordable(const Scenario& scenario, std::size_t cases) {
   }
 }
 
+/// Bounds what variables add to the text without putting their values in: each may be the longest.
+void require_short_values(const Scenario& scenario, const Bindings& overrides) {
+  std::size_t longest = 0;
+  for (const Bindings* bindings : {&scenario.parameters, &overrides}) {
+    for (const auto& [name, value] : *bindings) longest = std::max(longest, value.size());
+  }
+  for (const auto& [name, values] : scenario.matrix)
+    longest = std::max(longest, std::ranges::max(values, {}, &std::string::size).size());
+  if (longest * scenario.syntax->variable_uses > limits::kFileBytes) {
+    throw InputError(strformat("{}: {} of variables as long as {} characters are over the limit of {}",
+                               scenario.file->name(), counted(scenario.syntax->variable_uses, "use"), longest,
+                               format_bytes(limits::kFileBytes)));
+  }
+}
+
 }  // namespace
 
 Verdict Expectation::on(int nccl_version) const {
@@ -230,6 +247,7 @@ std::vector<Case> cases_of(const std::shared_ptr<const Scenario>& scenario, cons
   std::size_t count = scenario->variants.size();
   for (const auto& axis : scenario->matrix) count *= axis.second.size();
   require_affordable(*scenario, count);
+  require_short_values(*scenario, overrides);
 
   std::vector<Bindings> combinations(1);
   for (const auto& [name, value] : overrides) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scenarios/program/limits.hpp"
+
 namespace scn {
 
 Loop::Loop(const SourceFile& file, const std::vector<Word>& words)
@@ -26,6 +28,9 @@ void Loop::parse_values(const std::string& text) {
   } else {
     for (const std::string_view word : split(text, ',')) {
       if (word.empty()) throw InputError("the list has an empty item");
+      if (word.size() > limits::kNameBytes)
+        throw InputError(
+            strformat("an item of the list is over the limit of {} characters", limits::kNameBytes));
       words_.emplace_back(word);
     }
   }

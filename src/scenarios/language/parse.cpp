@@ -26,6 +26,7 @@ class Parser {
       } else if (++statements > limits::kStatements) {
         file_.fail(statement.place(), strformat("over the limit of {} statements", limits::kStatements));
       } else {
+        count_words(statement);
         add(std::move(statement));
       }
     }
@@ -44,6 +45,16 @@ class Parser {
     const std::size_t mark = line.find('#');
     if (mark == std::string_view::npos) return;
     scenario_.story += printable(trim(line.substr(mark + 1))) + '\n';
+  }
+
+  void count_words(const Statement& statement) {
+    words_ += statement.guard.size();
+    for (const Word& word : statement.words) {
+      words_ += 1 + std::ranges::count(word.text, ',');
+      syntax_.variable_uses += std::ranges::count(word.text, '$');
+    }
+    if (words_ > limits::kWords)
+      file_.fail(statement.place(), strformat("over the limit of {} words", limits::kWords));
   }
 
   void add(Statement statement) {
@@ -181,6 +192,7 @@ class Parser {
   std::set<std::string> variants_;
   std::set<std::string> variables_;
   std::size_t combinations_ = 1;
+  std::size_t words_ = 0;
 };
 
 }  // namespace

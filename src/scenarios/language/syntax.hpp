@@ -29,6 +29,7 @@ struct Statement {
 struct Syntax {
   std::vector<Statement> directives;
   std::vector<Statement> blocks;
+  std::size_t variable_uses = 0;
 };
 
 /// No words for a blank line or a comment.

@@ -25,6 +25,12 @@ std::string all_steps(const Program& program) {
   return text;
 }
 
+std::string repeated(const std::string& text, int times) {
+  std::string result;
+  while (times-- > 0) result += text;
+  return result;
+}
+
 TEST(Language, BlocksAppendInFileOrder) {
   const Program program =
       program_of("ranks 2..8\nrank 1..:\nbarrier\nrank even:\nfree\nrank last,0:\nmalloc\nrank 6:\nfree");
@@ -128,6 +134,8 @@ TEST(Language, ErrorsGiveThePlaceAndTheCause) {
   const std::string block = "ranks 2\nrank all:\n";
   std::string deep = block;
   for (int i = 0; i < 17; ++i) deep += "repeat 1\n";
+  std::string tags = "ranks 2\ntags";
+  for (int i = 0; i < 65; ++i) tags += strformat(" t{}", i);
   const std::vector<std::pair<std::string, std::string>> faults{
       {"", "t.scn: no scenario"},
       {"rank 0:\nfree", "t.scn:1:1: the file needs a line such as `ranks 2`"},
@@ -169,11 +177,17 @@ TEST(Language, ErrorsGiveThePlaceAndTheCause) {
       {block + "repeat 1T\nend", "over the limit of 8000000 steps"},
       {block + "for i in 1..4M\nrepeat $i\nfree\nend\nend", "over the limit of 8000000 steps"},
       {deep, "16 nested loops"},
+      {"ranks 2\n" + repeated("rank " + repeated("0,", 30'000) + "0:\n", 40),
+       "over the limit of 1000000 words"},
+      {"matrix n=1," + repeated("0", 60'000) + "\n" + block + repeated("all_reduce count=$n\n", 200),
+       "200 uses of variables"},
+      {block + "for n in " + repeated("0", 65) + "\nend", "over the limit of 64 characters"},
+      {tags, "over the limit of 64 tags"},
       {block + std::string(70'000, 'x'), "the line is over the limit"},
   };
   for (const auto& [text, message] : faults) {
     try {
-      program_of(text);
+      expand(cases_of(parse_scenario("t.scn", "t.scn", text)).front(), 4);
       ADD_FAILURE() << "accepted: " << text;
     } catch (const InputError& error) {
       EXPECT_NE(std::string(error.what()).find(message), std::string::npos)
