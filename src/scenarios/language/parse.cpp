@@ -82,6 +82,8 @@ class Parser {
     if (loops_.size() == limits::kNesting) {
       file_.fail(loop.place(), strformat("over the limit of {} nested loops", limits::kNesting));
     }
+    if (loop.words.back().text.ends_with(':'))
+      file_.fail(loop.words.back().place, "a loop takes no ':'; it runs to its `end`");
     if (loop.keyword == "repeat" && loop.words.size() != 2) file_.fail(loop.place(), "expected `repeat N`");
     if (loop.keyword == "for" && (loop.words.size() != 4 || lowercase(loop.words[2].text) != "in")) {
       file_.fail(loop.place(),
@@ -123,6 +125,8 @@ class Parser {
   void add_directive(Statement statement) {
     const std::string& keyword = statement.keyword;
     if (statement.words.size() < 2) file_.fail(statement.place(), strformat("`{}` needs a value", keyword));
+    if (statement.words[1].text.starts_with('=') || statement.words[1].text.starts_with(':'))
+      file_.fail(statement.words[1].place, strformat("the value follows `{}` after a space alone", keyword));
     const bool declares = keyword == "variant" || keyword == "param" || keyword == "matrix";
     if (declares && !statement.guard.empty()) {
       file_.fail(statement.guard[0].place, strformat("`{}` takes no guard", keyword));

@@ -34,6 +34,27 @@ bool belong_together(std::string_view left, std::string_view right) {
          (std::isdigit(static_cast<unsigned char>(left.back())) != 0 && is_unit(right));
 }
 
+/// A comma before `name=` separates options, as in `count=4, type=half`; any other belongs to a list.
+void split_options(std::vector<Word>& words) {
+  std::vector<Word> options;
+  for (Word& word : words) {
+    const std::string_view text = word.text;
+    std::size_t start = 0;
+    const auto add = [&](std::size_t end) {
+      options.push_back({std::string(text.substr(start, end - start)),
+                         {word.place.line, word.place.column + static_cast<std::uint32_t>(start)}});
+      start = end + 1;
+    };
+    for (std::size_t comma = 0; (comma = text.find(',', comma + 1)) != std::string_view::npos;) {
+      const auto* name = text.begin() + comma + 1;
+      const auto* after = std::find_if_not(name, text.end(), is_name_letter);
+      if (after != name && after != text.end() && *after == '=') add(comma);
+    }
+    add(text.size());
+  }
+  words = std::move(options);
+}
+
 class LineReader {
  public:
   LineReader(const SourceFile& file, std::uint32_t line) : file_(file), line_(line), text_(file.line(line)) {}
@@ -48,13 +69,24 @@ class LineReader {
       // A link's fragment is no comment.
       Word word = read_word(is_prose(statement.keyword) ? "" : "#");
       auto& words = statement.words;
-      if (words.empty()) statement.keyword = lowercase(word.text);
-      if (words.size() > 1 && !is_prose(statement.keyword) && belong_together(words.back().text, word.text)) {
+      const bool prose = is_prose(statement.keyword);
+      if (!prose && word.text.starts_with("//")) file_.fail(word.place, "a comment starts with '#'");
+      if (words.empty()) {
+        // As pasted from C: ncclGroupStart();
+        for (const std::string_view tail : {";", "()"}) {
+          if (word.text.size() > tail.size() && word.text.ends_with(tail))
+            word.text.resize(word.text.size() - tail.size());
+        }
+        statement.keyword = lowercase(word.text);
+      }
+      if (words.size() > 1 && !prose && belong_together(words.back().text, word.text)) {
         words.back().text += word.text;
       } else {
         words.push_back(std::move(word));
       }
     }
+    if (!is_prose(statement.keyword) && statement.keyword != "env" && one_of(',', text_))
+      split_options(statement.words);
     if (statement.words.empty() && !statement.guard.empty()) {
       file_.fail({line_, 0}, "a guard needs a step or directive on its line");
     }

@@ -44,6 +44,7 @@ Number split_number(std::string_view text) {
 }
 
 const TimeUnit* time_unit(std::string_view name) {
+  if (name == "\u00b5s" || name == "\u03bcs") name = "us";
   const auto* found =
       std::find_if(kTimeUnits.begin(), kTimeUnits.end(), [&](auto u) { return u.name == name; });
   return found == kTimeUnits.end() ? nullptr : found;
@@ -81,7 +82,7 @@ Quantity parse_quantity(std::string_view text) {
 
 Duration parse_duration(std::string_view text) {
   const auto [value, suffix] = split_number(text);
-  const TimeUnit* unit = time_unit(suffix == "\xc2\xb5s" ? "us" : suffix);
+  const TimeUnit* unit = time_unit(suffix);
   if (unit == nullptr) {
     if (value == 0 && suffix.empty()) return {};
     throw InputError(strformat("the time '{}' needs a unit: us, ms, s, min or h", text));

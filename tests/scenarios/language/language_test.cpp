@@ -37,6 +37,15 @@ TEST(Language, BlocksAppendInFileOrder) {
   EXPECT_EQ(all_steps(program), "free; malloc\nbarrier\nbarrier; free\nbarrier; malloc\n");
 }
 
+TEST(Language, TakesCallsAsPastedFromC) {
+  const Program program = program_of(
+      "ranks 2\ncomm c ranks=1, 0, blocking=yes\nrank 0:\nncclGroupStart();\n"
+      "ncclAllReduce count=4 , type = ncclHalf,op=max, comm=c\nncclGroupEnd()\nsleep 5 \u00b5s");
+  EXPECT_EQ(program.comms[1].members(), (std::vector{1, 0}));
+  EXPECT_EQ(steps_of(program, 0),
+            "group_start; all_reduce count=4 type=float16 op=max comm=c; group_end; sleep 5us");
+}
+
 TEST(Language, RanksAreClamped) {
   EXPECT_EQ(program_of("ranks 2..3", 8).ranks(), 3);
   EXPECT_EQ(program_of("ranks 2..", 1).ranks(), 2);
@@ -140,6 +149,9 @@ TEST(Language, ErrorsGiveThePlaceAndTheCause) {
       {"", "t.scn: no scenario"},
       {"rank 0:\nfree", "t.scn:1:1: the file needs a line such as `ranks 2`"},
       {"ranks 2\nfree", "t.scn:2:1: a step needs a block"},
+      {"ranks = 2", "t.scn:1:7: the value follows `ranks` after a space alone"},
+      {block + "all_reduce count=1 // why", "t.scn:3:20: a comment starts with '#'"},
+      {block + "repeat 2:\nend", "a loop takes no ':'"},
       {"ranks 2\nranks 3", "t.scn:2:1: `ranks` is stated twice"},
       {"ranks 65537", "t.scn:1:7: 65537 ranks is outside"},
       {"ranks 2\nrank 2:", "t.scn:2:6: there is no rank 2"},
