@@ -1,9 +1,11 @@
 """list, show and check, as a user types them."""
 
+import os
 import resource
+import subprocess
 import unittest
 
-from harness import ToolTest
+from harness import BINARY, ToolTest
 
 CROSSED = """
     ranks 2
@@ -44,6 +46,30 @@ class Check(ToolTest):
             done = self.tool("check", self.write("big.scn", f"ranks 65536\nrank all:\n{steps}\n"), code=2)
             self.assertRegex(done.stderr, r"big.scn:\d:1: with 65536 ranks this expands to over the limit")
             self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before, 1)
+
+
+class CommandLine(ToolTest):
+    def test_a_reader_that_leaves_changes_neither_the_exit_code_nor_the_files(self) -> None:
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        for words, code in (
+            (["--list"], 0),
+            (["check", self.write("job.scn", CROSSED), "--json", "out.json"], 1),
+        ):
+            done = subprocess.run(
+                [BINARY, *words], cwd=self.folder, stdout=writer, stderr=subprocess.PIPE, check=False
+            )
+            self.assertEqual((done.returncode, done.stderr), (code, b""))
+        self.assertIn('"verdict": "hang"', (self.folder / "out.json").read_text())
+
+    def test_the_order_of_words(self) -> None:
+        self.assertEqual(
+            self.tool("--tag", "quick", "--list").stdout, self.tool("--list", "--tag", "quick").stdout
+        )
+        self.assertIn(
+            "a command must come before '--ranks'", self.tool("--ranks", "2", "check", code=2).stderr
+        )
 
 
 class Selection(ToolTest):

@@ -52,8 +52,10 @@ std::string help_for(const Command& command) {
 
 Exit dispatch(std::vector<std::string> words) {
   if (words.empty()) throw InputError("no command given\n\n" + overview());
-  std::string name = words.front();
-  words.erase(words.begin());
+  const auto list = std::ranges::find(words, "--list");
+  const auto command_word = list != words.end() && words.front().starts_with('-') ? list : words.begin();
+  std::string name = *command_word;
+  words.erase(command_word);
   if (name == "--version" || name == "version") {
     print(strformat("nccl-scenarios {}\n", tool_version()));
     return Exit::ok;
@@ -76,6 +78,9 @@ Exit dispatch(std::vector<std::string> words) {
     print(help_for(command));
     return Exit::ok;
   }
+  if (name.starts_with('-') || lowercase(name).ends_with(".scn")) {
+    throw InputError(strformat("a command must come before '{}' (one of {})", name, join(names, ", ")));
+  }
   throw InputError(
       strformat("unknown command '{}' (one of {}){}", name, join(names, ", "), suggestion(name, names)));
 }
@@ -94,7 +99,9 @@ Registration::Registration(const Command& command) noexcept {
 
 const std::vector<Command>& commands() { return registry(); }
 
-void print(std::string_view text) { write_file("-", text); }
+void print(std::string_view text) try { write_file("-", text); } catch (const ClosedPipe&) {
+  return;  // The reader has seen enough. The command's files and exit code still count.
+}
 
 int run_command_line(const std::vector<std::string>& words) {
   // A closed pipe must reach the code that still has reports to write and workers to stop.

@@ -20,6 +20,7 @@ std::string format_heading(const Case& the_case) {
     text += printable(strformat("  Parameter: {}={}\n", name, the_case.bindings.at(name)));
   for (const auto& [name, values] : scenario.matrix)
     text += wrap(printable(strformat("Matrix: {} = {}", name, join(values, ", "))), 2);
+  if (text.ends_with("\n\n")) text.pop_back();
   return text;
 }
 

@@ -26,7 +26,10 @@ struct Close {
 using File = std::unique_ptr<std::FILE, Close>;
 
 [[noreturn]] void fail(std::string_view action, const std::string& path, int error) {
-  throw InputError(strformat("cannot {} {}: {}", action, path, std::generic_category().message(error)));
+  const std::string message =
+      strformat("cannot {} {}: {}", action, path, std::generic_category().message(error));
+  if (error == EPIPE) throw ClosedPipe(message);
+  throw InputError(message);
 }
 
 void append_utf8(std::string& text, char32_t code) {

@@ -5,7 +5,15 @@
 #include <string_view>
 
 // Everything here throws InputError naming the file and the cause.
+#include "scenarios/support/input_error.hpp"
+
 namespace scn {
+
+/// A write found that the reader has gone, as `head` does.
+class ClosedPipe : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// The bytes of a file, or of standard input for "-".
 std::string read_file(const std::string& path, std::size_t max_bytes);
