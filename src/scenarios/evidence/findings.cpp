@@ -81,13 +81,37 @@ void cite(const Job& job, Analysis& analysis) {
   for (auto& [distance, citation] : ordered) analysis.citations.push_back(std::move(citation));
 }
 
+/// Ranks whose whole log has fewer collectives on some communicator than another member's.
+std::vector<int> ranks_behind(const Job& job) {
+  std::vector<std::map<int, std::size_t>> calls(job.comms.size());  // by communicator and rank
+  for (int rank = 0; rank < job.size(); ++rank) {
+    for (const Call& call : job.rank(rank).calls) {
+      if (is_transfer(call.op) && !is_p2p(call.op)) ++calls[call.comm][rank];
+    }
+  }
+  std::set<int> behind;
+  for (std::size_t comm = 0; comm < calls.size(); ++comm) {
+    std::size_t most = 0;
+    for (const auto& [rank, count] : calls[comm]) most = std::max(most, count);
+    for (const int rank : job.comms[comm].members) {
+      if (job.rank(rank).whole() && calls[comm][rank] < most) behind.insert(rank);
+    }
+  }
+  return {behind.begin(), behind.end()};
+}
+
 std::string why_insufficient(const Job& job, const Analysis& analysis) {
   if (job.ranks.empty()) return "The logs do not say which rank made which call.";
   if (!analysis.suspects.empty()) {
-    return strformat(
+    std::string text = strformat(
         "The waits end at {}, where the evidence is missing or cut. That may be the fault, or only a gap "
         "in what was collected.",
         name_ranks(analysis.suspects));
+    const auto behind = job.coverage.kind == EvidenceKind::nccl_log ? ranks_behind(job) : std::vector<int>();
+    if (!behind.empty())
+      text += strformat(" If it is a gap, look at {}, where a whole log lacks calls that peers made.",
+                        name_ranks(behind));
+    return text;
   }
   if (!job.has_work) return "The evidence shows no collective, send or receive.";
   return "No fault shows in the calls that could be compared, but they are only a part of the job's.";
@@ -125,8 +149,7 @@ void explain(const Job& job, Analysis& analysis) {
     case Finding::all_launched:
       diagnosis.explanation =
           "The calls match on all ranks, but the evidence does not show that they all completed. If the job "
-          "hung, "
-          "suspect the platform (network, GPU, driver) or a wait outside NCCL.";
+          "hung, suspect the platform (network, GPU, driver) or a wait outside NCCL.";
       if (risky)
         diagnosis.explanation +=
             " The order of the calls may hang on some stacks: --emit writes it for `check`.";
@@ -188,14 +211,13 @@ std::string advice_for(const Analysis& analysis) {
   if (analysis.verdict == Finding::no_fault || !analysis.diagnosis.culprits.empty()) return {};
   if (analysis.coverage.kind == EvidenceKind::flight_recorder) {
     return "Collect a dump from every rank, with TORCH_NCCL_TRACE_BUFFER_SIZE=2000 "
-           "TORCH_NCCL_DUMP_ON_TIMEOUT=1. A rank "
-           "that dies writes none, so keep logs too: NCCL_DEBUG=TRACE NCCL_DEBUG_SUBSYS=INIT,COLL,CALL "
+           "TORCH_NCCL_DUMP_ON_TIMEOUT=1. A rank that dies writes none, so keep logs too: NCCL_DEBUG=TRACE "
+           "NCCL_DEBUG_SUBSYS=INIT,COLL,CALL "
            "NCCL_DEBUG_FILE=nccl.%h.%p.log";
   }
   return "Collect every process's whole log, with NCCL_DEBUG=TRACE NCCL_DEBUG_SUBSYS=INIT,COLL,CALL,DESTROY "
          "NCCL_DEBUG_FILE=nccl.%h.%p.log. PyTorch's dumps also show what completed: "
-         "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 "
-         "TORCH_NCCL_DUMP_ON_TIMEOUT=1";
+         "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1";
 }
 
 }  // namespace

@@ -71,6 +71,15 @@ TEST(Log, DecorationsChangeNothing) {
   }
 }
 
+TEST(Log, AMissingLogDoesNotHideAnotherRankThatIsBehind) {
+  Files files = as_logs(absent());
+  files.erase("rank0.log");
+  const Analysis analysis = analyze_files(files);
+  EXPECT_EQ(outcome(analysis), "insufficient-evidence");
+  EXPECT_NE(analysis.diagnosis.explanation.find("look at rank 2,"), std::string::npos)
+      << analysis.diagnosis.explanation;
+}
+
 TEST(Log, ContainerLogsInJsonAreLogs) {
   const std::string log =
       replaced(merged(as_logs(absent())), "\n", "\\n\",\"stream\":\"stdout\"}\n{\"log\":\"");
