@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "scenarios/evidence/dump.hpp"
 #include "scenarios/evidence/dump_batches.hpp"
+#include "scenarios/evidence/pairing.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/operations.hpp"
 
@@ -225,15 +227,43 @@ class JobBuilder {
         job_.mark_cut(rank, "its dump is older than collectives that its peers completed");
     }
     std::sort(lasts.begin(), lasts.end());
+    const auto shown_by_all = [&](std::int64_t number) {
+      const auto enqueued = lasts.end() - std::lower_bound(lasts.begin(), lasts.end(), number);
+      return holders[number] == static_cast<std::size_t>(enqueued);
+    };
+    const auto divergence = first_divergence(members);
     // A collective that a member enqueued and no longer shows has completed there.
     for (auto& [rank, member] : members) {
       for (Entry* entry : member.collectives) {
-        const auto enqueued = lasts.end() - std::lower_bound(lasts.begin(), lasts.end(), entry->collective);
-        const bool shown_by_all = holders[entry->collective] == static_cast<std::size_t>(enqueued);
-        if (!shown_by_all && !entry->call.finished && !has_root(entry->call.op)) stale_.insert(entry);
-        if (!shown_by_all) entry->call.comm = kNoComm;
+        if (shown_by_all(entry->collective) || entry->collective == divergence) continue;
+        if (!entry->call.finished && !has_root(entry->call.op)) stale_.insert(entry);
+        entry->call.comm = kNoComm;
       }
     }
+    if (!divergence || shown_by_all(*divergence)) return;
+    // Pairing by position would take a later call of such a member for the one that differs.
+    for (auto& [rank, member] : members) {
+      for (Entry* entry : member.collectives) {
+        if (entry->collective > *divergence) entry->call.comm = kNoComm;
+      }
+    }
+  }
+
+  /// The first collective on which members disagree, and which one of them has not finished.
+  static std::optional<std::int64_t> first_divergence(const std::map<int, Member>& members) {
+    std::map<std::int64_t, const Call*> calls;
+    std::set<std::int64_t> differing;
+    std::set<std::int64_t> unfinished;
+    for (const auto& [rank, member] : members) {
+      for (const Entry* entry : member.collectives) {
+        const Call* first = calls.try_emplace(entry->collective, &entry->call).first->second;
+        if (!agree(*first, entry->call)) differing.insert(entry->collective);
+        if (!entry->call.finished) unfinished.insert(entry->collective);
+      }
+    }
+    const auto found =
+        std::ranges::find_if(differing, [&](std::int64_t number) { return unfinished.contains(number); });
+    return found == differing.end() ? std::nullopt : std::optional(*found);
   }
 
   /// After a GPU error a rank's states stand still while its peers complete its calls. Its sends and receives

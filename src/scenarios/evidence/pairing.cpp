@@ -28,11 +28,6 @@ bool same_size(const Call& a, const Call& b) {
   return a.any_size || b.any_size || (bytes_of(a) == bytes_of(b) && (a.type == b.type || !reduces(a.op)));
 }
 
-bool agree(const Call& a, const Call& b) {
-  if (a.op == Op::send || a.op == Op::recv) return same_size(a, b);
-  return a.op == b.op && a.reduction == b.reduction && a.peer == b.peer && same_size(a, b);
-}
-
 std::vector<Channel> channels_of(const Job& job) {
   std::vector<Channel> channels(job.comms.size());
   std::vector<std::vector<std::pair<CommId, std::uint16_t>>> places(job.ranks.size());
@@ -171,6 +166,11 @@ class Pairer {
 };
 
 }  // namespace
+
+bool agree(const Call& a, const Call& b) {
+  if (a.op == Op::send || a.op == Op::recv) return same_size(a, b);
+  return a.op == b.op && a.reduction == b.reduction && a.peer == b.peer && same_size(a, b);
+}
 
 Job drop_matched(const Job& job, const std::vector<std::size_t>& keep_from,
                  const std::vector<std::size_t>& keep_to) {

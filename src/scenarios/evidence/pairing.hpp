@@ -4,6 +4,9 @@
 
 namespace scn::evidence {
 
+/// Whether two calls that belong together have the arguments that they should.
+bool agree(const Call& a, const Call& b);
+
 /// The job without the calls that cannot explain a hang, so that the model gets thousands of steps rather
 /// than millions. It judges nothing: calls go only together with their partners, which adds no wait.
 ///

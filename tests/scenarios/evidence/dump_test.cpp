@@ -44,6 +44,16 @@ TEST(Dump, AMissingDumpIsOnlyASuspect) {
   EXPECT_EQ(analysis.coverage.skipped, std::vector{"trace_2: a pickle that is cut at byte 100"s});
 }
 
+TEST(Dump, AMismatchShowsThoughOneDumpNoLongerHoldsTheCall) {
+  Recording job(4);
+  job.all_call({.count = 8}, true);
+  job.all_call({.count = 8});
+  job.all_call({.count = 16});
+  job.of(2)[1].transfers[0].count = 4;
+  job.of(1)[1].finished = true;
+  EXPECT_EQ(outcome(as_dumps(job, {.only_active = true})), "mismatch 2");
+}
+
 TEST(Dump, AnEarlierDumpIsNoAbsence) {
   Recording job = absent();
   job.of(2).resize(4);
