@@ -44,6 +44,16 @@ class AnalyzeTest(ToolTest):
         self.assertIn("ABSENT-RANK  culprit: rank 3", text)
         self.assertIn("train_job.py:38 in step", text)
 
+    def test_an_output_flag_without_its_file_replaces_no_evidence(self) -> None:
+        for sample in ("absent.log", "absent-dumps/trace_0", "size-dumps/trace_0.json"):
+            shutil.copy(SAMPLES / sample, self.folder / "first")
+            for flag in ("--json", "--dot", "--emit"):
+                done = self.tool("analyze", flag, "first", SAMPLES / "absent.log", code=2)
+                self.assertIn("first is a log or a dump", done.stderr)
+            self.assertEqual((self.folder / "first").read_bytes(), (SAMPLES / sample).read_bytes())
+        for _ in range(2):
+            self.tool("analyze", SAMPLES / "absent.log", "--json", "out.json", "--emit", "out.scn", code=1)
+
     def test_emitted_scenarios_hang(self) -> None:
         for sample, culprits in (("absent-dumps", [3]), ("absent.log", [2]), ("recv-first.log", [0, 1, 2])):
             with self.subTest(sample):
@@ -113,7 +123,7 @@ class AnalyzeTest(ToolTest):
             (["object_0"], "object_0: refused"),
             ([SAMPLES / "absent-dumps", SAMPLES / "size-dumps"], "dumps of different processes"),
             ([SAMPLES / "absent.log", "--emit", "no/such.scn"], "cannot write no/such.scn"),
-            ([SAMPLES / "absent.log", "--emit", "-", "--json", "-"], "only one of"),
+            ([SAMPLES / "absent.log", "--emit", "-", "--json", "-"], "both name -"),
         ):
             with self.subTest(message):
                 self.assertIn(message, self.tool("analyze", *words, code=2).stderr)

@@ -96,6 +96,7 @@ class Selection(ToolTest):
         for words, message in [
             (["one-to-many"], "did you mean 'p2p/one-to-many'?"),
             (["absent.scn"], "absent.scn"),
+            (["--dot", "mine.scn"], "mine.scn names a scenario"),
             (["--tag", "quikc"], "did you mean 'quick'?"),
             (["basic/back-to-back", "--set", "layer=2"], "did you mean 'layers'?"),
             (["basic/smoke", "--exclude", "*"], "leave no scenario"),

@@ -47,9 +47,9 @@ fs::path resolved(const std::string& path) {
   return path == "-" || error ? fs::path(path) : target;
 }
 
-std::string prepare(const std::string& pattern) {
+std::string prepare(std::string_view flag, const std::string& pattern) {
   // The usual way to get here is `run --json my.scn`, with the report's name left out.
-  if (lowercase(pattern).ends_with(".scn")) {
+  if (flag != "emit" && lowercase(pattern).ends_with(".scn")) {
     throw InputError(strformat("{} names a scenario; give the file to write", pattern));
   }
   std::string path = expand_placeholders(pattern);
@@ -77,9 +77,10 @@ std::string expand_placeholders(std::string_view path) {
   return expanded;
 }
 
-OutputFiles::OutputFiles(const Arguments& arguments) {
-  for (const char* flag : {"json", "junit", "html"}) {
-    const auto path = arguments.parsed(flag, prepare);
+OutputFiles::OutputFiles(const Arguments& arguments, std::initializer_list<const char*> flags) {
+  for (const char* flag : flags) {
+    const auto path =
+        arguments.parsed(flag, [&](const std::string& pattern) { return prepare(flag, pattern); });
     if (!path) continue;
     for (const File& other : files_) {
       if (resolved(other.path) == resolved(*path) && *path != "/dev/null") {

@@ -9,18 +9,19 @@ namespace scn {
 /// Replaces %h (host), %j (the scheduler's job id), %p (process id) and %%.
 std::string expand_placeholders(std::string_view path);
 
-/// The files that a command's --json, --junit and --html flags name.
+/// The files that a command's flags name for it to write.
 class OutputFiles {
  public:
   struct File {
     std::string flag;
     std::string path;  ///< expanded; "-" is standard output
   };
-  /// Gives the content for "json", "junit" or "html".
+  /// Gives the content for a flag, such as "json".
   using Content = std::function<std::string(std::string_view flag)>;
 
   /// Throws InputError now for a path that could not be written later.
-  explicit OutputFiles(const Arguments& arguments);
+  explicit OutputFiles(const Arguments& arguments,
+                       std::initializer_list<const char*> flags = {"json", "junit", "html"});
 
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
 

@@ -7,7 +7,6 @@
 #include "scenarios/evidence/emit.hpp"
 #include "scenarios/evidence/evidence.hpp"
 #include "scenarios/evidence/summary.hpp"
-#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
@@ -59,22 +58,23 @@ Analysis analyze_paths(std::vector<std::string> paths) {
   return analyze(std::move(files).jobs());
 }
 
-Exit run(const Arguments& arguments) {
-  const OutputFiles json(arguments);
-  int to_standard_output = json.owns_standard_output() ? 1 : 0;
-  for (const char* flag : {"emit", "dot"}) {
-    if (arguments.has(flag)) require_writable(arguments.text(flag));
-    to_standard_output += arguments.text(flag) == "-" ? 1 : 0;
+/// `analyze --json logs/*` would otherwise replace the first log.
+void protect_evidence(const OutputFiles& outputs) {
+  for (const auto& [flag, path] : outputs.files()) {
+    if (path != "-" && evidence::holds_evidence(path))
+      throw InputError(strformat("--{}: {} is a log or a dump; give another file to write", flag, path));
   }
-  if (to_standard_output > 1)
-    throw InputError("only one of --json, --emit and --dot can go to standard output");
+}
 
+Exit run(const Arguments& arguments) {
+  const OutputFiles outputs(arguments, {"json", "dot", "emit"});
+  protect_evidence(outputs);
   const Analysis analysis = analyze_paths(arguments.words);
-  json.write([&](std::string_view) { return to_json(analysis); });
-  if (arguments.has("dot"))
-    write_file(arguments.text("dot"), format_dot(analysis.diagnosis, std::string(name_of(analysis.verdict))));
-  if (to_standard_output == 0) print(format_analysis(analysis));
-  if (arguments.has("emit")) write_file(arguments.text("emit"), emit_scenario(analysis));
+  if (!outputs.owns_standard_output()) print(format_analysis(analysis));
+  outputs.write([&](std::string_view flag) {
+    if (flag == "dot") return format_dot(analysis.diagnosis, std::string(name_of(analysis.verdict)));
+    return flag == "emit" ? emit_scenario(analysis) : to_json(analysis);
+  });
   return analysis.diagnosis.culprits.empty() ? Exit::ok : Exit::found_fault;
 }
 

@@ -4,7 +4,6 @@
 #include "cli/output_files.hpp"
 #include "cli/selection.hpp"
 #include "runtime/report/json.hpp"
-#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
@@ -23,11 +22,8 @@ bool is_expected(const Expectation& expect, Verdict verdict) {
 
 Exit run(const Arguments& arguments) {
   constexpr std::size_t kFewCases = 8;
-  const OutputFiles files(arguments);
-  if (arguments.has("dot")) require_writable(arguments.text("dot"));
-  if (files.owns_standard_output() && arguments.text("dot") == "-")
-    throw InputError("--json and --dot cannot both be -");
-  const bool quiet = files.owns_standard_output() || arguments.text("dot") == "-";
+  const OutputFiles files(arguments, {"json", "dot"});
+  const bool quiet = files.owns_standard_output();
   const std::vector<Case> cases = named_cases(arguments);
   Json document = json_document("check");
   std::string dot;
@@ -37,7 +33,7 @@ Exit run(const Arguments& arguments) {
     const auto& [verdict, diagnosis] = checked.prediction;
     const bool expected = is_expected(the_case.expect, verdict);
     surprises += expected ? 0 : 1;
-    if (!files.files().empty()) {
+    if (arguments.has("json")) {
       add_diagnosis(document["results"].emplace_back(Json{{"name", the_case.name()},
                                                           {"verdict", name_of(verdict)},
                                                           {"expect", name_of(the_case.expect.verdict)},
@@ -59,8 +55,7 @@ Exit run(const Arguments& arguments) {
   }
   if (!quiet && cases.size() > 1)
     print(strformat("{} checked, {} not as expected\n", counted(cases.size(), "case"), surprises));
-  files.write([&](std::string_view /*flag*/) { return dump_json(document); });
-  if (arguments.has("dot")) write_file(arguments.text("dot"), dot);
+  files.write([&](std::string_view flag) { return flag == "dot" ? dot : dump_json(document); });
   return surprises == 0 ? Exit::ok : Exit::found_fault;
 }
 

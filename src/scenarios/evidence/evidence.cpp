@@ -73,6 +73,16 @@ std::vector<std::string> files_below(const std::string& folder) {
 
 }  // namespace
 
+bool holds_evidence(const std::string& path) try {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
+  const auto source = decoded(file_source(path));
+  const std::string_view head = source->peek();
+  return is_pickle(head) || (is_json_dump(head) && !contains(head, "\"tool_version\"")) ||
+         contains(head, " NCCL INFO ") || contains(head, " NCCL CALL ");
+} catch (const InputError&) {
+  return false;
+}
+
 void Evidence::add_path(const std::string& path) {
   if (path == "-") return add("standard input", [] { return file_source("-"); });
   std::error_code error;

@@ -25,4 +25,7 @@ class Evidence {
   std::vector<std::string> skipped_;
 };
 
+/// Whether this is a regular file that starts like an NCCL log or a flight-recorder dump.
+bool holds_evidence(const std::string& path);
+
 }  // namespace scn::evidence
