@@ -5,7 +5,7 @@
 #include "scenarios/derive/export.hpp"
 #include "scenarios/derive/shrink.hpp"
 #include "scenarios/language/print.hpp"
-#include "scenarios/support/files.hpp"
+#include "scenarios/support/encoding.hpp"
 
 namespace {
 

@@ -6,6 +6,7 @@
 
 #include "runtime/report/json.hpp"
 #include "runtime/report/json_fields.hpp"
+#include "scenarios/support/encoding.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/units.hpp"
 

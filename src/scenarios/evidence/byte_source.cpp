@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "scenarios/support/encoding.hpp"
 #include "scenarios/support/input_error.hpp"
 
 namespace scn::evidence {
@@ -136,11 +137,8 @@ std::unique_ptr<ByteSource> memory_source(std::string_view bytes) {
 
 std::unique_ptr<ByteSource> decoded(std::unique_ptr<ByteSource> source) {
   if (source->peek().starts_with("\x1f\x8b")) source = std::make_unique<GzipSource>(std::move(source));
-  const std::string_view head = source->peek();
-  const auto zeros = [&](std::size_t at) { return head.size() >= 4 && head[at] == 0 && head[at + 2] == 0; };
-  const bool little = head.starts_with("\xff\xfe") || (zeros(1) && !zeros(0));
-  const bool big = head.starts_with("\xfe\xff") || (zeros(0) && !zeros(1));
-  if (little || big) return std::make_unique<Utf16Source>(std::move(source), little ? 0 : 1);
+  if (const auto order = utf16_order(source->peek()))
+    return std::make_unique<Utf16Source>(std::move(source), *order == std::endian::little ? 0 : 1);
   return source;
 }
 

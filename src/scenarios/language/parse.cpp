@@ -4,6 +4,7 @@
 #include "scenarios/language/step_form.hpp"
 #include "scenarios/language/syntax.hpp"
 #include "scenarios/program/limits.hpp"
+#include "scenarios/support/encoding.hpp"
 #include "scenarios/support/files.hpp"
 
 namespace scn {

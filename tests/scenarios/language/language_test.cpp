@@ -2,7 +2,7 @@
 
 #include "scenarios/language/print.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/support/files.hpp"
+#include "scenarios/support/encoding.hpp"
 
 namespace scn {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "scenarios/support/encoding.hpp"
 #include "scenarios/support/enum_names.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/units.hpp"
