@@ -96,6 +96,11 @@ void read_extras(const Node& object, Result& result) {
 
 void read_extras(const Node& object, Report& report) {
   read_field(object, "results", report.results, Need::required);
+  for (const int process : report.rank_process) {
+    if (process < 0 || process > std::ssize(report.other_stacks)) {
+      object.fail(strformat("rank_process: there is no process {}", process));
+    }
+  }
 }
 
 template <class Integer>

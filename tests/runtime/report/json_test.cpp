@@ -97,6 +97,7 @@ TEST(ReportJson, RefusalsNameTheFileThePlaceAndTheCause) {
       {old_text_with("[0.25,", "[1e999,"), "overflow"},
       {old_text_with("\"hang\": 2", "\"hang\": -2"), ".results[0]: a number of runs is negative"},
       {old_text_with("\"to\": 3", "\"to\": 4"), ".results[0]: a wait refers to a position"},
+      {old_text_with("process\": [0", "process\": [5"), "rank_process: there is no process 5"},
       {"{\"a\":" + std::string(100'000, '['), "nested deeper than the limit of 32"},
       {"{\"a\":[" + std::string(limits::kReportValues, ','), "more values than the limit"},
   };
