@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Measures `check` on 1,024 to 4,096 ranks of 1,000 steps. Exit code 1: over 2 s or 1 GB, or a wrong verdict."""
+"""Measures `check` on 1,024 to 4,096 ranks of 1,000 steps.
+
+Exit code 1: over 2 s or 1 GB, or a wrong verdict.
+"""
 
 import argparse
 import os
@@ -16,7 +19,8 @@ PROGRAMS = {
     "training step": (
         "ok",
         "stream side\nrank all:\ncomm_split node color=rank/8\nrepeat 111\nall_gather count=64 comm=node\n"
-        f"event_record e\nstream_wait e stream=side\nall_reduce count=64 stream=side\n{RING}stream_sync\nend\n",
+        "event_record e\nstream_wait e stream=side\nall_reduce count=64 stream=side\n"
+        f"{RING}stream_sync\nend\n",
     ),
     "one rank stops early": (
         "hang",
