@@ -128,6 +128,17 @@ class AnalyzeTest(ToolTest):
             with self.subTest(message):
                 self.assertIn(message, self.tool("analyze", *words, code=2).stderr)
 
+    def test_waits_among_absent_ranks_alone_are_explained(self) -> None:
+        init = "ncclCommInitRank comm 0xc{0} rank {0} nranks 3 cudaDev 0 busId 60 commId 0x6c - Init START"
+        lines = [f"n:1:1{rank} [0] NCCL INFO {init.format(rank)}" for rank in (2, 0)]
+        lines += [
+            "n:1:12 NCCL CALL ncclBroadcast(a0,b0,64,7,0,0,0xc2,0x52)",
+            "n:1:10 NCCL CALL ncclRecv(0,b0,16,7,0,2,0xc0,0x50)",
+            "n:1:12 [0] NCCL INFO Send: opCount 0 sendbuff (nil) recvbuff garbled",
+        ]
+        analysis = self.tool_json("analyze", self.write("thin.log", "\n".join(lines) + "\n"))
+        self.assertEqual((analysis["verdict"], analysis["culprits"]), ("insufficient-evidence", []))
+
 
 if __name__ == "__main__":
     unittest.main()

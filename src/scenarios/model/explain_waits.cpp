@@ -169,8 +169,11 @@ class Explainer {
       if (vertices_[start].kind == Kind::host && !absent.contains(vertices_[start].call.rank))
         hops = path(start, is_goal);
     }
-    for (std::size_t start = 0; start < vertices_.size() && hops.empty(); ++start)
-      hops = path(start, is_goal);
+    for (std::size_t start = 0; start < vertices_.size() && hops.empty(); ++start) {
+      // Junctions and absences have no call to tell it from.
+      const Kind kind = vertices_[start].kind;
+      if (kind == Kind::host || kind == Kind::stream) hops = path(start, is_goal);
+    }
     if (hops.empty()) return;
     // An absence need not hang: a wait on the way there that is only possible is what makes it so.
     const Rule rule = deciding_rule(hops) > Rule::connect_collective ? deciding_rule(hops) : hops.back().rule;
