@@ -166,7 +166,19 @@ void WaitFor::find_root_causes() {
       if (vertices_[arc.to].component != vertex.component) waits_outside[vertex.component] = true;
     }
   }
-  for (Vertex& vertex : vertices_) vertex.root_cause = !waits_outside[vertex.component];
+  // Only what a position leads to counts: a possible wait that was dropped may have left its target behind.
+  std::vector<bool> reached(vertices_.size());
+  std::vector<std::size_t> open;
+  for (const auto& entry : hosts_) open.push_back(entry.second);
+  for (const auto& entry : streams_) open.push_back(entry.second);
+  while (!open.empty()) {
+    const std::size_t index = open.back();
+    open.pop_back();
+    if (reached[index]) continue;
+    reached[index] = true;
+    vertices_[index].root_cause = !waits_outside[vertices_[index].component];
+    for (const Arc& arc : vertices_[index].arcs) open.push_back(arc.to);
+  }
 }
 
 }  // namespace scn
