@@ -13,6 +13,7 @@ Analysis::Analysis(const Program& the_program, const Deployment& the_deployment,
   add_closing_waits(*this);
   find_misuse(*this);
   find_stale_reads(*this);
+  find_spoilt_captures(*this);
 }
 
 Node Analysis::released(Call call) const {

@@ -56,6 +56,8 @@ void add_closing_waits(Analysis& analysis);
 /// Calls that are refused, too early, or race between threads.
 void find_misuse(Analysis& analysis);
 void find_stale_reads(Analysis& analysis);
+/// device_sync beside another thread's capture.
+void find_spoilt_captures(Analysis& analysis);
 
 /// By step: whether a warm_up has connected the step's communicator by then.
 std::vector<bool> warm_steps(const Program& program, int rank);

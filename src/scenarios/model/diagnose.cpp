@@ -54,7 +54,8 @@ class Live {
     }
     if (doomed) return {as_observed(explain_waits(analysis_, certain)), false, true};
     const auto can_hang = [](const Finding& finding) {
-      return finding.rule != Rule::stale_read && !is_refusal(finding.rule);
+      return finding.rule != Rule::stale_read && finding.rule != Rule::beside_capture &&
+             !is_refusal(finding.rule);
     };
     if (auto found = from_findings(can_hang)) return {*found, idle(), false};
     return {blame_platform(), false, false};

@@ -71,6 +71,14 @@ void explain_mismatch(const Program& program, const Finding& finding, Diagnosis&
       majority ? "" : "; neither side is a majority", text.why);
 }
 
+std::pair<Cause, std::string_view> cause_of(const Finding& finding) {
+  if (is_refusal(finding.rule)) return {Cause::refused, "Refused"};
+  if (finding.rule == Rule::mixed_group) return {Cause::platform, "Known defect"};
+  if (finding.calls.front().rank != finding.calls.back().rank)
+    return {Cause::sharing, "Only because ranks share a GPU"};
+  return {Cause::race, "Race"};
+}
+
 }  // namespace
 
 Diagnosis explain_findings(const Analysis& analysis, std::span<const Finding> findings, Diagnosis diagnosis) {
@@ -85,14 +93,16 @@ Diagnosis explain_findings(const Analysis& analysis, std::span<const Finding> fi
       for (const Call call : finding.calls)
         diagnosis.positions.push_back(position_of(program, call, Position::Kind::call));
     }
-    const bool refused = is_refusal(first.rule);
-    if (first.rule == Rule::too_large) culprits.clear();
-    conclude(diagnosis, refused ? Cause::refused : Cause::race, first.rule, culprits);
-    diagnosis.explanation =
-        strformat("{}: rank {}'s {} {}.", refused ? "Refused" : "Race", first.calls[0].rank,
-                  cite(program, first.calls[0]), text_of(first.rule).why);
-    if (first.calls.size() > 1 && !refused)
-      diagnosis.explanation += strformat(" The other call is its {}.", cite(program, first.calls[1]));
+    const auto [cause, heading] = cause_of(first);
+    if (cause == Cause::sharing || cause == Cause::platform || first.rule == Rule::too_large)
+      culprits.clear();
+    conclude(diagnosis, cause, first.rule, culprits);
+    diagnosis.explanation = strformat("{}: rank {}'s {} {}.", heading, first.calls[0].rank,
+                                      cite(program, first.calls[0]), text_of(first.rule).why);
+    if (first.calls.size() > 1 && cause != Cause::refused) {
+      diagnosis.explanation +=
+          strformat(" The other call is rank {}'s {}.", first.calls[1].rank, cite(program, first.calls[1]));
+    }
   }
   sort_positions(diagnosis);
   return diagnosis;

@@ -8,6 +8,8 @@
 namespace scn {
 namespace {
 
+constexpr int kMixedGroupsCrash = 222;  // NCCL 2.22
+
 bool creates_comm(Op op) { return op == Op::comm_init || op == Op::comm_split || op == Op::comm_shrink; }
 
 /// Keeps a rank's first finding of each kind.
@@ -23,6 +25,7 @@ class RankMisuse {
       check_refusals(index, step);
       if (!jobs_.empty() || !program_.comms[step.comm].blocking) check_polling(index, step);
       if (threads_.size() > 1) check_threads(index, step);
+      if (analysis_.deployment.nccl_version / 100 == kMixedGroupsCrash) check_mixing(index, step);
     }
   }
 
@@ -102,6 +105,16 @@ class RankMisuse {
     if (is_transfer(step.op)) job.streams.insert(step.stream);
   }
 
+  void check_mixing(StepIndex index, const Step& step) {
+    if (!is_transfer(step.op) || step.replayed || program_.comms[step.comm].size() == 1) return;
+    if (is_collective(step.op) && step.count == 0) return;
+    const bool p2p = step.op >= Op::all_to_all;
+    auto& [collective, pair] =
+        launches_.try_emplace({step.launched_by, step.comm}, kNoStep, kNoStep).first->second;
+    (p2p ? pair : collective) = index;
+    if (pair != kNoStep && collective != kNoStep) report(Rule::mixed_group, pair, collective);
+  }
+
   /// A helper's steps lie at its thread_start, so every step from there to its join may run beside them.
   void check_threads(StepIndex index, const Step& step) {
     if (step.op == Op::thread_join) threads_[step.object] = {};
@@ -132,6 +145,7 @@ class RankMisuse {
   int rank_;
   std::vector<Thread> threads_;
   std::map<CommId, Job> jobs_;
+  std::map<std::pair<StepIndex, CommId>, std::pair<StepIndex, StepIndex>> launches_;
   std::set<Rule> reported_;
 };
 

@@ -17,7 +17,7 @@ enum class Rule : std::uint8_t {
   shared_stream, sharing_sync, sharing_legacy, sharing_stack,
   different_collective, different_count, different_type, different_operator, different_root, different_capture,
   different_grouping, different_message, crossed_peer_queue, facing_connections,
-  stale_read, unpolled, open_group, shared_comm, shared_event, concurrent_launches, concurrent_init, too_large,
+  stale_read, unpolled, open_group, shared_comm, shared_event, beside_capture, mixed_group, concurrent_launches, concurrent_init, too_large,
   bad_peer, lone_self_send, unopened_group, call_in_capture,
   // clang-format on
 };

@@ -193,6 +193,24 @@ TEST(Check, AHelpersOwnStreamIsCreatedLateOnASharedGpu) {
   expect_all({{helper + "per_thread", kMay}, {helper + "main", kOk}}, {Layout::threads, {}, {0, 0}});
 }
 
+TEST(Check, ADeviceSyncSpoilsAnotherThreadsCapture) {
+  const std::string capture = ";capture_begin g;kernel 1us;capture_end";
+  const std::string ranks = "ranks 2;rank 0:" + capture;
+  expect_all({{ranks + ";rank 1:;device_sync", kOk},
+              {"ranks 1;rank 0 thread t:;device_sync;rank 0:;thread_start t" + capture, kUndefined, {0}},
+              {"ranks 1;rank 0 thread t:;device_sync;rank 0:;thread_start t;thread_join t" + capture, kOk}});
+  expect_all({{ranks + ";rank 1:;device_sync", kUndefined}, {ranks + ";rank all:;barrier;device_sync", kOk}},
+             {Layout::threads, {}, {0, 0}});
+}
+
+TEST(Check, KnowsTheGroupThatCrashesOneVersion) {
+  const std::string mixed =
+      "ranks 2;rank all:;group_start;all_reduce count=1;send to=next count=1;recv from=prev "
+      "count=1;group_end";
+  expect_all({{mixed, kUndefined}}, {.nccl_version = 22203});
+  expect_all({{mixed, kOk}}, {.nccl_version = 22803});
+}
+
 TEST(Check, AnAbortFreesOnlyItsOwnRank) {
   expect_all({
       {"ranks 2;rank all:;warm_up;rank 0:;all_reduce count=1;rank all:;comm_abort", kOk},
