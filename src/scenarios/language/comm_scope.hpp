@@ -32,6 +32,7 @@ class CommScope {
   struct Joiner {
     int key;
     int parent_rank;
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
     auto operator<=>(const Joiner&) const = default;
   };
   struct NewPart {

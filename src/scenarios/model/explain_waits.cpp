@@ -151,8 +151,9 @@ class Explainer {
     conclude(result_, sharing ? Cause::sharing : Cause::cycle, rule, sharing ? std::vector<int>() : culprits);
     result_.explanation = strformat("{}: {}.{}", sharing ? "Only because ranks share a GPU" : "Cycle",
                                     narrate(hops), sentence(text_of(rule).why));
-    const auto stalls_thread = [](const Hop& hop) {
-      return hop.to->kind == Kind::host && (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock);
+    const auto stalls_thread = [&](const Hop& hop) {
+      return hop.to->kind == Kind::host && analysis_.step(hop.from->call).op != Op::graph_destroy &&
+             (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock);
     };
     if (rule == Rule::pageable_copy && std::ranges::any_of(hops, stalls_thread))
       result_.see = "p2p/one-to-many";

@@ -51,7 +51,8 @@ std::vector<Suspect> suspects_of(const Analysis& analysis) {
   const bool sharing = !analysis.deployment.device_of.empty();
   if (analysis.deployment.layout != Layout::threads && !helpers) return {};
   std::set<Call> connecting;
-  if (program.any_step(is_pageable_copy) || program.sets("NCCL_SET_STACK_SIZE", "0")) {
+  const bool copies = program.any_step(is_pageable_copy);
+  if (copies || program.sets("NCCL_SET_STACK_SIZE", "0")) {
     connecting.insert(analysis.connecting.begin(), analysis.connecting.end());
   }
   const std::ptrdiff_t quiet = quiet_creations(program);
@@ -70,7 +71,8 @@ std::vector<Suspect> suspects_of(const Analysis& analysis) {
       const bool uses_stream =
           (helpers || (sharing && program.streams[step.stream].kind != StreamKind::non_blocking)) &&
           !step.replayed && (runs_on_stream(step) || step.op == Op::stream_sync);
-      if (!connects && !uses_stream && !(rule && (helpers || sharing || reaches_process(*rule)))) continue;
+      const bool stalls = connects || (copies && step.op == Op::graph_destroy);
+      if (!stalls && !uses_stream && !(rule && (helpers || sharing || reaches_process(*rule)))) continue;
       Suspect& suspect = threads.try_emplace(step.thread, Suspect{rank, step.thread, {}}).first->second;
       suspect.calls[{step.op, step.stream, connects}].push_back(index);
     }

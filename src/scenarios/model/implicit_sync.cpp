@@ -36,7 +36,8 @@ std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connec
       (same_rank && step.thread == other.thread)) {
     return std::nullopt;
   }
-  if (is_pageable_copy(other)) return connects ? std::optional(Rule::pageable_copy) : std::nullopt;
+  if (is_pageable_copy(other))
+    return connects || step.op == Op::graph_destroy ? std::optional(Rule::pageable_copy) : std::nullopt;
   const auto rule = implicit_sync(analysis.program, step);
   if (rule && (same_rank || reaches_process(*rule))) return rule;
   if (!same_rank && !analysis.share_gpu(call.rank, held.rank)) return std::nullopt;

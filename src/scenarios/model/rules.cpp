@@ -92,7 +92,7 @@ constexpr auto kRules = std::to_array<RuleText>({
    "Unset NCCL_LAUNCH_MODE, or let every rank take part in every launch.", "p2p/group-launch-mode", "NCCL source, group.cc: doLaunches"},
   {Rule::driver_lock, "driver-lock", "A CUDA call that waits for the GPU may hold a lock that other threads of the process need.",
    "Synchronise the stream before that call, or use a process per GPU.", "cuda/calls-around-collective", kApiSync},
-  {Rule::pageable_copy, "pageable-copy", "A copy to or from pageable memory may wait for its stream, and meanwhile stall other threads' first-use connections.",
+  {Rule::pageable_copy, "pageable-copy", "A copy to or from pageable memory may wait for its stream, and meanwhile stall other threads' first-use connections and graph_destroy.",
    "Use pinned memory, or synchronise the stream before the copy at a point where the peers can get there.", "cuda/pageable-copy", kApiSync},
   {Rule::allocation, "allocation", "An allocation may wait for the kernels on its GPU.",
    "Allocate before the NCCL calls, or use cudaMallocAsync.", "cuda/malloc", kImplicit},

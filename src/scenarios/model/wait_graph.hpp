@@ -13,6 +13,7 @@ namespace scn {
 struct Call {
   int rank = 0;
   StepIndex step = kNoStep;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
   auto operator<=>(const Call&) const = default;
 };
 
