@@ -73,6 +73,12 @@ TEST(Compare, AHangThatTheNewVersionIsKnownForIsStillARegression) {
   EXPECT_EQ(change_of(with_status("x", Status::pass), observed("x", 1, 1)), Lines{"!new-fault x"});
 }
 
+TEST(Compare, ANewHangFromSharingAGpuIsARegression) {
+  Result shared = observed("x", 1, 1);
+  shared.expect = Verdict::ok;
+  EXPECT_EQ(change_of(with_status("x", Status::pass), shared), Lines{"!new-fault x"});
+}
+
 TEST(Compare, ACaseListedTwiceHidesNothing) {
   const Result pass = with_status("x", Status::pass);
   EXPECT_EQ(changes(report_of({pass, pass}), report_of({pass, with_status("x", Status::fail)})),

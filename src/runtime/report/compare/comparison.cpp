@@ -78,8 +78,7 @@ std::optional<ChangeKind> classify(const Result* before, const Result* after) {
   if (!ran(after)) return ran(before) ? std::optional(ChangeKind::new_skip) : std::nullopt;
   if (!ran(before)) return ChangeKind::now_runs;
   if (failed_before && after->status != Status::fail) return ChangeKind::fixed;
-  if (before->status == Status::pass && before->expect != after->expect && always_completed(*before) &&
-      !always_completed(*after)) {
+  if (before->status == Status::pass && always_completed(*before) && !always_completed(*after)) {
     return ChangeKind::new_fault;
   }
   // An observed outcome varies from run to run, so only its rate says anything.
