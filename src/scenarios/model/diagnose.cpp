@@ -4,45 +4,37 @@
 
 #include "scenarios/model/explain.hpp"
 #include "scenarios/model/implicit_sync.hpp"
+#include "scenarios/model/observed.hpp"
 #include "scenarios/model/reach.hpp"
 
 namespace scn {
 namespace {
 
 using State = Outlook::State;
-using Progress = ThreadProgress::State;
-
-bool takes_time(const Step& step) {
-  return is_transfer(step.op) || is_copy(step.op) || step.op == Op::kernel || step.op == Op::flag_wait;
-}
 
 class Live {
  public:
   Live(const Program& program, const Deployment& deployment, const Observation& observation, GroupOrder order)
-      : analysis_(program, deployment, order),
-        graph_(analysis_.graph),
-        known_(graph_.size(), State::unknown) {
-    for (int rank = 0; rank < program.ranks(); ++rank)
-      observe(rank, observation.at(static_cast<std::size_t>(rank)));
-  }
+      : analysis_(program, deployment, order), graph_(analysis_.graph), seen_(analysis_, observation) {}
 
   [[nodiscard]] const std::vector<GroupOrder>& other_orders() const { return analysis_.other_orders; }
 
   /// Without `possible_waits`, only a certain deadlock or a fault in the calls is a cause.
   LiveDiagnosis diagnose(bool possible_waits) {
-    const Outlook certain(graph_, Outlook::Waits::certain, known_);
+    const Outlook certain(graph_, Outlook::Waits::certain, seen_.known);
     const bool doomed = certain.any_stuck();
     // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
     const auto in_flight = [&](const Finding& finding) {
       return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
-             finding.rule != Rule::different_grouping &&
-             std::ranges::any_of(finding.calls, [&](Call call) { return !done(graph_.finished(call)); });
+             finding.rule != Rule::different_grouping && std::ranges::any_of(finding.calls, [&](Call call) {
+               return !seen_.done(graph_.finished(call));
+             });
     };
     if (auto found = from_findings(in_flight)) return {*found, idle(), doomed};
 
     for (int tier = 0; possible_waits && tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
-      const Outlook worst(graph_, Outlook::Waits::all, known_);
+      const Outlook worst(graph_, Outlook::Waits::all, seen_.known);
       if (!holds_everyone(worst)) continue;
       Diagnosis diagnosis = explain_waits(analysis_, worst);
       if (doomed) {
@@ -62,64 +54,8 @@ class Live {
   }
 
  private:
-  [[nodiscard]] bool done(Node node) const { return known_[node] == State::comes; }
-
-  void observe(int rank, const std::vector<ThreadProgress>& threads) {
-    const auto& steps = analysis_.program.steps_of(rank);
-    const ThreadProgress not_started;
-    const auto progress_of = [&](const Step& step) -> const ThreadProgress& {
-      return step.thread < threads.size() ? threads[step.thread] : not_started;
-    };
-    for (StepIndex index = 0; index < steps.size(); ++index) {
-      const Step& step = steps[index];
-      const ThreadProgress& progress = progress_of(step);
-      const Call call{rank, index};
-      if (progress.state == Progress::not_started) continue;
-      if (progress.state == Progress::ended || index < progress.step) {
-        known_[graph_.entered(call)] = known_[graph_.returned(call)] = State::comes;
-        // A thread may be reported ended without anything being known of its streams.
-        if (step.op != Op::finish) infer_from(graph_.returned(call), rank);
-      } else if (index == progress.step && progress.state == Progress::in_call) {
-        known_[graph_.entered(call)] = State::comes;
-        in_calls_.push_back(call);
-      }
-      if (runs_on_stream(step) && step.stream < progress.finished_below.size() &&
-          step.launched_by < progress.finished_below[step.stream]) {
-        known_[graph_.finished(call)] = State::comes;
-        infer_from(graph_.finished(call), rank);
-      }
-    }
-    std::map<std::pair<ThreadId, StreamId>, std::vector<Call>> heads;
-    for (StepIndex index = 0; index < steps.size(); ++index) {
-      const Step& step = steps[index];
-      if (!runs_on_stream(step) || !takes_time(step) || step.launched_by == kNoStep ||
-          done(graph_.finished({rank, index})) || !done(graph_.returned({rank, step.launched_by}))) {
-        continue;
-      }
-      std::vector<Call>& head = heads[{step.thread, step.stream}];
-      if (head.empty() || steps[head[0].step].launched_by == step.launched_by) head.push_back({rank, index});
-    }
-    for (auto& entry : heads) heads_.push_back(std::move(entry.second));
-  }
-
-  /// What a past moment was sure to wait for on its own GPU is past too.
-  void infer_from(Node past, int rank) {
-    for (open_.assign(1, past); !open_.empty();) {
-      const Node node = open_.back();
-      open_.pop_back();
-      graph_.each_edge(node, [&](const WaitGraph::Edge& edge) {
-        const Node next = edge.to;
-        if (edge.certain == 0 || edge.rule() == Rule::graph || done(next) || graph_.on_host(next) ||
-            graph_.is_absence(next) || graph_.owner(next).rank != rank)
-          return;
-        known_[next] = State::comes;
-        open_.push_back(next);
-      });
-    }
-  }
-
   [[nodiscard]] bool holds_hosts(const Outlook& outlook) const {
-    return std::ranges::all_of(in_calls_, [&](Call call) {
+    return std::ranges::all_of(seen_.in_calls, [&](Call call) {
       return analysis_.step(call).op == Op::finish || outlook.stuck(graph_.returned(call));
     });
   }
@@ -127,14 +63,17 @@ class Live {
   [[nodiscard]] bool holds_everyone(const Outlook& outlook) const {
     const auto stuck = [&](Call call) { return outlook.stuck(analysis_.released(call)); };
     return outlook.any_stuck() &&
-           std::ranges::all_of(in_calls_, [&](Call call) { return outlook.stuck(graph_.returned(call)); }) &&
-           std::ranges::all_of(heads_, [&](const auto& head) { return std::ranges::any_of(head, stuck); });
+           std::ranges::all_of(seen_.in_calls,
+                               [&](Call call) { return outlook.stuck(graph_.returned(call)); }) &&
+           std::ranges::all_of(seen_.heads,
+                               [&](const auto& head) { return std::ranges::any_of(head, stuck); });
   }
 
   /// Nobody is in a step that only takes time.
   [[nodiscard]] bool idle() const {
-    return std::ranges::none_of(in_calls_, [&](Call call) { return analysis_.step(call).op == Op::sleep; }) &&
-           std::ranges::none_of(heads_,
+    return std::ranges::none_of(seen_.in_calls,
+                                [&](Call call) { return analysis_.step(call).op == Op::sleep; }) &&
+           std::ranges::none_of(seen_.heads,
                                 [&](const auto& head) { return analysis_.step(head[0]).op == Op::kernel; });
   }
 
@@ -150,14 +89,14 @@ class Live {
 
   /// For each position that nothing explains yet, the waits for what other threads really have in flight.
   void add_timing_waits(bool sharing) {
-    const Outlook so_far(graph_, Outlook::Waits::all, known_);
+    const Outlook so_far(graph_, Outlook::Waits::all, seen_.known);
     const std::set<Call> connecting(analysis_.connecting.begin(), analysis_.connecting.end());
     std::map<int, std::vector<Call>> holders;  // by process
-    for (const auto& head : heads_) {
+    for (const auto& head : seen_.heads) {
       if (can_spin(analysis_.step(head[0]))) holders[analysis_.process_of(head[0].rank)].push_back(head[0]);
     }
     // A call may have launched its kernel and still not have returned.
-    for (const Call call : in_calls_) {
+    for (const Call call : seen_.in_calls) {
       const auto& steps = analysis_.program.steps_of(call.rank);
       const auto own = std::ranges::find_if(
           steps, [&](const Step& step) { return step.launched_by == call.step && can_spin(step); });
@@ -174,8 +113,8 @@ class Live {
         if (rule && is_sharing(*rule) == sharing) graph_.may_wait(waiter, analysis_.released(held), *rule);
       }
     };
-    for (const Call call : in_calls_) add(acting_step(call), graph_.returned(call));
-    for (const auto& head : heads_) {
+    for (const Call call : seen_.in_calls) add(acting_step(call), graph_.returned(call));
+    for (const auto& head : seen_.heads) {
       if (!so_far.stuck(analysis_.released(head[0])) &&
           !implicit_sync(analysis_.program, analysis_.step(head[0])))
         add(head[0], graph_.started(head[0]));
@@ -202,12 +141,12 @@ class Live {
       const auto rule = implicit_sync(analysis_.program, analysis_.step(call));
       return std::pair(so_far.stuck(graph_.returned(call)), rule && reaches_process(*rule));
     };
-    for (const Call call : in_calls_) {
+    for (const Call call : seen_.in_calls) {
       if (!locks(call)) continue;
       Call& locker = lockers.emplace(analysis_.process_of(call.rank), call).first->second;
       if (likelihood(call) > likelihood(locker)) locker = call;
     }
-    for (const Call call : in_calls_) {
+    for (const Call call : seen_.in_calls) {
       const auto locker = lockers.find(analysis_.process_of(call.rank));
       const Op op = analysis_.step(call).op;
       if (locker == lockers.end() || locker->second == call || so_far.stuck(graph_.returned(call)) ||
@@ -221,9 +160,9 @@ class Live {
 
   /// Everything stands still where it was seen.
   [[nodiscard]] Outlook frozen() const {
-    std::vector<State> known = known_;
-    for (const Call call : in_calls_) known[graph_.returned(call)] = State::never;
-    for (const auto& head : heads_) {
+    std::vector<State> known = seen_.known;
+    for (const Call call : seen_.in_calls) known[graph_.returned(call)] = State::never;
+    for (const auto& head : seen_.heads) {
       for (const Call call : head) known[graph_.finished(call)] = State::never;
     }
     return {graph_, Outlook::Waits::certain, known};
@@ -231,7 +170,7 @@ class Live {
 
   template <class Wanted>
   [[nodiscard]] std::optional<Diagnosis> from_findings(Wanted wanted) const {
-    const auto findings = reached_findings(analysis_, wanted, [&](Node node) { return done(node); });
+    const auto findings = reached_findings(analysis_, wanted, [&](Node node) { return seen_.done(node); });
     if (findings.empty()) return std::nullopt;
     const Outlook outlook = frozen();
     Diagnosis positions = describe_positions(analysis_, WaitFor(analysis_, outlook));
@@ -242,7 +181,7 @@ class Live {
   /// The explanation may look ahead to where a thread will stop; its row must say where it is.
   [[nodiscard]] Diagnosis as_observed(Diagnosis diagnosis) const {
     std::map<std::pair<int, std::string>, Position> observed;
-    for (const Call call : in_calls_) {
+    for (const Call call : seen_.in_calls) {
       Position position = position_of(analysis_.program, call, Position::Kind::host);
       observed.emplace(std::pair(call.rank, position.lane), std::move(position));
     }
@@ -288,10 +227,7 @@ class Live {
 
   Analysis analysis_;
   WaitGraph& graph_;
-  std::vector<State> known_;
-  std::vector<Call> in_calls_;
-  std::vector<std::vector<Call>> heads_;  ///< for each stream, the steps of its first unfinished launch
-  std::vector<Node> open_;
+  const Observed seen_;
 };
 
 LiveDiagnosis in_any_order(const Program& program, const Deployment& deployment,
