@@ -173,7 +173,9 @@ class SupervisorFaults(RunTest):
         self.assertIn("No space left", done.stderr)
         self.assertIn("1 passed", done.stdout)
 
-    @unittest.skipIf(os.environ.get("SCN_SANITIZED"), "UBSan needs a spare descriptor to check a vptr")
+    @unittest.skipIf(
+        b"__ubsan_handle" in BINARY.read_bytes(), "UBSan needs a spare descriptor to check a vptr"
+    )
     def test_too_few_descriptors_fail_the_tool_and_keep_the_report(self) -> None:
         def limit() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
