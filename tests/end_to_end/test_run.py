@@ -4,6 +4,7 @@ import os
 import pty
 import unittest
 
+from harness import BINARY
 from runtime_harness import ABSENT, FINE, RunTest, fault
 
 LONE_SEND = """
@@ -134,6 +135,7 @@ class Deadlines(RunTest):
             text = f"ranks 2\nrank 1:\n {step}\nrank all:\n all_reduce count=4\n stream_sync\n"
             self.assert_ends(self.one(text, "--timeout", "1s"), "pass", "completed")
 
+    @unittest.skipIf(b"__tsan_init" in BINARY.read_bytes(), "under TSan, sim is slower than any transport")
     def test_a_large_transfer_outlasts_the_timeout(self) -> None:
         text = "ranks 2\nrank all:\n broadcast size=200MiB in_place=yes\n"
         self.assert_ends(
