@@ -41,7 +41,8 @@ class Check(ToolTest):
         self.assertEqual((result["cause"], result["culprits"]), ("sharing", []))
 
     def test_a_file_past_a_limit_is_refused_quickly_in_little_memory(self) -> None:
-        for steps in ("repeat 1T\nfree\nend", "for p in all\nsend to=$p count=1\nend"):
+        varying = "for i in 1..4M\nrepeat $i%2\nfree\nend\nend"
+        for steps in ("repeat 1T\nfree\nend", "for p in all\nsend to=$p count=1\nend", varying):
             before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
             done = self.tool("check", self.write("big.scn", f"ranks 65536\nrank all:\n{steps}\n"), code=2)
             self.assertRegex(done.stderr, r"big.scn:\d:1: with 65536 ranks this expands to over the limit")

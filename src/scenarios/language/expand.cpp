@@ -171,7 +171,11 @@ class Expander {
         charge(node, times);
         continue;
       }
+      // Bounds with new values must be parsed, which takes as long as expanding this many steps.
+      constexpr std::uint64_t kCostOfParse = 64;
+      const std::size_t parsed = cached_;
       const Loop& loop = std::get<Loop>(form_of(node));
+      charge(node, (cached_ - parsed) * kCostOfParse);
       const Loop::Rounds rounds = loop.rounds(rank_, ranks_);
       const auto count = std::min(static_cast<std::uint64_t>(rounds.count), limits::kSteps + 1);
       if (count == 0 || count * times > limits::kSteps) {
