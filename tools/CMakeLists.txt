@@ -20,5 +20,4 @@ endif()
 
 add_subdirectory(manual)
 
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/scenarios/support/version.cpp TARGET_DIRECTORY support
-                            PROPERTIES COMPILE_DEFINITIONS SCN_VERSION="${PROJECT_VERSION}")
+

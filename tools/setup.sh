@@ -40,6 +40,9 @@ install_build_packages() {
     nlohmann-json3-dev libpugixml-dev zlib1g-dev "$@"
 }
 
+# The end-to-end tests spend much of their time waiting for staged hangs, so more of them run than there are cores.
+test_jobs() { echo $((2 * $(nproc))); }
+
 # configure DIRECTORY [CMAKE ARGUMENTS...]. A directory that exists keeps its generator.
 configure() {
   CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$root/$1" --log-level=NOTICE "${@:2}" >&2

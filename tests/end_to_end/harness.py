@@ -13,7 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SCN_BINARY", ROOT / "build" / "nccl-scenarios")).resolve()
 SHARED = Path(os.environ.get("SCN_SHARED", ROOT.parent / "shared")).resolve()
-OPTIMISED = os.environ.get("SCN_BUILD_TYPE", "Release") not in ("None", "Debug")
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def is_sanitized() -> bool:
@@ -58,8 +58,8 @@ class ToolTest(unittest.TestCase):
             self.assertEqual(done.returncode, code, f"{arguments}\n{done.stdout}\n{done.stderr}")
         return done
 
-    def tool_in_little_memory(self, *arguments: object, code: int) -> tuple[str, float]:
-        """Returns all that the tool printed, and the seconds that it computed for."""
+    def tool_in_little_memory(self, *arguments: object, code: int) -> str:
+        """Returns all that the tool printed."""
         command = [BINARY, *map(str, arguments)]
         with subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -70,7 +70,7 @@ class ToolTest(unittest.TestCase):
         self.assertEqual(os.waitstatus_to_exitcode(status), code, output)
         if not is_sanitized():  # a sanitizer's own memory would count
             self.assertLess(usage.ru_maxrss * 1024, 100e6)
-        return output, usage.ru_utime
+        return output
 
     def tool_json(self, *arguments: object, **options: Any) -> Any:
         return json.loads(self.tool(*arguments, "--json", "-", **options).stdout)

@@ -70,7 +70,7 @@ class RunTest(ToolTest):
 
     def working(self) -> list[int]:
         """The workers that have a job."""
-        return [pid for pid in self.processes("worker") if b"scn-board" in read(Path(f"/proc/{pid}/maps"))]
+        return [pid for pid in self.processes("worker") if b"scn-progress" in read(Path(f"/proc/{pid}/maps"))]
 
     def wait_for(self, condition: Callable[[], Any], complaint: str = "it did not happen") -> Any:
         deadline = time.monotonic() + 60

@@ -6,8 +6,9 @@ import json
 import pickle
 import shutil
 import unittest
+from pathlib import Path
 
-from harness import ROOT, ToolTest
+from harness import FIXTURES, ROOT, ToolTest
 
 SAMPLES = ROOT / "tests" / "scenarios" / "evidence" / "samples"
 
@@ -32,7 +33,7 @@ class LimitTest(ToolTest):
         """The file is written in parts, since a child's peak memory starts from its parent's."""
         with (self.folder / "trace_0").open("wb") as file:
             file.writelines(parts)
-        self.assertIn(message, self.tool_in_little_memory("analyze", "trace_0", code=code)[0])
+        self.assertIn(message, self.tool_in_little_memory("analyze", "trace_0", code=code))
 
     def test_input_past_a_limit_is_refused_in_little_memory(self) -> None:
         blanks = b" " * 2**20
@@ -68,8 +69,13 @@ class AnalyzeTest(ToolTest):
         report = self.tool_json("analyze", *paths, code=code, **options)
         return report["verdict"], report["culprits"]
 
-    def test_every_known_answer(self) -> None:
-        evidence = self.shared("evidence")
+    def test_the_answers_for_our_own_recordings(self) -> None:
+        self.expect_answers(FIXTURES / "evidence")
+
+    def test_the_answers_for_other_peoples_recordings(self) -> None:
+        self.expect_answers(self.shared("evidence"))
+
+    def expect_answers(self, evidence: Path) -> None:
         rows = list(csv.DictReader((evidence / "answers.tsv").read_text().splitlines(), delimiter="\t"))
         self.assertTrue(rows)
         for row in rows:
@@ -123,7 +129,7 @@ class AnalyzeTest(ToolTest):
         half = len(text) // 2
         forms = {
             "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
-            "utf-16-be": text.encode("utf-16-be"),
+            "utf-16-be": f"\ufeff{text}".encode("utf-16-be"),
             "bom": text.encode("utf-8-sig"),
             "gzip": gzip.compress(text.encode()),
             "two gzips": gzip.compress(text[:half].encode()) + gzip.compress(text[half:].encode()),
@@ -133,6 +139,10 @@ class AnalyzeTest(ToolTest):
             with self.subTest(name):
                 (self.folder / name).write_bytes(content)
                 self.assertEqual(self.outcome(name), ("cycle", [0, 1, 2]))
+
+    def test_utf16_with_no_byte_order_mark_is_refused_by_name(self) -> None:
+        (self.folder / "wide.log").write_bytes((SAMPLES / "absent.log").read_text().encode("utf-16-le"))
+        self.assertIn("UTF-16 text with no byte-order mark", self.tool("analyze", "wide.log", code=2).stderr)
 
     def test_a_cut_gzip_file_blames_nobody(self) -> None:
         (self.folder / "cut.gz").write_bytes(gzip.compress((SAMPLES / "absent.log").read_bytes())[:-8])

@@ -50,6 +50,11 @@ class LayersTest(unittest.TestCase):
         for path, header, _ in includes_under(SOURCES / "scenarios"):
             self.assertFalse(header.startswith("runtime/") or CONCURRENCY.match(header), f"{path}: {header}")
 
+    def test_the_verdict_sees_evidence_only_as_a_trace(self) -> None:
+        headers = {header for _, header, _ in includes_under(SOURCES / "scenarios/evidence/verdict")}
+        outside = {h for h in headers if h.startswith("scenarios/evidence/") and "/verdict/" not in h}
+        self.assertEqual(outside, {"scenarios/evidence/trace.hpp", "scenarios/evidence/limits.hpp"})
+
     def test_no_two_types_share_a_name(self) -> None:
         # The linker would silently give both the same inline functions.
         defined: dict[tuple[str, str], Path] = {}

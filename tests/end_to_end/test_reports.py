@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from harness import BINARY
+from harness import FIXTURES, BINARY
 from reporting import OLD_REPORT, SCENARIOS, SCHEMA, ReportTest, validator_python
 
 FREE_KEYS = {"environment", "settings_made", "runs", "summary", "parameters", "expect_since_nccl"}
@@ -145,7 +145,7 @@ class SchemaTest(ReportTest):
         self.assertEqual({key for key in used if f'"{key}":' not in schema}, set())
 
     def test_the_output_of_analyze_fits(self) -> None:
-        self.tool("analyze", self.shared("evidence/absent-threads"), "--json", "analyze.json", code=1)
+        self.tool("analyze", FIXTURES / "evidence/absent-threads", "--json", "analyze.json", code=1)
         done = self.validate("analyze.json")
         self.assertEqual(done.returncode, 0, done.stderr)
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import unittest
 
-from harness import BINARY, ToolTest
+from harness import FIXTURES, BINARY, ToolTest
 
 JOB = """
     # Written on secret-login-node.
@@ -131,7 +131,7 @@ class ReproduceTest(ToolTest):
         self.assertEqual(self.read("issue.md"), "mine")
 
     def test_a_pytorch_hang_shrinks_to_about_ten_lines(self) -> None:
-        self.tool("analyze", self.shared("evidence/torch-absent/pickle"), "--emit", "emitted.scn", code=1)
+        self.tool("analyze", FIXTURES / "evidence/torch-absent/pickle", "--emit", "emitted.scn", code=1)
         self.reproduce((self.folder / "emitted.scn").read_text(), "--repeat", 1, "--no-switches")
         self.assertLessEqual(len(self.read("minimal.scn").splitlines()), 10)
 

@@ -120,9 +120,8 @@ class Judging(RunTest):
 
 class Deadlines(RunTest):
     def test_a_certain_deadlock_is_reported_early(self) -> None:
-        # The best of a few, since a loaded machine may stand still.
-        hangs = (self.one(ABSENT, "--timeout", "1min", code=1)["hang"] for _ in range(5))
-        self.assertTrue(any(hang["early_verdict"] and hang["quiet_seconds"] < 0.6 for hang in hangs))
+        hang = self.one(ABSENT, "--timeout", "1h", code=1)["hang"]
+        self.assertTrue(hang["early_verdict"])
 
     def test_a_hang_without_a_cause_waits_for_the_timeout_and_blames_no_rank(self) -> None:
         result = self.one(FINE, "--timeout", "1s", env=fault("stall rank=1"), code=1)

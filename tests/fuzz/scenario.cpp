@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "fuzz_target.hpp"
-#include "scenarios/derive/export.hpp"
-#include "scenarios/derive/shrink.hpp"
+#include "scenarios/export/export.hpp"
 #include "scenarios/language/print.hpp"
+#include "scenarios/shrink/shrink.hpp"
 #include "scenarios/support/encoding.hpp"
 
 namespace {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "scenarios/derive/deployment.hpp"
+#include "scenarios/language/scenario.hpp"
+#include "scenarios/model/model.hpp"
 
 namespace scn {
 

@@ -3,10 +3,11 @@
 #include "cli/report_flags.hpp"
 #include "cli/run_flags.hpp"
 #include "runtime/backend/backend.hpp"
+#include "runtime/process/signals.hpp"
 #include "runtime/report/console.hpp"
 #include "runtime/report/measures.hpp"
-#include "runtime/supervisor/cluster.hpp"
-#include "runtime/supervisor/signals.hpp"
+#include "runtime/supervisor/pool/cluster.hpp"
+#include "runtime/supervisor/pool/worker_pools.hpp"
 #include "scenarios/support/host.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -14,14 +15,14 @@ namespace scn {
 namespace {
 
 /// With no more cases than this, letting each fail takes less time than the triage.
-constexpr std::size_t kFewCases = 4;
+constexpr std::size_t kCasesNotWorthTriage = 4;
 
 Cluster* cluster = nullptr;
 
 /// Tells the files and the console. If the console cannot be written, the files still get everything.
-class Audience {
+class Reporters {
  public:
-  Audience(const Arguments& arguments, Reporter& console)
+  Reporters(const Arguments& arguments, Reporter& console)
       : files_(arguments), console_(files_.owns_standard_output() ? nullptr : &console) {}
 
   void tell(const std::function<void(Reporter&)>& event) {
@@ -77,12 +78,12 @@ std::map<std::string, std::string> inputs_of(const std::vector<Case>& cases) {
 
 class Suite {
  public:
-  Suite(const std::vector<Case>& cases, CaseFeed* feed, const RunOptions& options, Audience& audience)
-      : cases_(cases), feed_(feed), options_(options), audience_(audience), runner_(options) {}
+  Suite(const std::vector<Case>& cases, CaseFeed* feed, const RunOptions& options, Reporters& reporters)
+      : cases_(cases), feed_(feed), options_(options), reporters_(reporters), runner_(options) {}
 
   Exit run() {
     runner_.expect_only(cases_);
-    audience_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
+    reporters_.tell([&](Reporter& reporter) { reporter.suite_started(runner_.header(), cases_.size()); });
     check_platform();
     const bool complete = run_all();
     runner_.finish();
@@ -91,12 +92,12 @@ class Suite {
 
  private:
   [[nodiscard]] std::string stopped_because() const {
-    return runner_.stopped_because().empty() ? audience_.trouble() : runner_.stopped_because();
+    return runner_.stopped_because().empty() ? reporters_.trouble() : runner_.stopped_because();
   }
 
   void add(Result result) {
-    audience_.tell([&](Reporter& reporter) { reporter.case_ended(result); });
-    if (audience_.writes_files() || result.status == Status::fail || result.hang) {
+    reporters_.tell([&](Reporter& reporter) { reporter.case_ended(result); });
+    if (reporters_.writes_files() || result.status == Status::fail || result.hang) {
       results_.push_back(std::move(result));
     } else {
       ++unlisted_[result.status];
@@ -110,8 +111,8 @@ class Suite {
            .outcome = Outcome::error,
            .reason = lack,
            .runs = {{Outcome::error, 1}}});
-    } else if ((feed_ != nullptr || cases_.size() > kFewCases) && options_.own_ranks.empty()) {
-      audience_.tell([](Reporter& reporter) { reporter.case_started("platform/all-reduce"); });
+    } else if ((feed_ != nullptr || cases_.size() > kCasesNotWorthTriage) && options_.own_ranks.empty()) {
+      reporters_.tell([](Reporter& reporter) { reporter.case_started("platform/all-reduce"); });
       if (auto failure = runner_.triage(cases_)) add(std::move(*failure));
     }
   }
@@ -136,7 +137,7 @@ class Suite {
   /// False if the run was stopped first.
   bool run_case(const Case& the_case, std::span<const Case> upcoming) {
     if (!stopped_because().empty()) return false;
-    audience_.tell([&](Reporter& reporter) { reporter.case_started(the_case.name()); });
+    reporters_.tell([&](Reporter& reporter) { reporter.case_started(the_case.name()); });
     Result result = runner_.run(the_case, upcoming);
     if (result.status == Status::skip && !stopped_because().empty()) return false;
     if (feed_ != nullptr) feed_->case_ended(the_case, result);
@@ -153,9 +154,9 @@ class Suite {
     report.partial = !complete || !interruption().empty();
     const bool alarmed = !runner_.stopped_because().empty() && options_.own_ranks.empty();
     if (!report.partial && !alarmed) report.stopped_because.clear();
-    audience_.tell([&](Reporter& reporter) { reporter.suite_ended(report); });
+    reporters_.tell([&](Reporter& reporter) { reporter.suite_ended(report); });
     if (!failure_.empty()) return Exit::tool_failed;
-    if (!audience_.trouble().empty() && interruption().empty()) throw InputError(audience_.trouble());
+    if (!reporters_.trouble().empty() && interruption().empty()) throw InputError(reporters_.trouble());
     if (count_status(report, Status::fail) != 0 || alarmed || report.partial) return Exit::found_fault;
     const std::size_t ran = count_status(report, Status::pass) + count_status(report, Status::observed);
     return ran == 0 ? Exit::nothing_ran : Exit::ok;
@@ -164,7 +165,7 @@ class Suite {
   const std::vector<Case>& cases_;
   CaseFeed* feed_;
   const RunOptions& options_;
-  Audience& audience_;
+  Reporters& reporters_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   Runner runner_;
   std::vector<Result> results_;
@@ -187,17 +188,17 @@ Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const 
     if (cluster->index() != 0) return serve(placed), Exit::ok;
   }
   ConsoleReporter usual;
-  Audience audience(arguments, console == nullptr ? usual : *console);
+  Reporters reporters(arguments, console == nullptr ? usual : *console);
   Exit exit = Exit::found_fault;
   try {
-    exit = Suite(cases, feed, placed, audience).run();
+    exit = Suite(cases, feed, placed, reporters).run();
   } catch (const Unavailable& error) {
-    audience.could_not_start(options, interruption().empty() ? error.what() : interruption());
+    reporters.could_not_start(options, interruption().empty() ? error.what() : interruption());
     if (options.require_gpus == 0 && interruption().empty()) throw;
     complain(interruption().empty() ? strformat("--require-gpus is not met: {}", error.what())
                                     : interruption());
   } catch (const std::exception& error) {
-    audience.could_not_start(options, error.what());  // this node may lack what --nccl or --devices names
+    reporters.could_not_start(options, error.what());  // this node may lack what --nccl or --devices names
     throw;
   }
   if (cluster == nullptr) pass_on_signal();

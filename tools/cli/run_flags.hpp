@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "runtime/supervisor/case_feed.hpp"
+#include "runtime/supervisor/runner.hpp"
 
 namespace scn {
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "scenarios/catalog/catalog.hpp"
+#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
@@ -27,11 +28,6 @@ bool excludes(const std::string& word, const Case& candidate) {
 bool is_file(const std::string& path) {
   std::error_code ignored;
   return path == "-" || (fs::exists(path, ignored) && !fs::is_directory(path, ignored));
-}
-
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 std::vector<std::string> scenario_files_in(const std::string& folder) {

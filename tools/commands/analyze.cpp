@@ -4,26 +4,27 @@
 
 #include "cli/output_files.hpp"
 #include "runtime/report/json.hpp"
-#include "scenarios/evidence/emit.hpp"
 #include "scenarios/evidence/evidence.hpp"
-#include "scenarios/evidence/summary.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
 
 namespace scn {
 namespace {
 
-using evidence::Analysis;
+using evidence::JobDiagnosis;
 
-Flags flags() {
+Flags analyze_command_flags() {
   return {
       {"json", "FILE", "Writes the verdict, culprits, evidence and coverage as JSON; - is standard output."},
       {"emit", "FILE.scn", "Writes a small scenario with the same fault, for run and reproduce."},
       {"dot", "FILE", "Writes the wait-for graph for Graphviz."}};
 }
 
-std::string to_json(const Analysis& analysis) {
+std::string to_json(const JobDiagnosis& analysis) {
   Json document = json_document("analyze");
   document["verdict"] = name_of(analysis.verdict);
   add_diagnosis(document, analysis.diagnosis);
+  if (!analysis.caveat.empty())
+    document["explanation"] = analysis.diagnosis.explanation + '\n' + analysis.caveat;
   document["suspects"] = analysis.suspects;
   document["evidence"] = Json::array();
   for (const evidence::Citation& citation : analysis.citations) {
@@ -33,29 +34,30 @@ std::string to_json(const Analysis& analysis) {
                                     {"place", citation.place},
                                     {"last", citation.last}});
   }
-  const evidence::Coverage& coverage = analysis.coverage;
-  document["coverage"] = {{"kind", name_of(coverage.kind)},
+  const evidence::Trace& trace = *analysis.trace;
+  const evidence::Coverage& coverage = trace.coverage;
+  document["coverage"] = {{"kind", trace.kind().name},
                           {"files", coverage.files},
                           {"calls", coverage.calls},
-                          {"ranks_seen", coverage.seen},
-                          {"ranks_missing", coverage.missing},
-                          {"ranks_cut", coverage.cut},
+                          {"ranks_seen", trace.ranks_where(&evidence::RankFacts::seen)},
+                          {"ranks_missing", trace.missing_ranks()},
+                          {"ranks_cut", trace.cut_ranks()},
                           {"ranks_wrapped", coverage.wrapped},
                           {"not_understood", coverage.not_understood},
                           {"grouping_guessed", coverage.grouping_guessed},
                           {"skipped", coverage.skipped},
-                          {"notes", coverage.notes}};
+                          {"notes", analysis.notes}};
   document["advice"] = analysis.advice;
   return dump_json(document);
 }
 
-Analysis analyze_paths(std::vector<std::string> paths) {
+JobDiagnosis analyze_paths(std::vector<std::string> paths) {
   if (paths.empty() && isatty(STDIN_FILENO) != 0)
     throw InputError("analyze needs a file, a folder or standard input");
   if (paths.empty()) paths.emplace_back("-");
   evidence::Evidence files;
   for (const std::string& path : paths) files.add_path(path);
-  return analyze(std::move(files).jobs());
+  return analyze(std::move(files).traces());
 }
 
 /// `analyze --json logs/*` would otherwise replace the first log.
@@ -66,10 +68,10 @@ void protect_evidence(const OutputFiles& outputs) {
   }
 }
 
-Exit run(const Arguments& arguments) {
+Exit analyze_command(const Arguments& arguments) {
   const OutputFiles outputs(arguments, {"json", "dot", "emit"});
   protect_evidence(outputs);
-  const Analysis analysis = analyze_paths(arguments.words);
+  const JobDiagnosis analysis = analyze_paths(arguments.words);
   if (!outputs.owns_standard_output()) print(format_analysis(analysis));
   outputs.write([&](std::string_view flag) {
     if (flag == "dot") return format_dot(analysis.diagnosis, std::string(name_of(analysis.verdict)));
@@ -80,7 +82,7 @@ Exit run(const Arguments& arguments) {
 
 const Registration kAnalyze({"analyze", "PATH...",
                              "Finds the culprit in a job's NCCL logs or PyTorch flight-recorder dumps.",
-                             flags, run});
+                             analyze_command_flags, analyze_command});
 
 }  // namespace
 }  // namespace scn

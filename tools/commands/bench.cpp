@@ -3,13 +3,13 @@
 #include "cli/report_flags.hpp"
 #include "cli/run_flags.hpp"
 #include "runtime/report/bench_table.hpp"
-#include "scenarios/derive/benchmark.hpp"
+#include "scenarios/generate/benchmark.hpp"
 #include "scenarios/program/limits.hpp"
 
 namespace scn {
 namespace {
 
-Flags flags() {
+Flags bench_command_flags() {
   return Flags{{"minbytes,b", "SIZE", "The first size, such as 8 or 1M. 8 by default."},
                {"maxbytes,e", "SIZE", "The last size. 128M by default."},
                {"stepfactor,f", "N", "Each size is this many times the one before. 2 by default."},
@@ -89,7 +89,7 @@ Exit bench(const Arguments& arguments) {
 
 const Registration kBench({"bench", "[CALL...]",
                            "Times collectives and send/recv over a range of sizes, with nccl-tests' flags.",
-                           flags, bench});
+                           bench_command_flags, bench});
 
 }  // namespace
 }  // namespace scn

@@ -8,7 +8,7 @@
 namespace scn {
 namespace {
 
-Flags flags() {
+Flags check_command_flags() {
   return model_flags() + selection_flags() +
          Flags{{"json", "FILE", "Writes the verdicts as JSON; - is standard output."},
                {"dot", "FILE", "Writes a wait-for graph for Graphviz for each case that is not ok."}};
@@ -20,7 +20,7 @@ bool is_expected(const Expectation& expect, Verdict verdict) {
          std::ranges::any_of(expect.since_nccl, [&](auto entry) { return entry.second == verdict; });
 }
 
-Exit run(const Arguments& arguments) {
+Exit check_command(const Arguments& arguments) {
   constexpr std::size_t kFewCases = 8;
   const OutputFiles files(arguments);
   const bool quiet = files.owns_standard_output();
@@ -61,7 +61,8 @@ Exit run(const Arguments& arguments) {
 
 const Registration kCheck(
     {"check", "[NAME|GLOB|FILE...]",
-     "Predicts with no GPU what each scenario does. Exits 1 unless that is what it expects.", flags, run});
+     "Predicts with no GPU what each scenario does. Exits 1 unless that is what it expects.",
+     check_command_flags, check_command});
 
 }  // namespace
 }  // namespace scn

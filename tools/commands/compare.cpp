@@ -6,13 +6,14 @@
 #include "runtime/report/compare/formats.hpp"
 #include "runtime/report/html.hpp"
 #include "runtime/report/json_read.hpp"
+#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
 
 namespace fs = std::filesystem;
 
-Flags flags() {
+Flags compare_command_flags() {
   return {
       {"threshold", "PERCENT",
        "The least extra time that counts as a slowdown. By default 10%; 50% where ranks share a GPU, and "
@@ -36,11 +37,6 @@ double parse_threshold(std::string_view text) {
     throw InputError(strformat("'{}' is ambiguous; write {:g}% or {:g}%", text, percent * 100, percent));
   }
   return percent / 100;
-}
-
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 std::vector<std::string> reports_in(const std::string& folder) {
@@ -86,7 +82,7 @@ void write_all(const auto& findings, const Arguments& arguments, const OutputFil
   if (!outputs.owns_standard_output()) print(format_text(findings, arguments.has("all")));
 }
 
-Exit run(const Arguments& arguments) {
+Exit compare_command(const Arguments& arguments) {
   const std::vector<std::string>& words = arguments.words;
   if (words.size() < 2) throw InputError("compare takes OLD.json NEW.json, or a baseline and many reports");
   const CompareOptions options{.old_file = words[0],
@@ -112,7 +108,8 @@ Exit run(const Arguments& arguments) {
 
 const Registration kCompare(
     {"compare", "OLD.json NEW.json...",
-     "Says what changed between two reports, or which of many nodes differ from a baseline.", flags, run});
+     "Says what changed between two reports, or which of many nodes differ from a baseline.",
+     compare_command_flags, compare_command});
 
 }  // namespace
 }  // namespace scn

@@ -1,4 +1,4 @@
-#include "scenarios/derive/export.hpp"
+#include "scenarios/export/export.hpp"
 
 #include "cli/output_files.hpp"
 #include "cli/selection.hpp"
@@ -8,7 +8,7 @@
 namespace scn {
 namespace {
 
-Flags flags() {
+Flags export_command_flags() {
   return Flags{{"out", "FILE", "Where to write the program, such as repro.cu. Standard output by default."},
                {"ranks", "N", "How many ranks, within the scenario's range. 4 by default."},
                {"layout", "threads|processes",
@@ -16,7 +16,7 @@ Flags flags() {
          selection_flags();
 }
 
-Exit run(const Arguments& arguments) {
+Exit export_command(const Arguments& arguments) {
   const OutputFiles files(arguments, {"out"});
   const Case the_case = selected_case(arguments);
   const auto layout = arguments.choice<Layout>("layout", "layout");
@@ -30,7 +30,8 @@ Exit run(const Arguments& arguments) {
 }
 
 const Registration kExport({"export", "NAME|FILE",
-                            "Writes a scenario as a program that needs only CUDA and NCCL.", flags, run});
+                            "Writes a scenario as a program that needs only CUDA and NCCL.",
+                            export_command_flags, export_command});
 
 }  // namespace
 }  // namespace scn

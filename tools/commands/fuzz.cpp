@@ -25,7 +25,7 @@ class FuzzConsole : public ConsoleReporter {
   std::uint64_t seed_;
 };
 
-Flags flags() {
+Flags fuzz_command_flags() {
   return Flags{
              {"seed", "N", "The same seed gives the same programs on the same stack. By default a new one."},
              {"duration", "TIME",
@@ -40,7 +40,7 @@ Flags flags() {
          run_flags() + report_flags();
 }
 
-Exit run(const Arguments& arguments) {
+Exit fuzz_command(const Arguments& arguments) {
   const RunOptions options = run_options(arguments);
   if (!options.own_ranks.empty())
     throw InputError("fuzz cannot join by NCCL_COMM_ID; use nccl-scenarios-mpi");
@@ -59,8 +59,8 @@ Exit run(const Arguments& arguments) {
 }
 
 const Registration kFuzz({"fuzz", "",
-                          "Runs random programs that should complete, and saves any that does not.", flags,
-                          run});
+                          "Runs random programs that should complete, and saves any that does not.",
+                          fuzz_command_flags, fuzz_command});
 
 }  // namespace
 }  // namespace scn

@@ -8,7 +8,7 @@
 namespace scn {
 namespace {
 
-Flags flags() {
+Flags list_command_flags() {
   return selection_flags() + Flags{{"json", "FILE", "Writes every case as JSON; - is standard output."}};
 }
 
@@ -58,7 +58,7 @@ std::string format_list(const std::vector<Case>& cases) {
   return text + strformat("\n{}. `show NAME` explains one.\n", counted(cases.size(), "case"));
 }
 
-Exit run(const Arguments& arguments) {
+Exit list_command(const Arguments& arguments) {
   const OutputFiles files(arguments);
   const std::vector<Case> cases = named_cases(arguments);
   if (!files.owns_standard_output()) print(format_list(cases));
@@ -71,7 +71,8 @@ Exit run(const Arguments& arguments) {
 }
 
 const Registration kList({"list", "[NAME|GLOB|FILE...]",
-                          "Lists the scenarios, with what each expects and its tags.", flags, run});
+                          "Lists the scenarios, with what each expects and its tags.", list_command_flags,
+                          list_command});
 
 }  // namespace
 }  // namespace scn

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kDefaultRuns = 10;
 
-Flags flags() {
+Flags reproduce_command_flags() {
   Flags running = run_flags();
   std::erase_if(running, [](const Flag& flag) {
     return flag.name == "repeat" || flag.name == "require-gpus" || flag.name == "rank" ||
@@ -42,7 +42,7 @@ void say(const std::string& line) {
   (void)std::fflush(stdout);
 }
 
-Exit run(const Arguments& arguments) {
+Exit reproduce_command(const Arguments& arguments) {
   const Case the_case = selected_case(arguments);
   ReproduceOptions options{.run = run_options(arguments),
                            .shrink = !arguments.has("no-shrink"),
@@ -71,8 +71,8 @@ Exit run(const Arguments& arguments) {
 }
 
 const Registration kReproduce({"reproduce", "NAME|FILE",
-                               "Measures a hang's rate, shrinks it, and writes a report to file.", flags,
-                               run});
+                               "Measures a hang's rate, shrinks it, and writes a report to file.",
+                               reproduce_command_flags, reproduce_command});
 
 }  // namespace
 }  // namespace scn

@@ -1,12 +1,12 @@
 #include "cli/model_flags.hpp"
 #include "cli/selection.hpp"
-#include "scenarios/derive/side_by_side.hpp"
+#include "scenarios/language/print.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
 namespace {
 
-Flags flags() {
+Flags show_command_flags() {
   return model_flags() + selection_flags() +
          Flags{{"file", "", "Prints the scenario's file instead, to copy and change."}};
 }
@@ -50,7 +50,7 @@ std::string format_variant(const Case& the_case, const Arguments& arguments) {
   return text + "\n\n" + format_diagnosis(diagnosis) + strformat("  Rests on: {}\n", diagnosis.basis);
 }
 
-Exit run(const Arguments& arguments) {
+Exit show_command(const Arguments& arguments) {
   if (arguments.words.empty())
     throw InputError("show needs a scenario's name or file (--list shows the catalogue)");
   const Case* previous = nullptr;
@@ -69,7 +69,7 @@ Exit run(const Arguments& arguments) {
 
 const Registration kShow({"show", "NAME|FILE...",
                           "Explains a scenario: its story, its ranks side by side, its verdict and the fix.",
-                          flags, run});
+                          show_command_flags, show_command});
 
 }  // namespace
 }  // namespace scn

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "cli/command.hpp"
-#include "runtime/worker/scheduler.hpp"
+#include "runtime/worker/barriers.hpp"
 
 namespace scn {
 namespace {
@@ -77,9 +77,9 @@ bool MpiCluster::all_sent() {
   return sends_.empty();
 }
 
-std::string MpiCluster::receive(int from, Duration patience) {
-  // Others may have used up the caller's patience, but this message may be here already.
-  const auto deadline = Clock::now() + std::max<Duration>(patience, std::chrono::milliseconds(100));
+std::string MpiCluster::receive(int from, Duration timeout) {
+  // Others may have used up the caller's timeout, but this message may be here already.
+  const auto deadline = Clock::now() + std::max<Duration>(timeout, std::chrono::milliseconds(100));
   const bool lost_before = std::exchange(lost_contact_, true);
   MPI_Status status;
   const auto announced = [&] {

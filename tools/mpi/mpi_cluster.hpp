@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "runtime/supervisor/cluster.hpp"
+#include "runtime/supervisor/pool/cluster.hpp"
 
 namespace scn {
 
@@ -17,9 +17,10 @@ class MpiCluster : public Cluster {
   [[nodiscard]] int size() const override { return size_; }
   [[nodiscard]] int index() const override { return index_; }
   void send(int to, std::string message) override;
-  std::string receive(int from, Duration patience) override;
+  std::string receive(int from, Duration timeout) override;
 
-  /// Tells the others, and ends MPI. If one has fallen silent, it aborts the job with that exit code instead.
+  /// Tells the others, and ends MPI. If one has fallen silent, it aborts the assignment with that exit code
+  /// instead.
   void leave(int exit_code);
 
  private:

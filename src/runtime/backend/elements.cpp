@@ -84,7 +84,10 @@ void transform_floats(DataType type, void* into, const void* other, std::uint64_
     case float16: return transform_small_floats<std::uint16_t, float16>(into, other, count, function);
     case bfloat16: return transform_small_floats<std::uint16_t, bfloat16>(into, other, count, function);
     case float32: return transform<float>(into, other, count, function);
-    default: return transform<double>(into, other, count, function);
+    case float64: return transform<double>(into, other, count, function);
+    // clang-format off
+    case int8: case uint8: case int32: case uint32: case int64: case uint64: return;
+      // clang-format on
   }
 }
 

@@ -66,7 +66,7 @@ WrongElement verify(const Region& region) {
 
 }  // namespace
 
-void fill_on_host(std::span<const Region> regions) { std::for_each(regions.begin(), regions.end(), fill); }
+void fill_on_host(std::span<const Region> regions) { std::ranges::for_each(regions, fill); }
 
 std::vector<WrongElement> verify_on_host(std::span<const Region> regions) {
   std::vector<WrongElement> wrong;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/supervisor/case_feed.hpp"
-#include "scenarios/derive/random_program.hpp"
+#include "runtime/supervisor/runner.hpp"
+#include "scenarios/generate/random_program.hpp"
 
 namespace scn {
 

@@ -1,6 +1,5 @@
 #include "runtime/report/console.hpp"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -80,11 +79,13 @@ std::string remark(const Result& result) {
 std::string format_hang(const Result& result, bool colour) {
   const Hang& hang = *result.hang;
   const bool in_steps = hang.phase == Phase::steps || hang.phase == Phase::drain;
-  return strformat("\n{}  {}   {}, no progress for {:.1f} s{} ({})\n\n{}",
-                   painted("HANG", result.status, colour), printable(result.name),
-                   counted(result.ranks, "rank"), hang.quiet_seconds,
-                   in_steps ? "" : strformat(" in {}", name_of(hang.phase)),
-                   hang.early_verdict ? "early verdict: a certain deadlock" : "timed out",
+  const std::string heading =
+      wrap(strformat("HANG  {}   {}, no progress for {:.1f} s{} ({})", printable(result.name),
+                     counted(result.ranks, "rank"), hang.quiet_seconds,
+                     in_steps ? "" : strformat(" in {}", name_of(hang.phase)),
+                     hang.early_verdict ? "early verdict: a certain deadlock" : "timed out"),
+           0, output_width(), 6);
+  return strformat("\n{}{}\n{}", painted("HANG", result.status, colour), heading.substr(4),
                    format_diagnosis(hang.diagnosis));
 }
 
@@ -129,11 +130,6 @@ std::string format_triage(const Triage& triage) {
   for (const TriageAttempt& attempt : triage.attempts)
     text += strformat("  {:22}{}\n", attempt.change, name_of(attempt.outcome));
   return text + wrap(triage.conclusion, 2) + '\n';
-}
-
-std::size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 bool is_set(const char* variable) {
@@ -219,7 +215,7 @@ void ConsoleReporter::case_started(const std::string& name) {
       cases_ == 0 ? std::to_string(ended_ + 1) : strformat("{}/{}", std::min(ended_ + 1, cases_), cases_);
   const std::string line =
       strformat("[{}{}] {}", count, failed_ == 0 ? "" : strformat(", {} failed", failed_), name);
-  write(printable(line.substr(0, terminal_width() - 1)));
+  write(printable(line.substr(0, output_width() - 1)));
 }
 
 void ConsoleReporter::case_ended(const Result& result) {

@@ -89,7 +89,7 @@ std::string one_line(const Json& value) { return value.dump(-1, ' ', false, Json
 /// Unlike Json::dump, this keeps a list of ranks or samples on one line.
 void append_indented(std::string& text, const Json& value, std::size_t indent) {
   const auto is_plain = [](const Json& element) { return element.is_primitive(); };
-  if (value.is_object() ? value.empty() : std::all_of(value.begin(), value.end(), is_plain)) {
+  if (value.is_object() ? value.empty() : std::ranges::all_of(value, is_plain)) {
     text += one_line(value);
     return;
   }

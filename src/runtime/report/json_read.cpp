@@ -1,7 +1,6 @@
 #include "runtime/report/json_read.hpp"
 
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "runtime/report/json.hpp"

@@ -6,7 +6,7 @@ namespace scn {
 
 double median(std::vector<double> values) {
   if (values.empty()) return 0;
-  std::sort(values.begin(), values.end());
+  std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
@@ -23,7 +23,7 @@ double bus_bandwidth(const Timing& timing) { return algorithm_bandwidth(timing) 
 
 std::size_t count_status(const Report& report, Status status) {
   const auto matches = [&](const Result& result) { return result.status == status; };
-  const auto listed = std::count_if(report.results.begin(), report.results.end(), matches);
+  const auto listed = std::ranges::count_if(report.results, matches);
   return static_cast<std::size_t>(listed) +
          (report.unlisted.contains(status) ? report.unlisted.at(status) : 0);
 }

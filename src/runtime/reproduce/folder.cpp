@@ -8,7 +8,7 @@
 #include "runtime/report/console.hpp"
 #include "runtime/report/formats.hpp"
 #include "runtime/reproduce/mask.hpp"
-#include "scenarios/derive/export.hpp"
+#include "scenarios/export/export.hpp"
 #include "scenarios/support/files.hpp"
 
 namespace scn {

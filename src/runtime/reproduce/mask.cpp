@@ -66,7 +66,7 @@ std::string stand_in(std::map<std::string, std::size_t>& known, std::string_view
 HostMask::HostMask(const std::vector<std::string>& names) {
   for (const std::string& name : names) names_.insert(names_.end(), {lowercase(name), first_label(name)});
   std::erase(names_, "");
-  std::sort(names_.begin(), names_.end(), [](const auto& a, const auto& b) { return a.size() > b.size(); });
+  std::ranges::sort(names_, [](const auto& a, const auto& b) { return a.size() > b.size(); });
 }
 
 std::size_t HostMask::name_length(std::string_view rest) const {

@@ -70,7 +70,7 @@ class Reproducer {
     run.repeat = 1;
     run.rerun_failures = false;
     run.on_hang = [this](const std::vector<int>& pids) {
-      if (witness_) witness_->saw_hang(pids);
+      if (debug_files_) debug_files_->saw_hang(pids);
     };
     return run;
   }
@@ -174,17 +174,17 @@ class Reproducer {
   void gather_evidence() {
     Reproduced& finding = *out_.finding;
     for (int run = 0; run < std::max(tries_, 2) && !(run == 0 ? stopped() : spent(3)); ++run) {
-      witness_.emplace();
+      debug_files_.emplace();
       Case logged = finding.minimal.the_case;
       logged.isolation = Isolation::process;
-      for (const auto& [name, value] : witness_->environment()) logged.environment[name] = value;
+      for (const auto& [name, value] : debug_files_->environment()) logged.environment[name] = value;
       std::optional<Result> result = show_fault(logged, 1, 3);
       if (!result) continue;
       finding.result = std::move(*result);
-      finding.evidence = witness_->take();
+      finding.evidence = debug_files_->take();
       break;
     }
-    witness_.reset();
+    debug_files_.reset();
   }
 
   void try_change(std::string change, const std::function<Tally()>& runs) {
@@ -213,7 +213,7 @@ class Reproducer {
   const Case& case_;
   const ReproduceOptions& options_;
   Clock::time_point started_ = Clock::now();
-  std::optional<Witness> witness_;  ///< only during the runs that gather evidence
+  std::optional<DebugFiles> debug_files_;  ///< only during the runs that gather evidence
   Runner runner_;
   ShrinkOptions shrinking_;
   Reproduction out_;

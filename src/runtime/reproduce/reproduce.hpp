@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/reproduce/witness.hpp"
+#include "runtime/reproduce/debug_files.hpp"
 #include "runtime/supervisor/runner.hpp"
-#include "scenarios/derive/shrink.hpp"
+#include "scenarios/shrink/shrink.hpp"
 
 namespace scn {
 

@@ -2,14 +2,14 @@
 
 #include <thread>
 
-#include "runtime/supervisor/judge.hpp"
-#include "runtime/supervisor/signals.hpp"
+#include "runtime/process/signals.hpp"
+#include "runtime/supervisor/outcome/judge.hpp"
 
 namespace scn {
 namespace {
 
 using namespace std::chrono_literals;
-using Company = Order::Company;
+using Exclusivity = PoolRequest::Exclusivity;
 
 /// After one rank's error, for those of the others and for a crash that may have caused it.
 constexpr Duration kTimeForFurtherFaults = 50ms;
@@ -87,54 +87,54 @@ bool ends_run(const RankFault& fault) {
   return fault.kind != RankFault::Kind::asynchronous && fault.kind != RankFault::Kind::wrong_data;
 }
 
-/// Passes on what is new, so that barriers and unique ids reach every site.
-Order next_watch(Sighting& sighting, std::map<int, Arrivals>& relayed) {
-  Order order{.ids = std::move(sighting.ids)};
-  for (const RankProgress& rank : sighting.ranks) {
+/// Passes on what is new, so that barriers and unique ids reach every pool.
+PoolRequest next_watch(ProgressSnapshot& snapshot, std::map<int, Arrivals>& relayed) {
+  PoolRequest request{.ids = std::move(snapshot.ids)};
+  for (const RankProgress& rank : snapshot.ranks) {
     if (std::exchange(relayed[rank.rank], rank.arrivals) != rank.arrivals)
-      order.arrivals[rank.rank] = rank.arrivals;
+      request.arrivals[rank.rank] = rank.arrivals;
   }
-  return order;
+  return request;
 }
 
 }  // namespace
 
 std::string Executor::stopped_because() const {
   const std::string signal = interruption();
-  return signal + (signal.empty() || sites_.alarm().empty() ? "" : "; ") + sites_.alarm();
+  return signal + (signal.empty() || pools_.alarm().empty() ? "" : "; ") + pools_.alarm();
 }
 
 std::string Executor::retire() {
   // A send is over for its stream before NCCL's proxy thread has put it on the wire for a joined process.
-  if (!options_.own_ranks.empty() && !crews_.empty()) std::this_thread::sleep_for(200ms);
-  crews_.clear();
+  if (!options_.own_ranks.empty() && !live_workers_.empty()) std::this_thread::sleep_for(200ms);
+  live_workers_.clear();
   warm_comms_.clear();
-  return sites_.command({{.kind = Order::Kind::retire}}).log;
+  return pools_.command({{.kind = PoolRequest::Kind::retire}}).log;
 }
 
 Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standbys) {
   const bool timed = task.program.any_step([](const Step& step) { return step.op == Op::timer_start; });
-  Attempt first = gpus_are_exclusive_ ? run(task, {}, Company::none)
-                                      : run(task, standbys, timed ? Company::idle : Company::any);
+  Attempt first = gpus_are_exclusive_ ? run(task, {}, Exclusivity::exclusive)
+                                      : run(task, standbys, timed ? Exclusivity::quiet : Exclusivity::shared);
   if (!lacked_room(first) || !options_.own_ranks.empty()) return first;
   gpus_are_exclusive_ |= std::ranges::any_of(first.faults, found_gpu_taken);
   // Even without standbys, a warm worker may have held other ranks' GPUs, or idle communicators.
-  Attempt second = run(task, {}, Company::none);
+  Attempt second = run(task, {}, Exclusivity::exclusive);
   excuse_exclusive_gpu(task.placement, second);
   return second;
 }
 
 void Executor::prepare_workers(const Task& task) {
-  const auto& wanted = task.placement.crews;
-  const auto suits = [&](const CrewSpec& live, const CrewSpec& crew) {
-    return compatible(live, crew) && (live.empty() || queues_of(live) >= task.placement.queues);
+  const auto& wanted = task.placement.workers;
+  const auto suits = [&](const WorkerSpecs& live, const WorkerSpecs& workers) {
+    return compatible(live, workers) && (live.empty() || queues_of(live) >= task.placement.queues);
   };
-  const bool usable =
-      task.isolation != Isolation::process && std::equal(crews_.begin(), crews_.end(), wanted.begin(), suits);
-  if (!crews_.empty() && !usable) retire();
-  crews_.resize(wanted.size());
-  for (std::size_t site = 0; site < wanted.size(); ++site)
-    crews_[site].insert(wanted[site].begin(), wanted[site].end());
+  const bool usable = task.isolation != Isolation::process &&
+                      std::equal(live_workers_.begin(), live_workers_.end(), wanted.begin(), suits);
+  if (!live_workers_.empty() && !usable) retire();
+  live_workers_.resize(wanted.size());
+  for (std::size_t pool = 0; pool < wanted.size(); ++pool)
+    live_workers_[pool].insert(wanted[pool].begin(), wanted[pool].end());
 }
 
 std::vector<CommUse> Executor::plan_comms(const Task& task) {
@@ -145,7 +145,7 @@ std::vector<CommUse> Executor::plan_comms(const Task& task) {
     CommUse& use = uses.emplace_back();
     if (comm.origin != Comm::Origin::set_up) continue;
     CommKey key{{}, comm.blocking, task.placement.deployment.layout == Layout::single_thread, 0};
-    for (const int rank : comm.members()) std::get<0>(key).emplace_back(rank, task.placement.posts[rank]);
+    for (const int rank : comm.members()) std::get<0>(key).emplace_back(rank, task.placement.ranks[rank]);
     while (!seen.insert(key).second) ++std::get<int>(key);
     const bool warm = warm_comms_.contains(key);
     use.reuse = warm && task.isolation == Isolation::none;
@@ -157,65 +157,57 @@ std::vector<CommUse> Executor::plan_comms(const Task& task) {
   return uses;
 }
 
-Job Executor::make_job(const Task& task) {
-  const Case& the_case = task.the_case;
-  return {.name = the_case.name(),
-          .file = the_case.scenario->file->name(),
-          .text = the_case.scenario->file->text(),
-          .variant = the_case.variant,
-          .bindings = the_case.bindings,
-          .expect = the_case.expect,
-          .ranks = task.program.ranks(),
+Assignment Executor::make_assignment(const Task& task) {
+  return {.name = task.the_case.name(),
+          .program = pack(task.program),
           .layout = task.placement.deployment.layout,
-          .seed = derive_seed(0, ++jobs_),
+          .seed = derive_seed(0, ++assignments_),
           .spin_limit = spin_limit(task.program, options_),
           .comms = plan_comms(task),
           .joins = !options_.own_ranks.empty()};
 }
 
-Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, Company company) {
+Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, Exclusivity exclusivity) {
   prepare_workers(task);
-  const Order common{.kind = Order::Kind::start,
-                     .job = make_job(task),
-                     .shape = BoardShape::of(task.program),
-                     .company = company};
-  std::vector<Order> orders(crews_.size(), common);
-  for (std::size_t site = 0; site < orders.size(); ++site) {
-    orders[site].crew = task.placement.crews[site];
-    for (const Placement& standby : standbys) orders[site].standbys.push_back(standby.crews[site]);
+  const PoolRequest common{.kind = PoolRequest::Kind::start,
+                           .assignment = make_assignment(task),
+                           .shape = TableShape::of(task.program),
+                           .exclusivity = exclusivity};
+  std::vector<PoolRequest> requests(live_workers_.size(), common);
+  for (std::size_t pool = 0; pool < requests.size(); ++pool) {
+    requests[pool].workers = task.placement.workers[pool];
+    for (const Placement& standby : standbys) requests[pool].standbys.push_back(standby.workers[pool]);
   }
-  bool worn = false;
-  Attempt attempt = watch(task, sites_.command(orders), worn);
-  if (attempt.stall && options_.on_hang) options_.on_hang(sites_.own_pids());
+  bool needs_replacing = false;
+  Attempt attempt = watch(task, pools_.command(requests), needs_replacing);
+  if (attempt.stall && options_.on_hang) options_.on_hang(pools_.own_pids());
   if (attempt.outcome != Outcome::completed) {
     attempt.log = retire();
-  } else if (worn || taints_workers(task)) {
+  } else if (needs_replacing || taints_workers(task)) {
     retire();
   }
   return attempt;
 }
 
-Attempt Executor::watch(const Task& task, Sighting sighting, bool& worn) {
+Attempt Executor::watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing) {
   Watchdog watchdog(task.program, task.placement.deployment, deadlines_for(task, options_));
   Attempt attempt;
   std::map<int, Arrivals> relayed;
   std::optional<Clock::time_point> first_fault;
   for (auto before = Clock::now(); stopped_because().empty();
-       sighting = sites_.command({next_watch(sighting, relayed)})) {
+       snapshot = pools_.command({next_watch(snapshot, relayed)})) {
     const auto now = Clock::now();
-    attempt.faults.insert(attempt.faults.end(), sighting.faults.begin(), sighting.faults.end());
-    attempt.samples.insert(attempt.samples.end(), sighting.samples.begin(), sighting.samples.end());
-    worn |= sighting.worn;
-    if (!first_fault && std::any_of(sighting.faults.begin(), sighting.faults.end(), ends_run))
-      first_fault = now;
-    const Duration grace = sighting.ending ? kTimeToLearnOfCrash : kTimeForFurtherFaults;
-    if (!sighting.busy || (first_fault && now - *first_fault > grace)) {
+    attempt.faults.insert(attempt.faults.end(), snapshot.faults.begin(), snapshot.faults.end());
+    attempt.samples.insert(attempt.samples.end(), snapshot.samples.begin(), snapshot.samples.end());
+    needs_replacing |= snapshot.needs_replacing;
+    if (!first_fault && std::ranges::any_of(snapshot.faults, ends_run)) first_fault = now;
+    const Duration grace = snapshot.ending ? kTimeToLearnOfCrash : kTimeForFurtherFaults;
+    if (!snapshot.busy || (first_fault && now - *first_fault > grace)) {
       attempt.outcome = outcome_of(task.program, attempt.faults);
       break;
     }
-    std::sort(sighting.ranks.begin(), sighting.ranks.end(),
-              [](const auto& a, const auto& b) { return a.rank < b.rank; });
-    if (!first_fault) attempt.stall = watchdog.look(sighting, now - std::exchange(before, now));
+    std::ranges::sort(snapshot.ranks, [](const auto& a, const auto& b) { return a.rank < b.rank; });
+    if (!first_fault) attempt.stall = watchdog.look(snapshot, now - std::exchange(before, now));
     if (attempt.stall) {
       attempt.outcome = Outcome::hang;
       break;

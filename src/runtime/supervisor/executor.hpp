@@ -1,12 +1,13 @@
 #pragma once
 
-#include "runtime/supervisor/attempt.hpp"
-#include "runtime/supervisor/placement.hpp"
-#include "runtime/supervisor/sites.hpp"
+#include "runtime/supervisor/outcome/attempt.hpp"
+#include "runtime/supervisor/placement/placement.hpp"
+#include "runtime/supervisor/pool/worker_pools.hpp"
+#include "scenarios/language/scenario.hpp"
 
 namespace scn {
 
-/// A case that is ready to run.
+/// A case that is ready to run: its program, where it runs, and what the model predicts.
 struct Task {
   const Case& the_case;
   Program program;
@@ -19,31 +20,33 @@ struct Task {
 /// Runs one task at a time under the watchdog, and keeps workers and communicators warm where that is safe.
 class Executor {
  public:
-  Executor(const RunOptions& options, Sites& sites) : options_(options), sites_(sites) {}
+  Executor(const RunOptions& options, WorkerPools& pools) : options_(options), pools_(pools) {}
 
-  /// `standbys` are for later tasks that will need fresh workers.
+  /// Runs the task once. Meanwhile it starts workers for the `standbys`: later tasks that will need fresh
+  /// ones.
   Attempt attempt(const Task& task, const std::vector<Placement>& standbys);
-  /// The next attempt gets fresh workers. Returns the last output of the present ones.
+  /// Ends the live workers, so that the next attempt gets fresh ones. Returns their last output.
   std::string retire();
-  /// A signal, or a site's alarm.
+  /// The signal or the pool's alarm that stops the suite. It is empty while all is well.
   [[nodiscard]] std::string stopped_because() const;
 
  private:
-  /// Its members' posts, whether it blocks, whether one thread made it, and how many like it come before.
-  using CommKey = std::tuple<std::vector<std::pair<int, Post>>, bool, bool, int>;
+  /// What makes two communicators interchangeable: where their members run, whether they block, whether one
+  /// thread made them, and how many equal ones come before them in their program.
+  using CommKey = std::tuple<std::vector<std::pair<int, RankPlacement>>, bool, bool, int>;
 
-  Attempt run(const Task& task, const std::vector<Placement>& standbys, Order::Company company);
+  Attempt run(const Task& task, const std::vector<Placement>& standbys, PoolRequest::Exclusivity exclusivity);
   void prepare_workers(const Task& task);
   std::vector<CommUse> plan_comms(const Task& task);
-  Job make_job(const Task& task);
-  Attempt watch(const Task& task, Sighting sighting, bool& worn);
+  Assignment make_assignment(const Task& task);
+  Attempt watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing);
 
   const RunOptions& options_;
-  Sites& sites_;
-  std::vector<CrewSpec> crews_;  ///< the workers that are alive, by site
+  WorkerPools& pools_;
+  std::vector<WorkerSpecs> live_workers_;  ///< the workers that are alive, by pool
   std::map<CommKey, std::uint32_t> warm_comms_;
   std::uint32_t serials_ = 0;
-  std::uint64_t jobs_ = 0;
+  std::uint64_t assignments_ = 0;
   bool gpus_are_exclusive_ = false;
 };
 

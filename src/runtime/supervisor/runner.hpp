@@ -1,51 +1,24 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <span>
 
+#include "runtime/process/signals.hpp"
 #include "runtime/report/result.hpp"
+#include "runtime/supervisor/executor.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
 
-class Cluster;
-
-struct RunOptions {
-  BackendKind backend = BackendKind::nccl;
-  std::string nccl_path;
-  std::vector<int> devices;  ///< empty for all
-  int ranks = 0;             ///< 0 for the number of GPUs, or 4 if there is only one
-  int require_gpus = 0;
-  Layout layout = Layout::threads;
-  Duration timeout = std::chrono::seconds(10);
-  int repeat = 1;
-  std::uint64_t max_memory = 0;  ///< bytes for all ranks' buffers; 0 for what is free
-  std::uint64_t sim_seed = 0;
-  Environment environment;     ///< given to workers besides each case's own
-  bool rerun_failures = true;  ///< once, on a fresh worker, to tell intermittent from steady
-  /// Called with the workers' process ids when a hang is diagnosed, before anything is stopped.
-  std::function<void(const std::vector<int>& pids)> on_hang;
-
-  /// If not empty, these are the only ranks here, and the rest of `ranks` join through NCCL_COMM_ID.
-  std::vector<int> own_ranks;
-  /// The other supervisors, which must be in serve(). Null for none.
-  Cluster* cluster = nullptr;
-  /// What every supervisor of a cluster must have been given, such as each scenario's checksum.
-  std::map<std::string, std::string> inputs;
-};
-
 /// Runs cases in worker processes under the watchdog. It never touches CUDA itself.
 class Runner {
  public:
   /// Asks a worker what the stack is. Throws Unavailable or InputError.
   explicit Runner(RunOptions options);
-  ~Runner();
 
   /// The stack and settings, with no results.
-  [[nodiscard]] const Report& header() const;
+  [[nodiscard]] const Report& header() const { return header_; }
 
   /// Where the case's ranks would run.
   [[nodiscard]] Deployment deployment(const Case& the_case) const;
@@ -65,15 +38,41 @@ class Runner {
   /// Waits until every worker is gone, or one will not die.
   void finish();
 
-  /// Why nothing more should run (a signal, or a worker that will not die); otherwise empty.
+  /// Why nothing more should run, such as a signal or a worker that will not die. It is empty while all is
+  /// well.
   [[nodiscard]] std::string stopped_because() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void note_settings();
+  [[nodiscard]] Placement place(const Case& the_case, std::span<const Case> upcoming = {}) const;
+  [[nodiscard]] bool needs_fresh_worker(const Case& before, const Case& next) const;
+  [[nodiscard]] int queues_for(const Case& the_case) const;
+  [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
+  [[nodiscard]] std::vector<Placement> standbys(const Case& current, int repeats,
+                                                std::span<const Case> upcoming) const;
+  Result run_placed(const Case& the_case, Placement placement, std::span<const Case> upcoming, int repeats,
+                    bool rerun);
+  void repeat(const Task& task, std::span<const Case> upcoming, int repeats, bool rerun, Result& result);
+
+  RunOptions options_;
+  SignalCatcher signals_;
+  WorkerPools pools_{options_};
+  Placer placer_{options_, pools_.infos()};
+  Executor executor_{options_, pools_};
+  Report header_;
+  std::string stopped_;
+  std::map<const Case*, int> queues_;  ///< the hardware queues that each announced case needs
 };
 
-/// What the other supervisors of a cluster do while the first has a Runner. Returns when that is done.
-void serve(const RunOptions& options);
+/// Cases that are made while a run goes on.
+class CaseFeed {
+ public:
+  virtual ~CaseFeed() = default;
+
+  /// Returns nullopt when there are no more cases.
+  virtual std::optional<Case> next(const Runner& runner) = 0;
+  /// Called before the result is reported, so that the feed can add to it.
+  virtual void case_ended(const Case& the_case, Result& result) = 0;
+};
 
 }  // namespace scn

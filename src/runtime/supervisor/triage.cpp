@@ -36,7 +36,7 @@ std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>
   const bool tried_all = tried == devices.size() * (devices.size() - 1) / 2;
   for (const int gpu : devices) {
     const auto has_it = [&](const Pair& pair) { return pair.first == gpu || pair.second == gpu; };
-    if (tried_all && failed.size() > 1 && std::all_of(failed.begin(), failed.end(), has_it)) {
+    if (tried_all && failed.size() > 1 && std::ranges::all_of(failed, has_it)) {
       return strformat(
           "Every pair that fails includes GPU {}: suspect it or its link, and leave it out with --devices.",
           gpu);

@@ -1,4 +1,4 @@
-#include "runtime/worker/drivers.hpp"
+#include "runtime/worker/rank.hpp"
 
 #include "runtime/worker/lock_step.hpp"
 
@@ -19,20 +19,20 @@ class Range {
   Device& device_;
 };
 
-/// Processes that share no board can only meet in NCCL. None may leave while another needs its data.
-void meet_through_world(const Stage& stage, Rank& rank) {
-  if (!stage.job.comms[kWorld].keep) return;
-  const Rehearsal meeting{.collectives = {{.count = 1, .op = Op::all_reduce}}};
-  rank.begin_rehearsal(meeting);
-  rank.end_rehearsal(meeting);
+/// Processes that share no table can only meet in NCCL. None may leave while another needs its data.
+void meet_through_world(const RunContext& context, Rank& rank) {
+  if (!context.assignment.comms[kWorld].keep) return;
+  const WarmUpRound kind{.collectives = {{.count = 1, .op = Op::all_reduce}}};
+  rank.begin_warm_up_round(kind);
+  rank.end_warm_up_round(kind);
 }
 
 class SingleThread {
  public:
-  SingleThread(Stage& stage, std::deque<Rank>& ranks) : stage_(stage), ranks_(ranks) {}
+  SingleThread(RunContext& context, std::deque<Rank>& ranks) : context_(context), ranks_(ranks) {}
 
   void run(Backend& backend) {
-    const Range scenario(ranks_.front().device(), stage_.job.name);
+    const Range scenario(ranks_.front().device(), context_.assignment.name);
     phase(Phase::set_up, [&] { each(&Rank::set_up); });
     phase(Phase::init, [&] { init(backend); });
     phase(Phase::steps, [&] { run_rounds(); });
@@ -48,21 +48,21 @@ class SingleThread {
   }
 
   void as(int number, const std::function<void(Rank&)>& work) {
-    Rank& rank = ranks_[static_cast<std::size_t>(number)];
+    Rank& rank = ranks_[number];
     rank.guarded(kMainThread, [&] { work(rank); });
   }
 
   void each(const std::function<void(Rank&)>& work) {
     for (const Rank& rank : ranks_) {
       as(rank.number(), work);
-      stage_.board.tick(rank.number());
+      context_.table.tick(rank.number());
     }
   }
 
   void init(Backend& backend) {
-    const auto comms = static_cast<CommId>(stage_.program.comms.size());
+    const auto comms = static_cast<CommId>(context_.program.comms.size());
     for (CommId id = 0; id < comms; ++id) {
-      const Comm& comm = stage_.program.comms[id];
+      const Comm& comm = context_.program.comms[id];
       if (comm.origin != Comm::Origin::set_up) continue;
       std::vector<Device*> devices;
       for (const int member : comm.members()) {
@@ -72,20 +72,20 @@ class SingleThread {
       std::vector<CommHandle> handles;
       as(comm.member(0), [&](Rank&) { handles = backend.comm_init_all(devices); });
       for (int local = 0; local < comm.size(); ++local) ranks_[comm.member(local)].adopt(id, handles[local]);
-      stage_.board.tick(comm.member(0));
+      context_.table.tick(comm.member(0));
     }
   }
 
   void run_rounds() {
     using Kind = LockStep::Round::Kind;
     for (Rank& rank : ranks_) rank.show(State::parked, 0);
-    for (const auto& [kind, parts] : plan_lock_step(stage_.program).rounds) {
+    for (const auto& [kind, parts] : plan_lock_step(context_.program).rounds) {
       if (kind == Kind::alone) as(parts[0].rank, [at = parts[0].first](Rank& rank) { rank.call(at); });
       if (kind == Kind::group) run_group(parts);
       if (kind == Kind::together) run_together(parts);
       for (const LockStep::Part& part : parts) {
         as(part.rank, [&](Rank& rank) { rank.mark(part.last); });
-        const bool ended = part.last + 1 == stage_.program.steps_of(part.rank).size();
+        const bool ended = part.last + 1 == context_.program.steps_of(part.rank).size();
         if (!ended) ranks_[part.rank].show(State::parked, part.last + 1);
       }
     }
@@ -112,41 +112,41 @@ class SingleThread {
 
   /// With one thread, being there is all that a barrier asks.
   void run_together(const std::vector<LockStep::Part>& parts) {
-    if (stage_.program.steps_of(0)[parts.front().first].op != Op::warm_up) return;
+    if (context_.program.steps_of(0)[parts.front().first].op != Op::warm_up) return;
     for (const LockStep::Part& part : parts) ranks_[part.rank].show(State::in_call, part.first);
-    for (const Rehearsal& rehearsal : stage_.warm_ups[warm_ups_done_++]) {
-      grouped(0, [&] { each([&](Rank& rank) { rank.begin_rehearsal(rehearsal); }); });
-      each([&](Rank& rank) { rank.end_rehearsal(rehearsal); });
+    for (const WarmUpRound& round : context_.warm_ups[warm_ups_done_++]) {
+      grouped(0, [&] { each([&](Rank& rank) { rank.begin_warm_up_round(round); }); });
+      each([&](Rank& rank) { rank.end_warm_up_round(round); });
     }
   }
 
-  Stage& stage_;
+  RunContext& context_;
   std::deque<Rank>& ranks_;
   std::size_t warm_ups_done_ = 0;
 };
 
 }  // namespace
 
-void drive_rank(Stage& stage, Rank& rank) {
+void drive_rank(RunContext& context, Rank& rank) {
   const auto phase = [&](Phase which, const std::function<void()>& work) {
     rank.enter(which);
     const Range range(rank.device(), name_of(which));
     work();
-    stage.scheduler.meet(rank.number(), Meeting::phase);
+    context.barriers.meet(rank.number(), BarrierKind::phase);
   };
   rank.guarded(kMainThread, [&] {
-    const Range scenario(rank.device(), stage.job.name);
+    const Range scenario(rank.device(), context.assignment.name);
     phase(Phase::set_up, [&] { rank.set_up(); });
     phase(Phase::init, [&] { rank.init(); });
     phase(Phase::steps, [&] { rank.run_steps(kMainThread, 0); });
     phase(Phase::verify, [&] { rank.verify(); });
-    if (stage.job.joins) phase(Phase::teardown, [&] { meet_through_world(stage, rank); });
+    if (context.assignment.joins) phase(Phase::teardown, [&] { meet_through_world(context, rank); });
     phase(Phase::teardown, [&] { rank.tear_down(); });
   });
 }
 
-void drive_all(Stage& stage, Backend& backend, std::deque<Rank>& ranks) {
-  ranks.front().guarded(kMainThread, [&] { SingleThread(stage, ranks).run(backend); });
+void drive_all(RunContext& context, Backend& backend, std::deque<Rank>& ranks) {
+  ranks.front().guarded(kMainThread, [&] { SingleThread(context, ranks).run(backend); });
 }
 
 }  // namespace scn

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
+
+#include "scenarios/program/matching.hpp"
 
 namespace scn {
 namespace {
@@ -93,8 +94,8 @@ class Planner {
 
   bool add_together(const std::vector<Part>& fronts) {
     const Op op = first_step(fronts.front()).op;
-    const auto alike = std::count_if(fronts.begin(), fronts.end(),
-                                     [&](const Part& part) { return first_step(part).op == op; });
+    const auto alike =
+        std::ranges::count_if(fronts, [&](const Part& part) { return first_step(part).op == op; });
     if (!meets_all_ranks(op) || alike != program_.ranks()) return false;
     add(Kind::together, fronts);
     return true;
@@ -112,27 +113,19 @@ class Planner {
 
   /// The ranks that make more calls towards some peer than it makes towards them.
   [[nodiscard]] std::set<int> unmatched(const std::vector<Part>& parts) const {
-    using Link = std::tuple<CommId, Op, int, int>;  // every collective counts as an all_reduce
-    std::map<Link, int> calls;
+    std::map<std::pair<int, Sequence>, int> calls;
     for (const Part& part : parts) {
       for (StepIndex at = part.first; at <= part.last; ++at) {
-        const Step& step = program_.steps_of(part.rank)[at];
-        const Comm& comm = program_.comms[step.comm];
-        if (is_p2p(step.op) && comm.holds(step.peer))
-          ++calls[{step.comm, step.op, part.rank, comm.member(step.peer)}];
-        if (!is_collective(step.op)) continue;
-        for (const int peer : comm.members()) ++calls[{step.comm, Op::all_reduce, part.rank, peer}];
+        if (const auto sequence = sequence_of(program_, program_.steps_of(part.rank)[at]))
+          ++calls[{part.rank, *sequence}];
       }
     }
     std::set<int> ranks;
-    for (const auto& [link, count] : calls) {
-      const auto [comm, op, rank, peer] = link;
-      const auto answers = calls.find({comm,
-                                       op == Op::send   ? Op::recv
-                                       : op == Op::recv ? Op::send
-                                                        : op,
-                                       peer, rank});
-      if (answers == calls.end() || answers->second < count) ranks.insert(rank);
+    for (const auto& [key, count] : calls) {
+      for (const int partner : key.second.partners(program_)) {
+        const auto answers = calls.find({partner, key.second.opposite(key.first)});
+        if (answers == calls.end() || answers->second < count) ranks.insert(key.first);
+      }
     }
     return ranks;
   }

@@ -7,7 +7,7 @@
 
 namespace scn {
 
-/// The order in which one thread makes the calls of every rank.
+/// The request in which one thread makes the calls of every rank.
 struct LockStep {
   /// One rank's steps from `first` to `last`: a whole group, or one step.
   struct Part {

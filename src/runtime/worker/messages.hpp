@@ -2,20 +2,23 @@
 
 #include "runtime/backend/backend.hpp"
 #include "runtime/worker/wire.hpp"
-#include "scenarios/language/scenario.hpp"
+#include "scenarios/program/program.hpp"
+#include "scenarios/program/verdict.hpp"
 
-// A supervisor sends its worker a WorkerSpec and then one Job at a time. The worker answers with News.
+// The messages between a supervisor and its worker process. The supervisor sends a WorkerSpec, and then one
+// Assignment at a time. The worker answers with WorkerMessages.
 namespace scn {
 
 /// The descriptors that a worker inherits.
-inline constexpr int kChannelDescriptor = 3;
-inline constexpr int kBoardDescriptor = 4;
+inline constexpr int kSocketDescriptor = 3;
+inline constexpr int kTableDescriptor = 4;
 
 /// A rank and the GPU that it runs on.
-struct Seat {
+struct RankDevice {
   int rank = 0;
   int gpu = 0;
-  auto operator<=>(const Seat&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads it
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
+  auto operator<=>(const RankDevice&) const = default;
 };
 
 /// What is fixed for a worker's life.
@@ -23,35 +26,45 @@ struct WorkerSpec {
   BackendKind backend = BackendKind::nccl;
   BackendOptions options;
   Environment environment;  ///< besides the supervisor's own
-  std::vector<Seat> seats;  ///< opened at once; with none the worker describes the stack and exits
-  /// It has every rank, and time on its hands: it makes a world communicator for the job that will come.
+  /// The GPUs that it opens at once. A worker with none describes the stack and exits.
+  std::vector<RankDevice> rank_devices;
+  /// Set for a standby that has every rank: while it waits, it makes the world communicator of its first
+  /// assignment.
   bool makes_world = false;
   int queues = 0;  ///< hardware queues, if the tool chooses their number
 };
 
+/// A Program in the form in which a supervisor sends it to its workers: compressed, because a program of
+/// hundreds of ranks has millions of steps and every worker gets all of them. The scenario's text is left
+/// out.
+struct PackedProgram {
+  std::size_t size = 0;  ///< before compression
+  std::string bytes;
+};
+
+PackedProgram pack(const Program& program);
+Program unpack(const PackedProgram& packed);
+
 /// What becomes of a communicator that set-up provides.
 struct CommUse {
   std::uint32_t serial = 0;  ///< its name among those that the worker keeps
-  bool reuse = false;        ///< an earlier job made it
-  bool keep = false;         ///< a later job may use it
+  bool reuse = false;        ///< an earlier assignment made it
+  bool keep = false;         ///< a later assignment may use it
 };
 
-struct Job {
+/// One run of one program, as a worker receives it.
+struct Assignment {
   std::string name;
-  std::string file;
-  std::string text;
-  std::string variant;
-  Bindings bindings;
-  Expectation expect;
-  int ranks = 0;
+  PackedProgram program;
   Layout layout = Layout::threads;
   std::uint64_t seed = 0;
-  Duration spin_limit{};       ///< after this a kernel stops waiting for its flag
-  std::vector<CommUse> comms;  ///< by CommId
-  bool joins = false;          ///< the other ranks are met through NCCL_COMM_ID alone
-  std::vector<Seat> seats;     ///< this worker's
+  Duration spin_limit{};                 ///< after this a kernel stops waiting for its flag
+  std::vector<CommUse> comms;            ///< by CommId
+  bool joins = false;                    ///< the other ranks are met through NCCL_COMM_ID alone
+  std::vector<RankDevice> rank_devices;  ///< this worker's
 };
 
+/// An error, a crash or wrong data, as a worker or its pool reports it.
 struct RankFault {
   enum class Kind : std::uint8_t {
     refused,
@@ -62,7 +75,7 @@ struct RankFault {
     wrong_data,
     crash,
     unavailable,  ///< the worker found no usable stack
-    bad_input,    ///< or the library that the user named is none
+    bad_input,    ///< the file that --nccl names is no usable NCCL
   };
   Kind kind = Kind::failed;
   int rank = -1;
@@ -85,24 +98,24 @@ struct TimerSample {
   double gpu_seconds = 0;
 };
 
-struct News {
+/// Says that the worker is ready, has met a fault, or is done with its assignment.
+struct WorkerMessage {
   enum class Kind : std::uint8_t { ready, fault, done };
   Kind kind = Kind::ready;
   std::vector<Stack> stacks;
   std::vector<RankFault> faults;
   std::vector<TimerSample> samples;
-  bool worn = false;  ///< the worker should take no further job
+  bool needs_replacing = false;  ///< the worker should take no further assignment
 };
 
 SCN_WIRE_FIELDS(Gpu, index, name, bus_id, memory, free_memory)
 SCN_WIRE_FIELDS(Stack, backend, host, nccl_path, nccl_version, driver, cuda_driver, cuda_runtime, gpus,
                 topology)
 SCN_WIRE_FIELDS(BackendOptions, nccl_path, library_per_rank, sim_gpus, sim_seed)
-SCN_WIRE_FIELDS(Expectation, verdict, since_nccl)
-SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, seats, makes_world, queues)
-SCN_WIRE_FIELDS(Job, name, file, text, variant, bindings, expect, ranks, layout, seed, spin_limit, comms,
-                joins, seats)
+SCN_WIRE_FIELDS(PackedProgram, size, bytes)
+SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, rank_devices, makes_world, queues)
+SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, rank_devices)
 SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host)
-SCN_WIRE_FIELDS(News, kind, stacks, faults, samples, worn)
+SCN_WIRE_FIELDS(WorkerMessage, kind, stacks, faults, samples, needs_replacing)
 
 }  // namespace scn

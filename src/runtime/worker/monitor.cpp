@@ -17,10 +17,10 @@ void end_worker() {
   _exit(0);
 }
 
-void Monitor::run(int channel) {
+void Monitor::run(int socket) {
   constexpr int kBusyMilliseconds = 4;
   constexpr int kIdleMilliseconds = 20;
-  pollfd entry{channel, POLLRDHUP, 0};
+  pollfd entry{socket, POLLRDHUP, 0};
   while (poll(&entry, 1, mirror() ? kBusyMilliseconds : kIdleMilliseconds) <= 0) {
   }
   end_worker();
@@ -28,14 +28,14 @@ void Monitor::run(int channel) {
 
 bool Monitor::mirror() {
   const std::lock_guard lock(mutex_);
-  for (const auto& [rank, marks] : marks_) board_->mirror(rank, marks);
+  for (const auto& [rank, marks] : marks_) table_->mirror(rank, marks);
   return !marks_.empty();
 }
 
-void Monitor::attach(Board& board, const std::vector<Seat>& seats) {
+void Monitor::attach(ProgressTable& table, const std::vector<RankDevice>& rank_devices) {
   const std::lock_guard lock(mutex_);
-  board_ = &board;
-  for (const Seat& seat : seats) marks_[seat.rank] = nullptr;
+  table_ = &table;
+  for (const RankDevice& device : rank_devices) marks_[device.rank] = nullptr;
 }
 
 void Monitor::follow(int rank, const SharedWord* marks) {

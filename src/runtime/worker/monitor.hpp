@@ -3,18 +3,18 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/worker/board.hpp"
 #include "runtime/worker/messages.hpp"
+#include "runtime/worker/progress_table.hpp"
 
 namespace scn {
 
 /// The one thread of a worker that calls neither CUDA nor NCCL, and so is never stuck with them.
 class Monitor {
  public:
-  /// Copies marks to the board until the supervisor hangs up or dies, then ends the process.
-  [[noreturn]] void run(int channel);
+  /// Copies marks to the table until the supervisor hangs up or dies, then ends the process.
+  [[noreturn]] void run(int socket);
 
-  void attach(Board& board, const std::vector<Seat>& seats);
+  void attach(ProgressTable& table, const std::vector<RankDevice>& rank_devices);
   void follow(int rank, const SharedWord* marks);
   void detach();
 
@@ -22,7 +22,7 @@ class Monitor {
   bool mirror();
 
   std::mutex mutex_;
-  Board* board_ = nullptr;
+  ProgressTable* table_ = nullptr;
   std::map<int, const SharedWord*> marks_;
 };
 

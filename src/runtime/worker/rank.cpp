@@ -8,16 +8,11 @@ namespace {
 
 constexpr std::uint64_t kAlignment = 256;
 
+/// The step that allocates the kind of buffer that `op` allocates or frees, or `finish` if it does neither.
 Op allocator_for(Op op) {
-  switch (op) {
-    case Op::malloc:
-    case Op::free: return Op::malloc;
-    case Op::malloc_host:
-    case Op::free_host: return Op::malloc_host;
-    case Op::malloc_async:
-    case Op::free_async: return Op::malloc_async;
-    default: return Op::finish;
-  }
+  if (op == Op::malloc || op == Op::free) return Op::malloc;
+  if (op == Op::malloc_host || op == Op::free_host) return Op::malloc_host;
+  return op == Op::malloc_async || op == Op::free_async ? Op::malloc_async : Op::finish;
 }
 
 }  // namespace
@@ -40,12 +35,12 @@ RankFault current_fault() {
   }
 }
 
-Rank::Rank(Stage& stage, Station& station, int rank)
-    : stage_(stage),
-      program_(stage.program),
+Rank::Rank(RunContext& context, RankResources& resources, int rank)
+    : context_(context),
+      program_(context.program),
       steps_(program_.steps_of(rank)),
-      station_(station),
-      device_(station.device()),
+      resources_(resources),
+      device_(resources.device()),
       rank_(rank),
       threads_(program_.threads.size()),
       comms_(program_.comms.size()) {}
@@ -61,36 +56,36 @@ void Rank::guarded(ThreadId thread, const std::function<void()>& work) {
     fault.rank = rank_;
     fault.phase = phase_;
     if (fault.phase == Phase::steps || fault.phase == Phase::drain) fault.step = threads_[thread].step;
-    stage_.report(fault);
+    context_.report(fault);
   }
   for (;;) pause();
 }
 
 void Rank::enter(Phase phase) {
   phase_ = phase;
-  stage_.board.set_phase(rank_, phase);
+  context_.table.set_phase(rank_, phase);
 }
 
 void Rank::set_up() {
-  using Block = Station::Block;
-  const MemoryNeed need = stage_.payload.need(rank_);
-  arenas_ = {station_.block(Block::device, need.device), station_.block(Block::pinned, need.pinned),
-             station_.block(Block::pageable, need.pageable)};
-  const auto half = (scratch_bytes(program_, stage_.warm_ups, rank_) / kAlignment + 1) * kAlignment;
-  auto* scratch = static_cast<char*>(station_.block(Block::scratch, 2 * half));
+  using Block = RankResources::Block;
+  const MemoryNeed need = context_.payload.need(rank_);
+  arenas_ = {resources_.block(Block::device, need.device), resources_.block(Block::pinned, need.pinned),
+             resources_.block(Block::pageable, need.pageable)};
+  const auto half = (scratch_bytes(program_, context_.warm_ups, rank_) / kAlignment + 1) * kAlignment;
+  auto* scratch = static_cast<char*>(resources_.block(Block::scratch, 2 * half));
   scratch_ = {scratch, scratch + half};
 
-  const std::size_t words = BoardShape::of(program_).marks() + program_.objects.size();
-  words_ = static_cast<SharedWord*>(station_.block(Block::words, words * sizeof(SharedWord)));
+  const std::size_t words = TableShape::of(program_).marks() + program_.objects.size();
+  words_ = static_cast<SharedWord*>(resources_.block(Block::words, words * sizeof(SharedWord)));
   std::fill_n(words_, words, 0);
-  stage_.monitor.follow(rank_, words_);
-  stage_.board.tick(rank_);
+  context_.monitor.follow(rank_, words_);
+  context_.table.tick(rank_);
 
   make_streams();
   make_objects();
   make_spares();
   plan_marks();
-  stage_.payload.prepare(rank_, device_, streams_[kMainStream], arenas_);
+  context_.payload.prepare(rank_, device_, streams_[kMainStream], arenas_);
 }
 
 void Rank::make_streams() {
@@ -100,7 +95,7 @@ void Rank::make_streams() {
   streams_.resize(program_.streams.size());
   for (const StreamId id : needed) {
     const StreamKind kind = program_.streams[id].kind;
-    streams_[id] = station_.stream(kind, taken[kind]++);
+    streams_[id] = resources_.stream(kind, taken[kind]++);
     if (kind != StreamKind::per_thread) continue;
     // CUDA creates it on first use, which may wait for the kernels of ranks on the same GPU.
     device_.launch_store(&mark_of(kMainThread, id), 0, streams_[id]);
@@ -167,8 +162,8 @@ void Rank::plan_marks() {
 }
 
 bool Rank::reuse(CommId comm) {
-  const CommUse& use = stage_.job.comms[comm];
-  if (use.reuse) adopt(comm, station_.kept_comms.extract(use.serial).mapped());
+  const CommUse& use = context_.assignment.comms[comm];
+  if (use.reuse) adopt(comm, resources_.kept_comms.extract(use.serial).mapped());
   return use.reuse;
 }
 
@@ -179,6 +174,11 @@ void Rank::adopt(CommId comm, CommHandle handle) {
   alive_[comm] = program_.comms[comm].blocking;
 }
 
+void Rank::init_comm(CommId id) {
+  const Comm& comm = program_.comms[id];
+  adopt(id, device_.comm_init(ids_.at(id), comm.size(), comm.local_rank(rank_), comm.blocking));
+}
+
 void Rank::init() {
   const auto comms = static_cast<CommId>(program_.comms.size());
   for (CommId id = 0; id < comms; ++id) {
@@ -186,16 +186,16 @@ void Rank::init() {
     const int local = comm.local_rank(rank_);
     const bool from_id = comm.origin == Comm::Origin::set_up || comm.origin == Comm::Origin::manual;
     if (local < 0 || !from_id || reuse(id)) continue;
-    if (id == kWorld && !stage_.world.empty()) {
-      adopt(id, stage_.world[rank_]);
+    if (id == kWorld && !context_.world.empty()) {
+      adopt(id, context_.world[rank_]);
       continue;
     }
-    if (local == 0 && !stage_.job.joins) stage_.board.publish(id, device_.unique_id());
-    ids_[id] = stage_.job.joins ? device_.unique_id() : stage_.scheduler.await_id(id);
+    if (local == 0 && !context_.assignment.joins) context_.table.publish(id, device_.unique_id());
+    ids_[id] = context_.assignment.joins ? device_.unique_id() : context_.barriers.await_id(id);
     if (comm.origin == Comm::Origin::manual) continue;
-    adopt(id, device_.comm_init(ids_[id], comm.size(), local, comm.blocking));
+    init_comm(id);
     if (!comm.blocking) poll(id, {});
-    stage_.board.tick(rank_);
+    context_.table.tick(rank_);
   }
 }
 
@@ -207,14 +207,14 @@ void Rank::look_for_errors() {
     }
   } catch (const CallError& error) {
     error_reported_ = true;
-    stage_.report(
+    context_.report(
         {.kind = RankFault::Kind::asynchronous, .rank = rank_, .phase = phase_, .message = error.what()});
   }
 }
 
 void Rank::verify() {
   look_for_errors();
-  for (const WrongData& found : stage_.payload.verify(rank_, device_, streams_[kMainStream], arenas_)) {
+  for (const WrongData& found : context_.payload.verify(rank_, device_, streams_[kMainStream], arenas_)) {
     wrong_data.push_back({RankFault::Kind::wrong_data, rank_, Phase::verify, found.step, "wrong data",
                           found.index, found.expected, found.actual, found.wrong});
   }
@@ -243,10 +243,10 @@ void Rank::close_comms() {
   const auto alive = std::exchange(alive_, {});
   lock.unlock();
   for (const auto& [comm, may_ask] : alive) {
-    const CommUse& use = stage_.job.comms[comm];
+    const CommUse& use = context_.assignment.comms[comm];
     if (use.keep) {
-      station_.kept_comms[use.serial] = comms_[comm];
-    } else if (stage_.destroys_comms) {
+      resources_.kept_comms[use.serial] = comms_[comm];
+    } else if (context_.destroys_comms) {
       device_.comm_destroy(comms_[comm]);
     } else {
       ++abandoned_comms;

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 
-#include "runtime/worker/stage.hpp"
-#include "runtime/worker/station.hpp"
+#include "runtime/worker/rank_resources.hpp"
+#include "runtime/worker/run_context.hpp"
 
 namespace boost {
 class thread;
@@ -11,17 +12,17 @@ class thread;
 
 namespace scn {
 
-/// One rank's part in one job. rank.cpp has its phases, and steps.cpp what each step does.
+/// One rank's part in one assignment. rank.cpp has its phases, and steps.cpp what each step does.
 class Rank {
  public:
-  Rank(Stage& stage, Station& station, int rank);
+  Rank(RunContext& context, RankResources& resources, int rank);
   ~Rank();
 
   [[nodiscard]] int number() const { return rank_; }
   [[nodiscard]] Device& device() const { return device_; }
 
   /// Runs `work` on the calling thread. If that throws, it reports the fault and never returns: the thread's
-  /// position stays on the board until the supervisor retires the worker.
+  /// position stays on the table until the supervisor retires the worker.
   void guarded(ThreadId thread, const std::function<void()>& work);
   void enter(Phase phase);
 
@@ -29,7 +30,7 @@ class Rank {
   void set_up();
   /// Makes the communicators that set-up provides, with a thread per rank.
   void init();
-  /// True if an earlier job left the communicator, which is then taken over.
+  /// True if an earlier assignment left the communicator, which is then taken over.
   bool reuse(CommId comm);
   void adopt(CommId comm, CommHandle handle);
   void run_steps(ThreadId thread, StepIndex first);
@@ -42,8 +43,8 @@ class Rank {
   void mark(StepIndex index);
   void show(ThreadProgress::State state, StepIndex index);
   /// Issues the rank's share, and then waits for it.
-  void begin_rehearsal(const Rehearsal& rehearsal);
-  void end_rehearsal(const Rehearsal& rehearsal);
+  void begin_warm_up_round(const WarmUpRound& round);
+  void end_warm_up_round(const WarmUpRound& round);
 
   /// Reports the first asynchronous error of an open communicator. Any thread may call it.
   void look_for_errors();
@@ -82,14 +83,13 @@ class Rank {
   void release(Spare& spare, StreamHandle stream);
   void close_comms();
 
-  void call_nccl(const Step& step, StepIndex index);
-  void call_cuda(const Step& step, StepIndex index);
-  void call_host(const Step& step, StepIndex index);
   void copy(const Step& step, StepIndex index);
   bool poll(CommId comm, Duration limit);
   void poll_step(const Step& step, StepIndex index);
-  void shrink(const Step& step);
-  void close(const Step& step);
+  void init_comm(CommId id);
+  /// Keeps other threads from asking for the errors of a communicator that is about to be closed. Returns it.
+  CommHandle stop_watching(const Step& closing);
+  void start_helper(ThreadId helper, StepIndex index);
   void warm_up();
   void start_timer(const Step& step, StepIndex index);
   void stop_timer(const Step& step, StepIndex index);
@@ -100,10 +100,10 @@ class Rank {
   [[nodiscard]] SharedWord& mark_of(ThreadId thread, StreamId stream) const;
   [[nodiscard]] SharedWord& flag(ObjectId object) const;
 
-  Stage& stage_;
+  RunContext& context_;
   const Program& program_;
   const std::vector<Step>& steps_;
-  Station& station_;
+  RankResources& resources_;
   Device& device_;
   int rank_;
 
@@ -125,5 +125,13 @@ class Rank {
   std::map<CommId, bool> alive_;  ///< true while another thread may ask for its errors
   bool error_reported_ = false;
 };
+
+// The two ways to take ranks through the phases of an assignment.
+
+/// On a thread of the rank's own.
+void drive_rank(RunContext& context, Rank& rank);
+
+/// All ranks on the calling thread, in lock step.
+void drive_all(RunContext& context, Backend& backend, std::deque<Rank>& ranks);
 
 }  // namespace scn

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "runtime/worker/rank.hpp"
-#include "scenarios/program/exclusion.hpp"
+#include "scenarios/program/program.hpp"
 
 namespace scn {
 
@@ -13,12 +13,12 @@ SharedWord& Rank::mark_of(ThreadId thread, StreamId stream) const {
   return words_[thread * program_.streams.size() + stream];
 }
 
-SharedWord& Rank::flag(ObjectId object) const { return words_[BoardShape::of(program_).marks() + object]; }
+SharedWord& Rank::flag(ObjectId object) const { return words_[TableShape::of(program_).marks() + object]; }
 
 void Rank::show(State state, StepIndex index) {
   const ThreadId thread = steps_[index].thread;
   threads_[thread].step = index;
-  stage_.board.set_position(rank_, thread, state, index);
+  context_.table.set_position(rank_, thread, state, index);
 }
 
 void Rank::run_steps(ThreadId thread, StepIndex first) {
@@ -33,17 +33,70 @@ void Rank::run_steps(ThreadId thread, StepIndex first) {
 
 void Rank::call(StepIndex index) {
   const Step& step = steps_[index];
+  const StreamHandle stream = streams_[step.stream];
+  const CommHandle comm = uses_comm(step.op) ? comms_[step.comm] : CommHandle::none;
   show(State::in_call, index);
-  switch (operation(step.op).family) {
-    case Family::collective:
-    case Family::p2p: {
-      const Buffers buffers = stage_.payload.buffers(rank_, index, arenas_);
-      return device_.transfer(step, buffers.input, buffers.output, comms_[step.comm], streams_[step.stream]);
+  switch (step.op) {
+    case SCN_ANY_TRANSFER: {
+      const Buffers buffers = context_.payload.buffers(rank_, index, arenas_);
+      return device_.transfer(step, buffers.input, buffers.output, comm, stream);
     }
-    case Family::nccl_host: return call_nccl(step, index);
-    case Family::gpu_work:
-    case Family::cuda_host: return call_cuda(step, index);
-    case Family::host: return call_host(step, index);
+    case Op::group_start: return device_.group_start();
+    case Op::group_end: return device_.group_end();
+    case Op::comm_init: return init_comm(step.comm);
+    case Op::comm_split: {
+      const CommHandle child = device_.comm_split(comm, step.object == kNoComm ? -1 : step.object, step.peer);
+      if (step.object != kNoComm) adopt(step.object, child);
+      return;
+    }
+    case Op::comm_shrink:
+      return adopt(step.object, device_.comm_shrink(comm, excluded_by(program_, step), step.aborting));
+    case Op::comm_poll: return poll_step(step, index);
+    case Op::comm_register: {
+      const std::uint64_t bytes = context_.payload.need(rank_).device;
+      if (bytes != 0) device_.comm_register(comm, arenas_.device, bytes);
+      return;
+    }
+    case Op::comm_finalize: return device_.comm_finalize(stop_watching(step));
+    case Op::comm_destroy: return device_.comm_destroy(stop_watching(step));
+    case Op::comm_abort: return device_.comm_abort(stop_watching(step));
+    case Op::stream_sync: return synchronise(step.thread, step.stream, index);
+    case Op::device_sync: return device_.device_sync();
+    case Op::event_record: return device_.event_record(events_.at(step.object), stream);
+    case Op::stream_wait: return device_.stream_wait(stream, events_.at(step.object));
+    case Op::event_sync: return device_.event_sync(events_.at(step.object));
+    case Op::malloc:
+    case Op::malloc_host:
+    case Op::malloc_async: return allocate(spares_.at(index), stream);
+    case Op::free:
+    case Op::free_host:
+    case Op::free_async: return release(spares_.at(index), stream);
+    case Op::kernel: return device_.launch_timed(Duration(step.count), stream);
+    case Op::lazy_kernel: return device_.launch_lazy(stream);
+    case Op::flag_wait:
+      return device_.launch_wait(&flag(step.object), context_.assignment.spin_limit, stream);
+    case Op::flag_set:
+      return step.on_host ? flag(step.object).store(1) : device_.launch_store(&flag(step.object), 1, stream);
+    case Op::capture_begin: threads_[step.thread].capture = index; return device_.capture_begin(stream);
+    case Op::capture_end: {
+      const Step& begin = steps_[threads_[step.thread].capture];
+      graphs_.at(begin.object) = device_.capture_end(streams_[begin.stream]);
+      return;
+    }
+    case Op::graph_launch: return device_.graph_launch(graphs_.at(step.object).value(), stream);
+    case Op::graph_destroy: return device_.graph_destroy(std::exchange(graphs_.at(step.object), {}).value());
+    case Op::timer_start: return start_timer(step, index);
+    case Op::timer_stop: return stop_timer(step, index);
+    case Op::finish: return finish(step, index);
+    case Op::copy_to_host:
+    case Op::copy_to_device:
+    case Op::copy_on_device: return copy(step, index);
+    case Op::barrier: return context_.barriers.meet(rank_, BarrierKind::barrier);
+    case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
+    case Op::warm_up: return warm_up();
+    case Op::thread_start: return start_helper(static_cast<ThreadId>(step.object), index);
+    case Op::thread_join: return join(static_cast<ThreadId>(step.object));
+    case Op::exit: return;  // link() has dropped the steps after it
   }
 }
 
@@ -54,45 +107,11 @@ void Rank::mark(StepIndex index) {
   }
 }
 
-void Rank::call_nccl(const Step& step, StepIndex index) {
-  const Comm& comm = program_.comms[step.comm];
-  switch (step.op) {
-    case Op::group_start: return device_.group_start();
-    case Op::group_end: return device_.group_end();
-    case Op::comm_init:
-      return adopt(step.comm,
-                   device_.comm_init(ids_.at(step.comm), comm.size(), comm.local_rank(rank_), comm.blocking));
-    case Op::comm_split: {
-      const int color = step.object == kNoComm ? -1 : step.object;
-      const CommHandle child = device_.comm_split(comms_[step.comm], color, step.peer);
-      if (step.object != kNoComm) adopt(step.object, child);
-      return;
-    }
-    case Op::comm_shrink: return shrink(step);
-    case Op::comm_poll: return poll_step(step, index);
-    case Op::comm_register: {
-      const std::uint64_t bytes = stage_.payload.need(rank_).device;
-      if (bytes != 0) device_.comm_register(comms_[step.comm], arenas_.device, bytes);
-      return;
-    }
-    default: return close(step);
-  }
-}
-
-void Rank::shrink(const Step& step) {
-  adopt(step.object, device_.comm_shrink(comms_[step.comm], excluded_by(program_, step), step.aborting));
-}
-
-void Rank::close(const Step& step) {
-  {
-    const std::lock_guard lock(mutex_);
-    alive_[step.comm] = false;
-    if (releases_comm(step.op)) alive_.erase(step.comm);
-  }
-  const CommHandle comm = comms_[step.comm];
-  if (step.op == Op::comm_finalize) device_.comm_finalize(comm);
-  if (step.op == Op::comm_destroy) device_.comm_destroy(comm);
-  if (step.op == Op::comm_abort) device_.comm_abort(comm);
+CommHandle Rank::stop_watching(const Step& closing) {
+  const std::lock_guard lock(mutex_);
+  alive_[closing.comm] = false;
+  if (releases_comm(closing.op)) alive_.erase(closing.comm);
+  return comms_[closing.comm];
 }
 
 bool Rank::poll(CommId comm, Duration limit) {
@@ -120,43 +139,9 @@ void Rank::poll_step(const Step& step, StepIndex index) {
   if (!ready) marks_after_[index] = 0;
 }
 
-void Rank::call_cuda(const Step& step, StepIndex index) {
-  const StreamHandle stream = streams_[step.stream];
-  switch (step.op) {
-    case Op::stream_sync: return synchronise(step.thread, step.stream, index);
-    case Op::device_sync: return device_.device_sync();
-    case Op::event_record: return device_.event_record(events_.at(step.object), stream);
-    case Op::stream_wait: return device_.stream_wait(stream, events_.at(step.object));
-    case Op::event_sync: return device_.event_sync(events_.at(step.object));
-    case Op::malloc:
-    case Op::malloc_host:
-    case Op::malloc_async: return allocate(spares_.at(index), stream);
-    case Op::free:
-    case Op::free_host:
-    case Op::free_async: return release(spares_.at(index), stream);
-    case Op::kernel: return device_.launch_timed(Duration(step.count), stream);
-    case Op::lazy_kernel: return device_.launch_lazy(stream);
-    case Op::flag_wait: return device_.launch_wait(&flag(step.object), stage_.job.spin_limit, stream);
-    case Op::flag_set:
-      return step.on_host ? flag(step.object).store(1) : device_.launch_store(&flag(step.object), 1, stream);
-    case Op::capture_begin: threads_[step.thread].capture = index; return device_.capture_begin(stream);
-    case Op::capture_end: {
-      const Step& begin = steps_[threads_[step.thread].capture];
-      graphs_.at(begin.object) = device_.capture_end(streams_[begin.stream]);
-      return;
-    }
-    case Op::graph_launch: return device_.graph_launch(graphs_.at(step.object).value(), stream);
-    case Op::graph_destroy: return device_.graph_destroy(std::exchange(graphs_.at(step.object), {}).value());
-    case Op::timer_start: return start_timer(step, index);
-    case Op::timer_stop: return stop_timer(step, index);
-    case Op::finish: return finish(step, index);
-    default: return copy(step, index);
-  }
-}
-
 void Rank::copy(const Step& step, StepIndex index) {
   const Memory host = step.memory == HostMemory::pinned ? Memory::pinned : Memory::pageable;
-  const Buffers buffers = stage_.payload.buffers(rank_, index, arenas_);
+  const Buffers buffers = context_.payload.buffers(rank_, index, arenas_);
   device_.copy(buffers.output, step.op == Op::copy_to_host ? host : Memory::device, buffers.input,
                step.op == Op::copy_to_device ? host : Memory::device, step.bytes(),
                step.blocking ? std::nullopt : std::optional(streams_[step.stream]));
@@ -207,36 +192,26 @@ void Rank::join(ThreadId helper) {
   if (const auto thread = std::move(threads_[helper].helper)) thread->join();
 }
 
-void Rank::call_host(const Step& step, StepIndex index) {
-  const auto helper = static_cast<ThreadId>(step.object);
-  switch (step.op) {
-    case Op::barrier: return stage_.scheduler.meet(rank_, Meeting::barrier);
-    case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
-    case Op::warm_up: return warm_up();
-    case Op::thread_join: return join(helper);
-    case Op::thread_start:
-      join(helper);
-      if (steps_[index + 1].thread != helper) return;  // it has no steps on this rank
-      threads_[helper].helper = std::make_unique<boost::thread>(
-          [this, helper, index] { guarded(helper, [&] { run_steps(helper, index + 1); }); });
-      return;
-    default: return;  // link() has dropped the steps after `exit`
-  }
+void Rank::start_helper(ThreadId helper, StepIndex index) {
+  join(helper);
+  if (steps_[index + 1].thread != helper) return;  // it has no steps on this rank
+  threads_[helper].helper = std::make_unique<boost::thread>(
+      [this, helper, index] { guarded(helper, [&] { run_steps(helper, index + 1); }); });
 }
 
 void Rank::warm_up() {
-  stage_.scheduler.meet(rank_, Meeting::warm_up);
-  for (const Rehearsal& rehearsal : stage_.warm_ups[warm_ups_done_++]) {
-    begin_rehearsal(rehearsal);
-    end_rehearsal(rehearsal);
+  context_.barriers.meet(rank_, BarrierKind::warm_up);
+  for (const WarmUpRound& round : context_.warm_ups[warm_ups_done_++]) {
+    begin_warm_up_round(round);
+    end_warm_up_round(round);
     // Connecting may wait for every kernel of the process, so no rank starts on the next one early.
-    stage_.scheduler.meet_locally();
+    context_.barriers.meet_locally();
   }
-  stage_.scheduler.meet(rank_, Meeting::warm_up);
+  context_.barriers.meet(rank_, BarrierKind::warm_up);
 }
 
-void Rank::begin_rehearsal(const Rehearsal& rehearsal) {
-  const std::vector<Step> steps = rehearsal.steps_of(program_, rank_);
+void Rank::begin_warm_up_round(const WarmUpRound& round) {
+  const std::vector<Step> steps = round.steps_of(program_, rank_);
   if (steps.size() > 1) device_.group_start();
   for (const Step& step : steps) {
     device_.transfer(step, scratch_[0], scratch_[1], comms_[step.comm], streams_[kMainStream]);
@@ -244,11 +219,11 @@ void Rank::begin_rehearsal(const Rehearsal& rehearsal) {
   if (steps.size() > 1) device_.group_end();
 }
 
-void Rank::end_rehearsal(const Rehearsal& rehearsal) {
-  if (rehearsal.steps_of(program_, rank_).empty()) return;
-  if (!program_.comms[rehearsal.comm].blocking) poll(rehearsal.comm, {});
+void Rank::end_warm_up_round(const WarmUpRound& round) {
+  if (round.steps_of(program_, rank_).empty()) return;
+  if (!program_.comms[round.comm].blocking) poll(round.comm, {});
   device_.stream_sync(streams_[kMainStream]);
-  stage_.board.tick(rank_);
+  context_.table.tick(rank_);
 }
 
 }  // namespace scn

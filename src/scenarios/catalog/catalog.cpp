@@ -15,8 +15,7 @@ const std::vector<std::shared_ptr<const Scenario>>& catalog() {
       const std::string path(file.path);
       scenarios.push_back(parse_scenario(path.substr(0, path.rfind('.')), path, std::string(file.content)));
     }
-    std::sort(scenarios.begin(), scenarios.end(),
-              [](const auto& a, const auto& b) { return a->name < b->name; });
+    std::ranges::sort(scenarios, [](const auto& a, const auto& b) { return a->name < b->name; });
     return scenarios;
   }();
   return kScenarios;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "scenarios/evidence/log_job.hpp"
-#include "scenarios/evidence/natural_order.hpp"
+#include "scenarios/evidence/input/natural_order.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn::evidence {
@@ -69,7 +68,7 @@ std::vector<std::string> files_below(const std::string& folder) {
     }
   }
   if (error) throw InputError(strformat("cannot read {}: {}", folder, error.message()));
-  std::sort(files.begin(), files.end(), naturally_before);
+  std::ranges::sort(files, naturally_before);
   return files;
 }
 
@@ -77,8 +76,8 @@ std::vector<std::string> files_below(const std::string& folder) {
 
 bool holds_evidence(const std::string& path) try {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
-  const auto source = decoded(file_source(path));
-  const std::string_view head = source->peek();
+  const ByteSource source(path);
+  const std::string_view head = source.peek();
   return is_pickle(head) || (is_json_dump(head) && !contains(head, "\"tool_version\"")) ||
          contains(head, " NCCL INFO ") || contains(head, " NCCL CALL ");
 } catch (const InputError&) {
@@ -86,22 +85,18 @@ bool holds_evidence(const std::string& path) try {
 }
 
 void Evidence::add_path(const std::string& path) {
-  if (path == "-") return add("standard input", [] { return file_source("-"); });
+  if (path == "-") return add_file("standard input", path);
   std::error_code error;
   const bool folder = fs::is_directory(fs::status(path, error));
   if (error) throw InputError(strformat("cannot read {}: {}", path, error.message()));
   const std::vector<std::string> files = folder ? files_below(path) : std::vector{path};
   if (files.empty()) skipped_.push_back(path + ": a folder with no files");
-  for (const std::string& file : files) add(file, [&] { return file_source(file); });
+  for (const std::string& file : files) add_file(file, file);
 }
 
-void Evidence::add_bytes(const std::string& name, std::string_view bytes) {
-  add(name, [&] { return memory_source(bytes); });
-}
-
-void Evidence::add(const std::string& name, const std::function<std::unique_ptr<ByteSource>()>& open) {
+void Evidence::add_file(const std::string& name, const std::string& path) {
   try {
-    read(name, *decoded(open()));
+    read(name, ByteSource(path));
   } catch (const InputError& error) {
     // Half of a log would make its ranks look absent.
     if (logs_.in_mid_file()) throw InputError(strformat("{}: {}", name, error.what()));
@@ -109,7 +104,7 @@ void Evidence::add(const std::string& name, const std::function<std::unique_ptr<
   }
 }
 
-void Evidence::read(const std::string& name, ByteSource& source) {
+void Evidence::read(const std::string& name, ByteSource source) {
   const std::string_view head = source.peek();
   if (head.empty()) throw InputError(source.damaged() ? "a cut or damaged gzip file" : "an empty file");
   if (is_pickle(head)) return dumps_.push_back(read_dump(name, PlainData::from_pickle(whole_dump(source))));
@@ -118,18 +113,22 @@ void Evidence::read(const std::string& name, ByteSource& source) {
     throw InputError(strformat("a {} file; unpack it first", kind));
   }
   const bool binary = contains(head, {"\0", 1}) && !contains(head, "NCCL ");
-  if (binary) throw InputError("a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5)");
+  if (binary) {
+    throw InputError(
+        "a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5), or UTF-16 text with no "
+        "byte-order mark");
+  }
   if (!logs_.read(name, source)) throw InputError("neither an NCCL debug log nor a flight-recorder dump");
 }
 
-std::vector<Job> Evidence::jobs() && {
+std::vector<Trace> Evidence::traces() && {
   constexpr std::size_t kShown = 10;
   Logs logs = std::move(logs_).finish();
-  std::vector<Job> jobs;
-  if (logs.coverage.files > 0) jobs = jobs_from_logs(std::move(logs));
-  if (!dumps_.empty()) jobs.push_back(job_from_dumps(std::move(dumps_)));
-  for (Job& job : jobs) job.coverage.skipped = skipped_;
-  if (!jobs.empty()) return jobs;
+  std::vector<Trace> traces;
+  if (logs.coverage.files > 0) traces = traces_from_logs(std::move(logs));
+  if (!dumps_.empty()) traces.push_back(trace_from_dumps(std::move(dumps_)));
+  for (Trace& trace : traces) trace.coverage.skipped = skipped_;
+  if (!traces.empty()) return traces;
   if (skipped_.size() == 1) throw InputError(skipped_.front());
   const std::size_t total = skipped_.size();
   skipped_.resize(std::min(total, kShown));

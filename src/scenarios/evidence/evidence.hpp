@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scenarios/evidence/dump.hpp"
-#include "scenarios/evidence/log_reader.hpp"
+#include "scenarios/evidence/flight_recorder/dump.hpp"
+#include "scenarios/evidence/nccl_log/log_reader.hpp"
 
 namespace scn::evidence {
 
@@ -11,14 +11,14 @@ class Evidence {
  public:
   /// A file, a folder with all below it, or "-". Throws InputError if there is no such path.
   void add_path(const std::string& path);
-  void add_bytes(const std::string& name, std::string_view bytes);
+  /// One file, which messages call `name`.
+  void add_file(const std::string& name, const std::string& path);
 
-  /// The runs in the logs, then the job in the dumps. Throws InputError if every file was skipped.
-  std::vector<Job> jobs() &&;
+  /// The runs in the logs, and then the run in the dumps. Throws InputError if every file was skipped.
+  std::vector<Trace> traces() &&;
 
  private:
-  void add(const std::string& name, const std::function<std::unique_ptr<ByteSource>()>& open);
-  void read(const std::string& name, ByteSource& source);
+  void read(const std::string& name, ByteSource source);
 
   LogReader logs_;
   std::vector<Dump> dumps_;

@@ -10,7 +10,7 @@ namespace scn {
 namespace {
 
 std::string hyphenated(std::string word) {
-  std::replace(word.begin(), word.end(), '_', '-');
+  std::ranges::replace(word, '_', '-');
   return word;
 }
 
@@ -286,6 +286,14 @@ Isolation isolation_of(const Case& the_case, const Program& program) {
     return closes_comm(step.op) || step.op == Op::comm_shrink || step.op == Op::exit;
   });
   return warm && !closes ? Isolation::none : Isolation::comms;
+}
+
+Deployment deployment_of(const Case& the_case, int ranks, Layout layout, bool shared_gpu) {
+  Deployment deployment{the_case.layout.value_or(layout)};
+  if (the_case.needs.shared_gpu || (shared_gpu && !the_case.needs.separate_gpus)) {
+    deployment.device_of.assign(static_cast<std::size_t>(the_case.clamp_ranks(ranks)), 0);
+  }
+  return deployment;
 }
 
 }  // namespace scn

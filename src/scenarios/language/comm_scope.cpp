@@ -152,7 +152,7 @@ CommId CommScope::add_child(const std::string& name, CommId parent, std::vector<
 void CommScope::end_pass() {
   for (auto& entry : new_parts_) {
     NewPart& part = entry.second;
-    std::sort(part.joiners.begin(), part.joiners.end());
+    std::ranges::sort(part.joiners);
     std::vector<int> members;
     members.reserve(part.joiners.size());
     for (const Joiner& joiner : part.joiners) members.push_back(joiner.parent_rank);

@@ -41,7 +41,7 @@ class Expander {
     for (Block& block : blocks_) count_block(block);
     blocks_of_.resize(static_cast<std::size_t>(ranks_));
     for (Block& block : blocks_) {
-      for (const int rank : members(block)) blocks_of_[static_cast<std::size_t>(rank)].push_back(&block);
+      for (const int rank : members(block)) blocks_of_[rank].push_back(&block);
     }
     for (bool again = true; again;) {
       for (rank_ = 0; rank_ < ranks_; ++rank_) expand_rank();

@@ -103,7 +103,7 @@ class Expression::Parser {
 
   void name(std::string_view word) {
     constexpr auto kNames = spellings("rank", "next", "prev", "ranks", "last");  // in the order of Kind
-    const auto* found = std::find(kNames.begin(), kNames.end(), word);
+    const auto* found = std::ranges::find(kNames, word);
     if (found == kNames.end()) {
       throw InputError(strformat("'{}' is not a number or one of {}{}", word, join(kNames, ", "),
                                  suggestion(word, kNames)));
@@ -180,8 +180,8 @@ std::vector<int> RankSet::members(int ranks) const {
   if (ranges_.size() > 1) {
     std::vector<bool> seen(static_cast<std::size_t>(ranks));
     std::erase_if(members, [&](int rank) {
-      const bool again = seen[static_cast<std::size_t>(rank)];
-      seen[static_cast<std::size_t>(rank)] = true;
+      const bool again = seen[rank];
+      seen[rank] = true;
       return again;
     });
   }

@@ -15,7 +15,7 @@ struct Line {
   StepIndex step;
 };
 
-struct Block {
+struct RankBlock {
   std::vector<int> ranks;
   ThreadId thread;
   std::vector<Line> lines;
@@ -56,9 +56,9 @@ class Printer {
 
   std::string print() && {
     print_header();
-    const std::vector<Block> absolute = blocks(false);
-    const std::vector<Block> relative = blocks(true);
-    for (const Block& block : relative.size() < absolute.size() ? relative : absolute) {
+    const std::vector<RankBlock> absolute = blocks(false);
+    const std::vector<RankBlock> relative = blocks(true);
+    for (const RankBlock& block : relative.size() < absolute.size() ? relative : absolute) {
       const bool all = block.ranks.size() == program_.steps.size() && block.ranks.size() > 1;
       out_ += strformat("\nrank {}{}:\n", all ? "all" : rank_ranges(block.ranks, 0),
                         block.thread == kMainThread ? "" : " thread " + named_.threads[block.thread]);
@@ -146,12 +146,12 @@ class Printer {
     return found->second;
   }
 
-  std::vector<Block> blocks(bool relative) {
-    std::vector<Block> result;
+  std::vector<RankBlock> blocks(bool relative) {
+    std::vector<RankBlock> result;
     for (std::size_t thread = 0; thread < program_.threads.size(); ++thread) {
       std::map<std::vector<std::size_t>, std::size_t> known;
       for (int rank = 0; rank < program_.ranks(); ++rank) {
-        Block block{{}, static_cast<ThreadId>(thread), {}};
+        RankBlock block{{}, static_cast<ThreadId>(thread), {}};
         std::vector<std::size_t> texts;
         const auto& steps = program_.steps_of(rank);
         for (StepIndex index = 0; index < steps.size(); ++index) {

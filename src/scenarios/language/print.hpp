@@ -20,4 +20,7 @@ struct PrintOptions {
 /// become loops, and unused communicators and streams are left out. The steps need not be linked.
 std::string print_scenario(const Program& program, const PrintOptions& options);
 
+/// A column for each set of ranks that take the same lines. A line in a loop stands once, with its count.
+std::string format_side_by_side(const Program& program);
+
 }  // namespace scn

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/program/verdict.hpp"
 
@@ -81,7 +82,7 @@ std::shared_ptr<const Scenario> read_scenario(const std::string& path);
 /// Every variant times every matrix value. `overrides` that the scenario does not declare are ignored.
 std::vector<Case> cases_of(const std::shared_ptr<const Scenario>& scenario, const Bindings& overrides = {});
 
-/// One case again, from its parts: a worker gets them from its supervisor.
+/// The case that has this variant and these values.
 Case make_case(const std::shared_ptr<const Scenario>& scenario, const std::string& variant,
                const Bindings& bindings);
 
@@ -93,5 +94,10 @@ Program expand(const Case& the_case, int ranks);
 
 /// As stated; otherwise cold communicators, unless every rank begins with warm_up and none is closed.
 Isolation isolation_of(const Case& the_case, const Program& program);
+
+/// Where a case would run. The arguments hold unless the case states its own layout, or needs a shared GPU or
+/// separate ones.
+Deployment deployment_of(const Case& the_case, int ranks, Layout layout = Layout::threads,
+                         bool shared_gpu = false);
 
 }  // namespace scn

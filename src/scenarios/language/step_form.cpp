@@ -1,6 +1,5 @@
 #include "scenarios/language/step_form.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "scenarios/program/limits.hpp"
@@ -86,7 +85,10 @@ class StepParser {
       case Subject::thread: form_.step.object = names_.thread(text); break;
       case Subject::new_comm: form_.new_comm = names_.comm_slot(parse_name(text)); break;
       case Subject::comm: set(Option::comm, text, place); break;
-      default: form_.step.object = names_.object(entry_->subject, parse_name(text));
+      // clang-format off
+      case Subject::none: case Subject::event: case Subject::flag: case Subject::graph: case Subject::timer:
+        // clang-format on
+        form_.step.object = names_.object(entry_->subject, parse_name(text));
     }
   }
 
@@ -113,7 +115,11 @@ class StepParser {
         form_.comm = names_.comm_slot(parse_name(value));
         form_.comm_place = place;
         break;
-      default: add_number(option, value, place);
+      // clang-format off
+      case Option::count: case Option::size: case Option::root: case Option::to: case Option::from:
+      case Option::offset: case Option::payload: case Option::color: case Option::key:
+        // clang-format on
+        add_number(option, value, place);
     }
   }
 
@@ -184,9 +190,17 @@ void set_number(StepForm::Instance& result, const StepForm::Number& number, int 
     case Option::payload: step.payload = static_cast<std::uint16_t>(bounded(1, UINT16_MAX)); break;
     case Option::color: result.color = bounded(-1, kInt); break;
     case Option::key: step.peer = static_cast<std::int32_t>(bounded(-kInt, kInt)); break;
-    default:
+    case Option::root:
+    case Option::to:
+    case Option::from:
       if (number.expression.uses_rank()) value = (value % ranks + ranks) % ranks;
       step.peer = static_cast<std::int32_t>(bounded(-kInt, kInt));
+      break;
+    // clang-format off
+    case Option::type: case Option::op: case Option::comm: case Option::stream: case Option::in_place: case Option::input:
+    case Option::verify: case Option::memory: case Option::blocking: case Option::exclude: case Option::abort:
+    case Option::timeout: case Option::by: break;  // not numbers
+      // clang-format on
   }
 }
 

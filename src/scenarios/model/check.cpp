@@ -2,21 +2,20 @@
 #include <optional>
 #include <utility>
 
-#include "scenarios/model/explain.hpp"
-#include "scenarios/model/hazards.hpp"
-#include "scenarios/model/reach.hpp"
+#include "scenarios/model/explain/explain.hpp"
+#include "scenarios/model/hazards/hazards.hpp"
 
 namespace scn {
 namespace {
 
-using State = Outlook::State;
+using State = DeadlockSearch::State;
 
 template <class Wanted>
-std::optional<Prediction> from_findings(const Analysis& analysis, const Outlook& outlook, Verdict verdict,
-                                        Wanted wanted) {
+std::optional<Prediction> from_findings(const Analysis& analysis, const DeadlockSearch& search,
+                                        Verdict verdict, Wanted wanted) {
   const auto findings = reached_findings(
       analysis, [&](const Finding& finding) { return wanted(finding.rule); },
-      [&](Node node) { return !outlook.stuck(node); });
+      [&](Node node) { return !search.stuck(node); });
   if (findings.empty()) return std::nullopt;
   return Prediction{verdict, explain_findings(analysis, findings)};
 }
@@ -35,15 +34,15 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
   for (const Node waiter : {graph.started(hazard.call), graph.returned(hazard.call)}) {
     graph.may_wait(on_stream ? waiter : graph.returned(hazard.call), end_of_held(analysis, hazard),
                    hazard.rule);
-    const Outlook outlook(graph, Outlook::Waits::all, known);
-    if (!outlook.any_stuck()) continue;
-    return explain_waits(analysis, outlook);
+    const DeadlockSearch search(graph, DeadlockSearch::Waits::all, known);
+    if (!search.any_stuck()) continue;
+    return explain_waits(analysis, search);
   }
   return {};
 }
 
 /// The worst case, in which mismatched calls hang too.
-Outlook with_mismatches_stuck(const Analysis& analysis) {
+DeadlockSearch with_mismatches_stuck(const Analysis& analysis) {
   std::vector<State> known(analysis.graph.size(), State::unknown);
   for (const Finding& finding : analysis.findings) {
     if (!is_mismatch(finding.rule)) continue;
@@ -51,18 +50,18 @@ Outlook with_mismatches_stuck(const Analysis& analysis) {
       known[analysis.graph.finished(call)] = known[analysis.launch(call)] = State::never;
     }
   }
-  return {analysis.graph, Outlook::Waits::all, known};
+  return {analysis.graph, DeadlockSearch::Waits::all, known};
 }
 
 Prediction predict(Analysis& analysis) {
-  const std::vector<Suspect> suspects = suspects_of(analysis);
-  const Outlook worst(analysis.graph, Outlook::Waits::all, {}, !suspects.empty());
-  std::optional<Outlook> certain;
-  if (worst.any_stuck()) certain.emplace(analysis.graph, Outlook::Waits::certain, worst.what_comes());
-  const Outlook& best = certain ? *certain : worst;
+  const std::vector<HazardCandidate> candidates = hazard_candidates(analysis);
+  const DeadlockSearch worst(analysis.graph, DeadlockSearch::Waits::all, {}, !candidates.empty());
+  std::optional<DeadlockSearch> certain;
+  if (worst.any_stuck()) certain.emplace(analysis.graph, DeadlockSearch::Waits::certain, worst.what_comes());
+  const DeadlockSearch& best = certain ? *certain : worst;
 
   const auto refusal = [](const Finding& finding) { return is_refusal(finding.rule); };
-  if (std::ranges::any_of(analysis.findings, refusal) && !find_hazard(analysis, worst, suspects)) {
+  if (std::ranges::any_of(analysis.findings, refusal) && !find_hazard(analysis, worst, candidates)) {
     if (auto found = from_findings(analysis, with_mismatches_stuck(analysis), Verdict::error, is_refusal))
       return *found;
   }
@@ -78,7 +77,7 @@ Prediction predict(Analysis& analysis) {
     return *found;
   if (auto found = from_findings(analysis, best, Verdict::may_hang, is_timing_risk)) return *found;
   if (worst.any_stuck()) return {Verdict::may_hang, explain_waits(analysis, worst)};
-  const auto hazard = find_hazard(analysis, worst, suspects);
+  const auto hazard = find_hazard(analysis, worst, candidates);
   return hazard ? Prediction{Verdict::may_hang, explain_hazard(analysis, *hazard)} : Prediction{};
 }
 
@@ -100,7 +99,7 @@ Prediction check(const Program& program, const Deployment& deployment) {
 
 Diagnosis worst_case(const Program& program, const Deployment& deployment) {
   const Analysis analysis(program, deployment);
-  const Outlook worst(analysis.graph, Outlook::Waits::all);
+  const DeadlockSearch worst(analysis.graph, DeadlockSearch::Waits::all);
   return worst.any_stuck() ? explain_waits(analysis, worst) : Diagnosis{};
 }
 

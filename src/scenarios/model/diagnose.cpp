@@ -2,15 +2,14 @@
 #include <set>
 #include <utility>
 
-#include "scenarios/model/explain.hpp"
-#include "scenarios/model/implicit_sync.hpp"
+#include "scenarios/model/explain/explain.hpp"
 #include "scenarios/model/observed.hpp"
-#include "scenarios/model/reach.hpp"
+#include "scenarios/model/waits/implicit_sync.hpp"
 
 namespace scn {
 namespace {
 
-using State = Outlook::State;
+using State = DeadlockSearch::State;
 
 class Live {
  public:
@@ -21,7 +20,7 @@ class Live {
 
   /// Without `possible_waits`, only a certain deadlock or a fault in the calls is a cause.
   LiveDiagnosis diagnose(bool possible_waits) {
-    const Outlook certain(graph_, Outlook::Waits::certain, seen_.known);
+    const DeadlockSearch certain(graph_, DeadlockSearch::Waits::certain, seen_.known);
     const bool doomed = certain.any_stuck();
     // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
     const auto in_flight = [&](const Finding& finding) {
@@ -34,7 +33,7 @@ class Live {
 
     for (int tier = 0; possible_waits && tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
-      const Outlook worst(graph_, Outlook::Waits::all, seen_.known);
+      const DeadlockSearch worst(graph_, DeadlockSearch::Waits::all, seen_.known);
       if (!holds_everyone(worst)) continue;
       Diagnosis diagnosis = explain_waits(analysis_, worst);
       if (doomed) {
@@ -54,17 +53,17 @@ class Live {
   }
 
  private:
-  [[nodiscard]] bool holds_hosts(const Outlook& outlook) const {
+  [[nodiscard]] bool holds_hosts(const DeadlockSearch& search) const {
     return std::ranges::all_of(seen_.in_calls, [&](Call call) {
-      return analysis_.step(call).op == Op::finish || outlook.stuck(graph_.returned(call));
+      return analysis_.step(call).op == Op::finish || search.stuck(graph_.returned(call));
     });
   }
 
-  [[nodiscard]] bool holds_everyone(const Outlook& outlook) const {
-    const auto stuck = [&](Call call) { return outlook.stuck(analysis_.released(call)); };
-    return outlook.any_stuck() &&
+  [[nodiscard]] bool holds_everyone(const DeadlockSearch& search) const {
+    const auto stuck = [&](Call call) { return search.stuck(analysis_.released(call)); };
+    return search.any_stuck() &&
            std::ranges::all_of(seen_.in_calls,
-                               [&](Call call) { return outlook.stuck(graph_.returned(call)); }) &&
+                               [&](Call call) { return search.stuck(graph_.returned(call)); }) &&
            std::ranges::all_of(seen_.heads,
                                [&](const auto& head) { return std::ranges::any_of(head, stuck); });
   }
@@ -89,7 +88,7 @@ class Live {
 
   /// For each position that nothing explains yet, the waits for what other threads really have in flight.
   void add_timing_waits(bool sharing) {
-    const Outlook so_far(graph_, Outlook::Waits::all, seen_.known);
+    const DeadlockSearch so_far(graph_, DeadlockSearch::Waits::all, seen_.known);
     const std::set<Call> connecting(analysis_.connecting.begin(), analysis_.connecting.end());
     std::map<int, std::vector<Call>> holders;  // by process
     for (const auto& head : seen_.heads) {
@@ -132,12 +131,12 @@ class Live {
   }
 
   /// Whether the call is a pageable copy with unfinished work ahead of it. `now` is frozen().
-  [[nodiscard]] bool copy_waits(const Outlook& now, Call call) const {
+  [[nodiscard]] bool copy_waits(const DeadlockSearch& now, Call call) const {
     return is_pageable_copy(analysis_.step(call)) && now.stuck(graph_.started(call));
   }
 
-  void add_lock_waits(const Outlook& so_far, bool sharing) {
-    const Outlook now = frozen();
+  void add_lock_waits(const DeadlockSearch& so_far, bool sharing) {
+    const DeadlockSearch now = frozen();
     const auto locks = [&](Call call) {
       const Step& step = analysis_.step(call);
       return is_pageable_copy(step) || (step.op != Op::device_sync && implicit_sync(analysis_.program, step));
@@ -173,21 +172,21 @@ class Live {
   }
 
   /// Everything stands still where it was seen.
-  [[nodiscard]] Outlook frozen() const {
+  [[nodiscard]] DeadlockSearch frozen() const {
     std::vector<State> known = seen_.known;
     for (const Call call : seen_.in_calls) known[graph_.returned(call)] = State::never;
     for (const auto& head : seen_.heads) {
       for (const Call call : head) known[graph_.finished(call)] = State::never;
     }
-    return {graph_, Outlook::Waits::certain, known};
+    return {graph_, DeadlockSearch::Waits::certain, known};
   }
 
   template <class Wanted>
   [[nodiscard]] std::optional<Diagnosis> from_findings(Wanted wanted) const {
     const auto findings = reached_findings(analysis_, wanted, [&](Node node) { return seen_.done(node); });
     if (findings.empty()) return std::nullopt;
-    const Outlook outlook = frozen();
-    Diagnosis positions = describe_positions(analysis_, WaitFor(analysis_, outlook));
+    const DeadlockSearch search = frozen();
+    Diagnosis positions = describe_positions(analysis_, WaitFor(analysis_, search));
     for (Wait& wait : positions.waits) wait.causal = false;
     return explain_findings(analysis_, findings, std::move(positions));
   }
@@ -212,25 +211,26 @@ class Live {
   }
 
   [[nodiscard]] Diagnosis blame_platform() const {
-    const Outlook outlook = frozen();
-    const WaitFor waits(analysis_, outlook);
+    const DeadlockSearch search = frozen();
+    const WaitFor waits(analysis_, search);
     Diagnosis diagnosis = describe_positions(analysis_, waits);
     for (Wait& wait : diagnosis.waits) wait.causal = false;
     conclude(diagnosis, Cause::platform, Rule::program_order, {});
     std::vector<int> unexplained;
     Call first;
     for (const WaitFor::Vertex& vertex : waits.vertices()) {
-      if (!vertex.arcs.empty() || vertex.call.step == kNoStep || copy_waits(outlook, vertex.call)) continue;
+      if (!vertex.arcs.empty() || vertex.call.step == kNoStep || copy_waits(search, vertex.call)) continue;
       if (unexplained.empty()) first = vertex.call;
       if (first.step == vertex.call.step || analysis_.step(first).line == analysis_.step(vertex.call).line)
         unexplained.push_back(vertex.call.rank);
     }
-    diagnosis.explanation = "The calls issued so far match, and the rules see no cause in the program.";
+    diagnosis.explanation =
+        "The program does not explain this hang. Suspect the platform: a GPU, a link, the driver or NCCL.\n"
+        "The calls issued so far match, and the rules see no cause in them.";
     if (!unexplained.empty()) {
-      diagnosis.explanation += strformat(" On {}, {} has all that it needs and has not ended.",
+      diagnosis.explanation += strformat("\nOn {}, {} has all that it needs and has not ended.",
                                          name_ranks(unexplained), cite(analysis_.program, first));
     }
-    diagnosis.explanation += " Suspect the platform: a GPU, a link, the driver or NCCL itself.";
     diagnosis.fix =
         "Raise --timeout if it may only be slow. Otherwise run basic/smoke, read NCCL_DEBUG=INFO and dmesg, "
         "and try NCCL_P2P_DISABLE=1.";
@@ -241,7 +241,7 @@ class Live {
 
   Analysis analysis_;
   WaitGraph& graph_;
-  const Observed seen_;
+  const ObservedMoments seen_;
 };
 
 LiveDiagnosis in_any_order(const Program& program, const Deployment& deployment,

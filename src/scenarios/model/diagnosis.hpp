@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "scenarios/program/step.hpp"
+#include "scenarios/support/text.hpp"
 
 namespace scn {
 
@@ -21,7 +22,7 @@ constexpr auto enum_names(Cause /*tag*/) {
   return spellings("none", "cycle", "absent-rank", "mismatch", "race", "refused", "sharing", "platform");
 }
 
-/// Where one thread or stream of a rank stands.
+/// Where one thread or stream of a rank stands: a row of the diagnosis's table.
 struct Position {
   enum class Kind : std::uint8_t {
     host,         ///< a thread inside a call
@@ -59,14 +60,17 @@ struct Diagnosis {
   std::vector<int> victims;
   std::vector<Position> positions;  ///< sorted by rank
   std::vector<Wait> waits;
+  /// The answer in one line; then one wait to a line; then the rule behind them. Lines end with "\n", but the
+  /// last.
   std::string explanation;
   std::string fix;
   std::string see;    ///< the closest catalogue scenario
   std::string basis;  ///< the NCCL or CUDA document that the deciding rule rests on
 };
 
-/// For a terminal, indented by two. Ranks that stand alike share rows, so it stays about a screen long.
-std::string format_diagnosis(const Diagnosis& diagnosis);
+/// The diagnosis for a terminal of `width` columns: the answer, a table of positions, the waits and the fix.
+/// Ranks that stand in the same place share rows, so the text stays about a screen long.
+std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width = output_width());
 
 /// The wait-for graph for Graphviz.
 std::string format_dot(const Diagnosis& diagnosis, const std::string& title);

@@ -1,29 +1,15 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "scenarios/model/diagnosis.hpp"
+#include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/program/verdict.hpp"
 
 namespace scn {
 
-/// What a run takes when there is no GPU per rank to count.
-inline constexpr int kDefaultRanks = 4;
-
-/// The hardware queues of a CUDA context, and the variable that changes their number.
-inline constexpr int kDefaultQueues = 8;
-inline constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
-
-/// Where the ranks run. The default is a thread per GPU in one process, on no NCCL version in particular.
-struct Deployment {
-  Layout layout = Layout::threads;
-  std::vector<int> process_of;  ///< by rank; if empty, as the layout implies
-  std::vector<int> device_of;   ///< by rank, within its process; if empty, a GPU each
-  int nccl_version = 0;
-};
-
+/// What check() says of a program.
 struct Prediction {
   Verdict verdict = Verdict::ok;
   Diagnosis diagnosis;  ///< for `error`, its positions are the calls that must be refused
@@ -36,6 +22,7 @@ Prediction check(const Program& program, const Deployment& deployment = {});
 /// Who waits for whom if every wait that may happen does, so that no send is buffered.
 Diagnosis worst_case(const Program& program, const Deployment& deployment);
 
+/// How far one thread, and the work that it has launched, were seen to have got.
 struct ThreadProgress {
   enum class State : std::uint8_t {
     not_started,
@@ -49,9 +36,10 @@ struct ThreadProgress {
   std::vector<StepIndex> finished_below;
 };
 
-/// By rank, then by thread.
+/// Where every thread stands, by rank and then by thread.
 using Observation = std::vector<std::vector<ThreadProgress>>;
 
+/// What diagnose() says of a run that has stopped making progress.
 struct LiveDiagnosis {
   Diagnosis diagnosis;
   /// Each unfinished thread and stream waits for something unfinished: none is merely slow.
@@ -60,7 +48,7 @@ struct LiveDiagnosis {
   bool doomed = false;
 };
 
-/// Explains the positions that a watchdog saw, or that a job's evidence shows.
+/// Explains a run that was seen standing still.
 LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation);
 
 }  // namespace scn

@@ -3,7 +3,7 @@
 namespace scn {
 namespace {
 
-using State = Outlook::State;
+using State = DeadlockSearch::State;
 using Progress = ThreadProgress::State;
 
 bool takes_time(const Step& step) {
@@ -12,7 +12,7 @@ bool takes_time(const Step& step) {
 
 }  // namespace
 
-Observed::Observed(const Analysis& analysis, const Observation& observation)
+ObservedMoments::ObservedMoments(const Analysis& analysis, const Observation& observation)
     : known(analysis.graph.size(), State::unknown), analysis_(analysis), graph_(analysis.graph) {
   for (int rank = 0; rank < analysis.program.ranks(); ++rank) {
     observe(rank, observation.at(static_cast<std::size_t>(rank)));
@@ -20,7 +20,7 @@ Observed::Observed(const Analysis& analysis, const Observation& observation)
   }
 }
 
-void Observed::observe(int rank, const std::vector<ThreadProgress>& threads) {
+void ObservedMoments::observe(int rank, const std::vector<ThreadProgress>& threads) {
   const auto& steps = analysis_.program.steps_of(rank);
   const ThreadProgress not_started;
   const auto progress_of = [&](const Step& step) -> const ThreadProgress& {
@@ -47,7 +47,7 @@ void Observed::observe(int rank, const std::vector<ThreadProgress>& threads) {
   }
 }
 
-void Observed::find_heads(int rank) {
+void ObservedMoments::find_heads(int rank) {
   const auto& steps = analysis_.program.steps_of(rank);
   std::map<std::pair<ThreadId, StreamId>, std::vector<Call>> by_lane;
   for (StepIndex index = 0; index < steps.size(); ++index) {
@@ -63,7 +63,7 @@ void Observed::find_heads(int rank) {
 }
 
 /// What a past moment was sure to wait for on its own GPU is past too.
-void Observed::infer_from(Node past, int rank) {
+void ObservedMoments::infer_from(Node past, int rank) {
   for (open_.assign(1, past); !open_.empty();) {
     const Node node = open_.back();
     open_.pop_back();

@@ -1,18 +1,19 @@
 #pragma once
 
-#include "scenarios/model/analysis.hpp"
-#include "scenarios/model/outlook.hpp"
+#include "scenarios/model/graph/deadlock_search.hpp"
+#include "scenarios/model/waits/analysis.hpp"
 
 namespace scn {
 
-/// What a watchdog saw, in the terms of the wait graph.
-class Observed {
+/// An Observation in the terms of the wait graph: which moments are past, and where threads and streams
+/// stand.
+class ObservedMoments {
  public:
-  Observed(const Analysis& analysis, const Observation& observation);
+  ObservedMoments(const Analysis& analysis, const Observation& observation);
 
-  [[nodiscard]] bool done(Node node) const { return known[node] == Outlook::State::comes; }
+  [[nodiscard]] bool done(Node node) const { return known[node] == DeadlockSearch::State::comes; }
 
-  std::vector<Outlook::State> known;
+  std::vector<DeadlockSearch::State> known;
   std::vector<Call> in_calls;
   std::vector<std::vector<Call>> heads;  ///< for each stream, the steps of its first unfinished launch
 

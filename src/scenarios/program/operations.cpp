@@ -208,8 +208,10 @@ BufferShape buffer_shape(const Step& step, int rank, int ranks) {
     case Op::scatter: return {root ? all : 0, one, true};
     case Op::send: return {one, 0, false};
     case Op::recv: return {0, one, true};
-    default: return {one, one, true};
+    case Op::all_reduce:
+    case SCN_ANY_NON_TRANSFER: break;
   }
+  return {one, one, true};
 }
 
 }  // namespace scn

@@ -74,6 +74,22 @@ const Operation* find_operation(std::string_view word);
 
 std::string_view option_help(Option option);
 
+// A switch over Op has no `default:`, so that the compiler lists each place that a new step must be added to.
+// These two stand for runs of labels: write `case SCN_ANY_TRANSFER:`.
+// clang-format off
+#define SCN_ANY_TRANSFER Op::all_reduce: case Op::all_gather: case Op::reduce_scatter: case Op::broadcast: \
+  case Op::reduce: case Op::all_to_all: case Op::gather: case Op::scatter: case Op::send: case Op::recv
+#define SCN_ANY_NON_TRANSFER Op::group_start: case Op::group_end: case Op::comm_init: case Op::comm_split: \
+  case Op::comm_shrink: case Op::comm_poll: case Op::comm_register: case Op::comm_finalize: case Op::comm_destroy: \
+  case Op::comm_abort: case Op::stream_sync: case Op::device_sync: case Op::event_record: case Op::stream_wait: \
+  case Op::event_sync: case Op::copy_to_host: case Op::copy_to_device: case Op::copy_on_device: case Op::malloc: \
+  case Op::malloc_host: case Op::free: case Op::free_host: case Op::malloc_async: case Op::free_async: \
+  case Op::kernel: case Op::lazy_kernel: case Op::flag_wait: case Op::flag_set: case Op::capture_begin: \
+  case Op::capture_end: case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: \
+  case Op::warm_up: case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: \
+  case Op::timer_stop: case Op::finish
+// clang-format on
+
 inline bool is_collective(Op op) { return operation(op).family == Family::collective; }
 inline bool is_p2p(Op op) { return operation(op).family == Family::p2p; }
 inline bool is_transfer(Op op) { return is_collective(op) || is_p2p(op); }

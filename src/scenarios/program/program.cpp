@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "scenarios/program/exclusion.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
@@ -16,8 +15,12 @@ std::string subject_of(const Program& program, const Step& step) {
     case Subject::new_comm: return step.object == kNoComm ? "left_out" : program.comms[step.object].name;
     case Subject::thread: return program.threads[step.object];
     case Subject::duration: return format_duration(Duration(step.count));
-    default: return program.objects[step.object];
+    case Subject::event:
+    case Subject::flag:
+    case Subject::graph:
+    case Subject::timer: break;
   }
+  return program.objects[step.object];
 }
 
 /// Empty where the step has the option's default.
@@ -64,14 +67,13 @@ void Comm::set_members(std::vector<int> members) {
   members_ = std::move(members);
   by_world_rank_.resize(members_.size());
   std::iota(by_world_rank_.begin(), by_world_rank_.end(), 0);
-  std::sort(by_world_rank_.begin(), by_world_rank_.end(),
-            [&](int a, int b) { return member(a) < member(b); });
+  std::ranges::sort(by_world_rank_, [&](int a, int b) { return member(a) < member(b); });
 }
 
 int Comm::local_rank(int world_rank) const {
   if (holds(world_rank) && member(world_rank) == world_rank) return world_rank;
-  const auto found = std::partition_point(by_world_rank_.begin(), by_world_rank_.end(),
-                                          [&](int local) { return member(local) < world_rank; });
+  const auto found =
+      std::ranges::partition_point(by_world_rank_, [&](int local) { return member(local) < world_rank; });
   return found != by_world_rank_.end() && member(*found) == world_rank ? *found : -1;
 }
 
@@ -103,6 +105,15 @@ std::string quote(const Program& program, const Step& step) {
   if (line.starts_with('[')) line = trim(line.substr(line.find(']') + 1));
   const bool literal = !line.empty() && line.find('$') == std::string_view::npos;
   return literal ? printable(line) : describe(program, step);
+}
+
+std::vector<int> excluded_by(const Program& program, const Step& shrink) {
+  const Comm& parent = program.comms[shrink.comm];
+  std::vector<int> excluded;
+  for (int local = 0; local < parent.size(); ++local) {
+    if (program.comms[shrink.object].local_rank(parent.member(local)) < 0) excluded.push_back(local);
+  }
+  return excluded;
 }
 
 int oldest_nccl(const Program& program) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "scenarios/program/operations.hpp"
@@ -16,19 +19,25 @@ class Comm {
  public:
   enum class Origin : std::uint8_t { set_up, manual, split, shrink };
 
+  Comm() = default;
   Comm(std::string comm_name, std::vector<int> members, Origin comm_origin = Origin::set_up);
 
   /// World ranks, indexed by rank in this communicator.
   [[nodiscard]] const std::vector<int>& members() const { return members_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
-  [[nodiscard]] int member(int local) const { return members_[static_cast<std::size_t>(local)]; }
+  [[nodiscard]] int member(int local) const { return members_[local]; }
   [[nodiscard]] bool holds(int local) const { return local >= 0 && local < size(); }
   /// The rank in this communicator, or -1.
   [[nodiscard]] int local_rank(int world_rank) const;
   void set_members(std::vector<int> members);
 
+  /// Every member variable, for sending it to another process.
+  friend auto fields(Comm& comm) {
+    return std::tie(comm.name, comm.origin, comm.parent, comm.blocking, comm.members_, comm.by_world_rank_);
+  }
+
   std::string name;  ///< the parts of one split share it
-  Origin origin;
+  Origin origin = Origin::set_up;
   CommId parent = kNoComm;
   bool blocking = true;
 
@@ -44,7 +53,16 @@ struct Stream {
   StreamKind kind = StreamKind::non_blocking;
 };
 
-/// For each rank, a finite list of calls. Every file, benchmark, random test and log becomes one.
+/// The words for a program that was rebuilt from a real job's evidence, and so has no scenario file to quote.
+///
+/// Such a program also has an open end: the evidence does not show what a rank does after its last step. A
+/// diagnosis therefore never shows its threads in their final wait.
+struct Transcript {
+  std::function<std::string(const Step&)> call_text;  ///< the call, with only the arguments that are known
+  std::function<std::string(int rank)> end_text;      ///< what is known of the rank after its last step
+};
+
+/// For each rank, a finite list of calls. Every scenario, benchmark, random test and log becomes one.
 struct Program {
   std::shared_ptr<const SourceFile> source;
   std::vector<Comm> comms;
@@ -54,11 +72,12 @@ struct Program {
   Environment environment;
   /// By rank. A helper thread's steps follow its thread_start, and each thread ends with `finish`.
   std::vector<std::vector<Step>> steps;
+  std::optional<Transcript> transcript;
 
   [[nodiscard]] int ranks() const { return static_cast<int>(steps.size()); }
-  [[nodiscard]] const std::vector<Step>& steps_of(int rank) const {
-    return steps[static_cast<std::size_t>(rank)];
-  }
+  [[nodiscard]] const std::vector<Step>& steps_of(int rank) const { return steps[rank]; }
+  /// The step's line in the scenario file, or 0 if it has none.
+  [[nodiscard]] std::uint32_t line_of(const Step& step) const { return transcript ? 0 : step.line; }
   [[nodiscard]] BufferShape shape_of(int rank, const Step& step) const;
   [[nodiscard]] bool sets(const std::string& variable, std::string_view value) const;
 
@@ -81,5 +100,8 @@ std::string quote(const Program& program, const Step& step);
 
 /// The oldest NCCL, as a version code, that has every call and type of the program.
 int oldest_nccl(const Program& program);
+
+/// The ranks of its parent that a comm_shrink leaves out.
+std::vector<int> excluded_by(const Program& program, const Step& shrink);
 
 }  // namespace scn

@@ -28,10 +28,10 @@ void SourceFile::fail(Place place, std::string_view message) const {
       whole.size(), place.column == 0 ? trim(whole).data() - whole.data() : place.column - 1);
   const std::size_t from = at > kContext ? at - kContext : 0;
   std::string shown = printable(whole.substr(from, 2 * kContext));
-  std::replace(shown.begin(), shown.end(), '\t', ' ');
+  std::ranges::replace(shown, '\t', ' ');
   const auto characters = [](std::string_view text) {
     return static_cast<std::size_t>(
-        std::count_if(text.begin(), text.end(), [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
+        std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
   };
   throw InputError(strformat("{}:{}:{}: {}\n{:5} | {}\n      | {}^", name_, place.line,
                              characters(whole.substr(0, at)) + 1,

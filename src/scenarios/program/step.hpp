@@ -81,7 +81,8 @@ constexpr auto enum_names(HostMemory /*tag*/) { return spellings("pageable", "pi
 /// One call by one thread. Kept to 40 bytes: a program may hold millions.
 struct Step {
   std::uint64_t count = 0;  ///< elements; nanoseconds for sleep, kernel and comm_poll
-  std::uint32_t line = 0;   ///< in Program::source; 0 for `finish`
+  /// Its line in Program::source, or its entry in the evidence behind Program::transcript. 0 for `finish`.
+  std::uint32_t line = 0;
   /// The call that hands this step to NCCL or the GPU: itself, or a later group_end, comm_poll or
   /// graph_launch. kNoStep if none ever does. Set by link().
   StepIndex launched_by = kNoStep;

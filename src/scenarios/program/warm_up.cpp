@@ -35,9 +35,9 @@ class Stretch {
     launches_.clear();
   }
 
-  std::vector<Rehearsal> rehearsals(const Program& program) {
+  std::vector<WarmUpRound> rounds(const Program& program) {
     const auto usable = [&](CommId comm) { return open_on_[comm] == program.comms[comm].size(); };
-    std::vector<Rehearsal> all;
+    std::vector<WarmUpRound> all;
     for (const auto& [comm, shapes] : groups_) {
       if (!usable(comm)) continue;
       all.push_back({.comm = comm});
@@ -76,7 +76,7 @@ void follow_comms(const Step& step, std::set<CommId>& open) {
 
 }  // namespace
 
-std::vector<Step> Rehearsal::steps_of(const Program& program, int rank) const {
+std::vector<Step> WarmUpRound::steps_of(const Program& program, int rank) const {
   const int self = program.comms[comm].local_rank(rank);
   if (self < 0) return {};
   std::vector<Step> steps = collectives;
@@ -85,7 +85,7 @@ std::vector<Step> Rehearsal::steps_of(const Program& program, int rank) const {
   return steps;
 }
 
-std::vector<std::vector<Rehearsal>> plan_warm_ups(const Program& program) {
+std::vector<std::vector<WarmUpRound>> plan_warm_ups(const Program& program) {
   std::vector<std::set<CommId>> open(program.steps.size());
   for (std::size_t id = 0; id < program.comms.size(); ++id) {
     if (program.comms[id].origin != Comm::Origin::set_up) continue;
@@ -105,9 +105,9 @@ std::vector<std::vector<Rehearsal>> plan_warm_ups(const Program& program) {
     }
     for (Stretch& stretch : stretches) stretch.end_rank();
   }
-  std::vector<std::vector<Rehearsal>> plan;
+  std::vector<std::vector<WarmUpRound>> plan;
   plan.reserve(stretches.size());
-  for (Stretch& stretch : stretches) plan.push_back(stretch.rehearsals(program));
+  for (Stretch& stretch : stretches) plan.push_back(stretch.rounds(program));
   return plan;
 }
 
@@ -128,12 +128,12 @@ std::vector<bool> warm_steps(const Program& program, int rank) {
   return warm;
 }
 
-std::uint64_t scratch_bytes(const Program& program, const std::vector<std::vector<Rehearsal>>& plan,
+std::uint64_t scratch_bytes(const Program& program, const std::vector<std::vector<WarmUpRound>>& plan,
                             int rank) {
   std::uint64_t bytes = 0;
-  for (const auto& rehearsals : plan) {
-    for (const Rehearsal& rehearsal : rehearsals) {
-      for (const Step& step : rehearsal.steps_of(program, rank)) {
+  for (const auto& rounds : plan) {
+    for (const WarmUpRound& round : rounds) {
+      for (const Step& step : round.steps_of(program, rank)) {
         const BufferShape shape = program.shape_of(rank, step);
         bytes = std::max(bytes, std::max(shape.input, shape.output) * size_of(step.type));
       }

@@ -6,8 +6,9 @@
 
 namespace scn {
 
-/// Transfers that ranks issue together and wait for, on scratch buffers. It always matches.
-struct Rehearsal {
+/// One part of a warm_up: transfers that ranks issue together and then wait for, on scratch buffers. They
+/// always match.
+struct WarmUpRound {
   CommId comm = kWorld;
   std::vector<Step> collectives;  ///< for every member; several make a group
   int sender = -1;                ///< with no collectives: one element between two ranks of `comm`
@@ -19,10 +20,10 @@ struct Rehearsal {
 
 /// For each warm_up in turn: every distinct collective, group of collectives and pair of peers that any rank
 /// uses before its next warm_up, on communicators that are open on all their members.
-std::vector<std::vector<Rehearsal>> plan_warm_ups(const Program& program);
+std::vector<std::vector<WarmUpRound>> plan_warm_ups(const Program& program);
 
 /// The size of the scratch input, and of the scratch output, that the rank needs.
-std::uint64_t scratch_bytes(const Program& program, const std::vector<std::vector<Rehearsal>>& plan,
+std::uint64_t scratch_bytes(const Program& program, const std::vector<std::vector<WarmUpRound>>& plan,
                             int rank);
 
 /// By step: whether a warm_up has connected the step's communicator by then.

@@ -11,7 +11,6 @@
 #include <memory>
 #include <system_error>
 
-#include "scenarios/support/input_error.hpp"
 #include "scenarios/support/text.hpp"
 #include "scenarios/support/units.hpp"
 
@@ -97,10 +96,15 @@ void write_file(const std::string& path, std::string_view content) {
   if (error != 0) fail("write", path == "-" ? "standard output" : path, error);
 }
 
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
 void require_writable(const std::string& path) {
   if (path == "-") return;
   std::error_code ignored;
-  if (path.empty() || fs::is_directory(path, ignored)) fail("write", path, path.empty() ? ENOENT : EISDIR);
+  if (path.empty() || is_folder(path)) fail("write", path, path.empty() ? ENOENT : EISDIR);
   if (fs::exists(path, ignored) && access(path.c_str(), W_OK) != 0) fail("write", path, errno);
   if (is_special(path)) return;
   const std::string temporary = temporary_beside(through_links(path));

@@ -21,6 +21,8 @@ std::string read_file(const std::string& path, std::size_t max_bytes);
 /// Readers see the old content or the new, never a part. "-" is standard output.
 void write_file(const std::string& path, std::string_view content);
 
+bool is_folder(const std::string& path);
+
 /// Refuses now a path that write_file would refuse later.
 void require_writable(const std::string& path);
 

@@ -3,8 +3,12 @@
 
 #include <fmt/format.h>
 
+#include <fnmatch.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 #include <algorithm>
-#include <cctype>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/locale/utf.hpp>
 #include <numeric>
 
 namespace scn {
@@ -30,20 +34,11 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 /// Length of the printable UTF-8 character that starts `text`, or 0.
 std::size_t printable_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return (lead >= 0x20 && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (text.size() < length) return 0;
-  unsigned code = lead & (0xffU >> (length + 1));
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (byte(i) & 0x3fU);
-  }
-  const unsigned smallest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool reserved = (code >= 0xd800 && code <= 0xdfff) || code == 0xfffe || code == 0xffff;
-  return code < smallest || code > 0x10ffff || reserved ? 0 : length;
+  const auto* end = text.begin();
+  const char32_t code = boost::locale::utf::utf_traits<char>::decode(end, text.end());
+  const bool control = code < 0x20 ? code != '\n' && code != '\t' : code >= 0x7f && code < 0xa0;
+  const bool invalid = code > 0x10ffff || code == 0xfffe || code == 0xffff;
+  return control || invalid ? 0 : static_cast<std::size_t>(end - text.begin());
 }
 
 }  // namespace
@@ -53,15 +48,18 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
 }
 
 std::string lowercase(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
+  return boost::to_lower_copy(std::string(text), std::locale::classic());
 }
 
 std::string uppercase(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return result;
+  return boost::to_upper_copy(std::string(text), std::locale::classic());
+}
+
+std::string capitalised(std::string text) { return text.replace(0, 1, uppercase(text.substr(0, 1))); }
+
+std::string join_with_and(std::span<const std::string_view> parts) {
+  if (parts.size() < 2) return join(parts, "");
+  return strformat("{} and {}", join(parts.first(parts.size() - 1), ", "), parts.back());
 }
 
 std::string_view trim(std::string_view text) {
@@ -91,19 +89,25 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
+std::size_t output_width() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kPageWidth;
+}
+
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width, std::size_t hanging) {
   std::string result;
-  for (const auto paragraph : split(text, '\n')) {
-    std::string line;
-    for (const auto word : split(paragraph, ' ')) {
-      if (!line.empty() && indent + line.size() + 1 + word.size() > width) {
-        result += std::string(indent, ' ') + line + '\n';
-        line.clear();
-      }
-      if (!line.empty()) line += ' ';
-      line += word;
+  for (std::string_view rest : split(text, '\n')) {
+    for (std::size_t margin = rest.empty() ? 0 : indent;; margin = indent + hanging) {
+      const std::size_t room = width - std::min(margin, width);
+      std::size_t end = rest.size() <= room ? rest.size() : rest.rfind(' ', room);
+      // A word that is longer than a line stays whole.
+      if (end == std::string_view::npos || end < rest.find_first_not_of(' '))
+        end = std::min(rest.find(' ', rest.find_first_not_of(' ')), rest.size());
+      const std::string_view line = rest.substr(0, end);
+      result += strformat("{:{}}{}\n", "", margin, line.substr(0, line.find_last_not_of(' ') + 1));
+      rest = trim(rest.substr(end));
+      if (rest.empty()) break;
     }
-    result += (line.empty() ? "" : std::string(indent, ' ')) + line + '\n';
   }
   return result;
 }
@@ -126,7 +130,7 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
 }
 
 std::string rank_ranges(std::vector<int> ranks, std::size_t max_runs) {
-  std::sort(ranks.begin(), ranks.end());
+  std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   std::vector<std::string> runs;
   for (std::size_t first = 0; first < ranks.size();) {
@@ -152,25 +156,10 @@ std::string counted(std::size_t count, std::string_view noun) {
 }
 
 bool glob_matches(std::string_view pattern, std::string_view text) {
-  // Not fnmatch: the brackets in the name of a matrix case are literal.
-  std::size_t star = std::string_view::npos;
-  std::size_t resume = 0;
-  std::size_t p = 0;
-  for (std::size_t t = 0; t < text.size();) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      star = p++;
-      resume = t;
-    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      ++p;
-      ++t;
-    } else if (star != std::string_view::npos) {
-      p = star + 1;
-      t = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
+  // The brackets in the name of a matrix case are literal, and so is a backslash.
+  std::string escaped;
+  for (const char c : pattern) escaped += c == '[' || c == '\\' ? std::string{'[', c, ']'} : std::string{c};
+  return fnmatch(escaped.c_str(), std::string(text).c_str(), FNM_NOESCAPE) == 0;
 }
 
 }  // namespace scn

@@ -19,6 +19,8 @@ std::string strformat(fmt::format_string<const Args&...> pattern, const Args&...
 
 std::string lowercase(std::string_view text);
 std::string uppercase(std::string_view text);
+/// With its first letter in upper case.
+std::string capitalised(std::string text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
@@ -34,12 +36,23 @@ std::string join(const Range& parts, std::string_view separator) {
   return joined;
 }
 
+/// "a", "a and b", "a, b and c".
+std::string join_with_and(std::span<const std::string_view> parts);
+
 /// Replaces control characters and invalid UTF-8 with '?', so that foreign text cannot drive a terminal.
 /// Newlines and tabs stay.
 std::string printable(std::string_view text);
 
-/// Breaks prose into indented lines, each ending in a newline.
-std::string wrap(std::string_view text, std::size_t indent, std::size_t width = 100);
+/// The width of files and pipes, which have none of their own.
+inline constexpr std::size_t kPageWidth = 100;
+
+/// The columns of the terminal on standard output, or kPageWidth if that is no terminal.
+std::size_t output_width();
+
+/// Breaks each line of `text` between words, so that it fits in `width` columns. Every line of the result is
+/// indented and ends in a newline. A line that continues another is indented by `hanging` more.
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width = output_width(),
+                 std::size_t hanging = 0);
 
 /// "; did you mean 'x'?" when one candidate is close to `word`, otherwise nothing.
 std::string suggestion(std::string_view word, std::span<const std::string_view> candidates);

@@ -33,7 +33,7 @@ struct Number {
 Number split_number(std::string_view text) {
   const std::string digits(text.substr(0, text.find_first_not_of("0123456789.")));
   const std::string suffix = lowercase(trim(text.substr(digits.size())));
-  if (digits.empty() || digits == "." || std::count(digits.begin(), digits.end(), '.') > 1) {
+  if (digits.empty() || digits == "." || std::ranges::count(digits, '.') > 1) {
     throw InputError(strformat("'{}' is not a number of zero or more", text));
   }
   if (suffix.starts_with(',')) {
@@ -45,8 +45,7 @@ Number split_number(std::string_view text) {
 
 const TimeUnit* time_unit(std::string_view name) {
   if (name == "\u00b5s" || name == "\u03bcs") name = "us";
-  const auto* found =
-      std::find_if(kTimeUnits.begin(), kTimeUnits.end(), [&](auto u) { return u.name == name; });
+  const auto* found = std::ranges::find_if(kTimeUnits, [&](auto u) { return u.name == name; });
   return found == kTimeUnits.end() ? nullptr : found;
 }
 

@@ -4,6 +4,7 @@
 
 namespace scn {
 
-std::string_view tool_version();
+/// CMake defines SCN_VERSION.
+inline std::string_view tool_version() { return SCN_VERSION; }
 
 }  // namespace scn

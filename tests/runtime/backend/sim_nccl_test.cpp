@@ -12,15 +12,11 @@ void wait_until_ready(const Rank& rank, CommHandle comm) {
 
 /// For three ranks, root 1 and the inputs of Rank::call.
 int expected_element(Op op, int rank, int count, int index) {
-  switch (op) {
-    case Op::reduce_scatter: return 3000 + 3 * (rank * count + index);
-    case Op::broadcast: return 1000 + index;
-    case Op::all_gather:
-    case Op::gather: return 1000 * (index / count) + index % count;
-    case Op::all_to_all: return 1000 * (index / count) + rank * count + index % count;
-    case Op::scatter: return 1000 + rank * count + index;
-    default: return 3000 + 3 * index;
-  }
+  if (op == Op::reduce_scatter) return 3000 + 3 * (rank * count + index);
+  if (op == Op::broadcast) return 1000 + index;
+  if (op == Op::all_gather || op == Op::gather) return 1000 * (index / count) + index % count;
+  if (op == Op::all_to_all) return 1000 * (index / count) + rank * count + index % count;
+  return op == Op::scatter ? 1000 + rank * count + index : 3000 + 3 * index;
 }
 
 TEST(SimNccl, EveryCollectiveGivesItsResultUnderAnySeed) {

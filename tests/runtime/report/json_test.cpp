@@ -64,7 +64,7 @@ TEST(ReportJson, ReadsReportsAsPeopleSaveThem) {
   const std::string clean = format_json(read_report(kOldReport));
   std::string crlf;
   std::string little = "\xff\xfe";
-  std::string big;
+  std::string big = "\xfe\xff";
   for (const char c : old_text()) crlf += c == '\n' ? "\r\n" : std::string(1, c);
   for (const char c : crlf) {
     little += {c, '\0'};

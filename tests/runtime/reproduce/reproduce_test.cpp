@@ -54,16 +54,16 @@ TEST(ToolOutput, ReadsBothStreamsAndStopsAToolThatHangs) {
   EXPECT_EQ(tool_output({"sleep", "600"}, 50ms), "\n[sleep was stopped before it finished]\n");
 }
 
-TEST(Witness, KeepsLogsAsTheyStoodAtTheHangAndCapsAFlood) {
+TEST(DebugFiles, KeepsLogsAsTheyStoodAtTheHangAndCapsAFlood) {
   std::filesystem::path folder;
   {
-    Witness witness;
-    folder = std::filesystem::path(witness.environment().at("NCCL_DEBUG_FILE")).parent_path();
+    DebugFiles files;
+    folder = std::filesystem::path(files.environment().at("NCCL_DEBUG_FILE")).parent_path();
     std::ofstream(folder / "quiet") << "stuck\n";
     std::ofstream(folder / "flood") << "start\n" << std::string(3U << 20U, 'x');
-    witness.saw_hang({});
+    files.saw_hang({});
     std::ofstream(folder / "quiet", std::ios::app) << "aborted\n";
-    EXPECT_EQ(witness.take(),
+    EXPECT_EQ(files.take(),
               (Files{{"logs/flood", "start\n[the rest is left out]\n"}, {"logs/quiet", "stuck\n"}}));
   }
   EXPECT_FALSE(std::filesystem::exists(folder));

@@ -1,8 +1,6 @@
-#include "runtime/supervisor/placement.hpp"
+#include "runtime/supervisor/placement/placement.hpp"
 
 #include <gtest/gtest.h>
-
-#include "runtime/supervisor/queues.hpp"
 
 namespace scn {
 namespace {
@@ -10,8 +8,8 @@ namespace {
 constexpr int kOld = 22809;
 constexpr int kNew = 23007;
 
-Introduction site(const std::string& host, const std::vector<std::string>& bus_ids, int nccl = kNew) {
-  Introduction found{.stack = {.host = host, .nccl_version = nccl}};
+PoolInfo pool(const std::string& host, const std::vector<std::string>& bus_ids, int nccl = kNew) {
+  PoolInfo found{.stack = {.host = host, .nccl_version = nccl}};
   for (const std::string& bus_id : bus_ids) {
     found.devices.push_back(static_cast<int>(found.devices.size()));
     found.stack.gpus.push_back({.index = found.devices.back(), .bus_id = bus_id});
@@ -19,27 +17,27 @@ Introduction site(const std::string& host, const std::vector<std::string>& bus_i
   return found;
 }
 
-Placement place(const std::vector<Introduction>& sites, const RunOptions& options = {},
+Placement place(const std::vector<PoolInfo>& pools, const RunOptions& options = {},
                 const Environment& own = {}) {
-  const Placer placer(options, sites);
+  const Placer placer(options, pools);
   return placer.place(placer.suite_ranks(), options.layout, own);
 }
 
 using Numbers = std::vector<int>;
 
 TEST(Placement, AGpuPerRankLeavesNcclsSettingsAlone) {
-  const Placement placement = place({site("a", {"1", "2", "3"}, kOld)});
+  const Placement placement = place({pool("a", {"1", "2", "3"}, kOld)});
   EXPECT_EQ(placement.deployment.device_of, (Numbers{0, 1, 2}));
   EXPECT_FALSE(placement.shares_gpus);
-  const WorkerSpec& worker = placement.crews[0].at(0);
+  const WorkerSpec& worker = placement.workers[0].at(0);
   EXPECT_TRUE(worker.environment.empty());
   EXPECT_FALSE(worker.options.library_per_rank);
 }
 
 TEST(Placement, NewNcclSharesAGpuByItself) {
-  const Placement placement = place({site("a", {"1"})});
+  const Placement placement = place({pool("a", {"1"})});
   EXPECT_EQ(placement.deployment.device_of, (Numbers{0, 0, 0, 0}));
-  EXPECT_EQ(placement.crews[0].at(0).environment, placement.settings);
+  EXPECT_EQ(placement.workers[0].at(0).environment, placement.settings);
   EXPECT_EQ(placement.settings, (Environment{{"NCCL_IB_DISABLE", "1"},
                                              {"NCCL_MAX_CTAS", "4"},
                                              {"NCCL_MULTI_RANK_GPU_ENABLE", "1"},
@@ -48,9 +46,9 @@ TEST(Placement, NewNcclSharesAGpuByItself) {
 }
 
 TEST(Placement, QueuesSuitTheStreamsOfAContextUnlessTheUserChose) {
-  Introduction here = site("a", {"1"});
+  PoolInfo here = pool("a", {"1"});
   const Placement placement = place({here});
-  EXPECT_EQ(queues_of(placement.crews[0]), kMostQueues);
+  EXPECT_EQ(queues_of(placement.workers[0]), kMostQueues);
   const auto needed = [&](int ranks, const std::string& steps) {
     const Case the_case = case_from_text("test", "ranks 2..4\ncomm other\nstream side\nrank all:\n" + steps);
     return queues_needed(expand(the_case, ranks), placement.deployment);
@@ -62,55 +60,55 @@ TEST(Placement, QueuesSuitTheStreamsOfAContextUnlessTheUserChose) {
   EXPECT_EQ(needed(4, one), 16);
   EXPECT_EQ(needed(2, two), 16);
   EXPECT_EQ(needed(4, two), 32);
-  EXPECT_EQ(place({site("a", {"1", "2"})}).queues, 0);
+  EXPECT_EQ(place({pool("a", {"1", "2"})}).queues, 0);
   here.environment[kQueuesVariable] = "4";
-  EXPECT_EQ(queues_of(place({here}).crews[0]), 0);
+  EXPECT_EQ(queues_of(place({here}).workers[0]), 0);
 }
 
 TEST(Placement, TwoRanksKeepAllTheirChannels) {
-  EXPECT_FALSE(place({site("a", {"1"})}, {.ranks = 2}).settings.contains("NCCL_MAX_CTAS"));
+  EXPECT_FALSE(place({pool("a", {"1"})}, {.ranks = 2}).settings.contains("NCCL_MAX_CTAS"));
 }
 
 TEST(Placement, OldNcclTakesEachRankForAHost) {
-  EXPECT_TRUE(place({site("a", {"1"}, kOld)}).crews[0].at(0).options.library_per_rank);
-  const CrewSpec crew = place({site("a", {"1"}, kOld)}, {.layout = Layout::processes}).crews[0];
-  EXPECT_FALSE(crew.at(0).options.library_per_rank);
-  EXPECT_NE(crew.at(0).environment.at("NCCL_HOSTID"), crew.at(3).environment.at("NCCL_HOSTID"));
+  EXPECT_TRUE(place({pool("a", {"1"}, kOld)}).workers[0].at(0).options.library_per_rank);
+  const WorkerSpecs workers = place({pool("a", {"1"}, kOld)}, {.layout = Layout::processes}).workers[0];
+  EXPECT_FALSE(workers.at(0).options.library_per_rank);
+  EXPECT_NE(workers.at(0).environment.at("NCCL_HOSTID"), workers.at(3).environment.at("NCCL_HOSTID"));
 }
 
 TEST(Placement, NeverOverridesTheUserOrTheCase) {
-  Introduction here = site("a", {"1"});
+  PoolInfo here = pool("a", {"1"});
   here.environment["NCCL_MAX_CTAS"] = "2";
   const Placement placement = place({here}, {}, {{"NCCL_SET_STACK_SIZE", "0"}});
-  const Environment& given = placement.crews[0].at(0).environment;
+  const Environment& given = placement.workers[0].at(0).environment;
   EXPECT_FALSE(given.contains("NCCL_MAX_CTAS"));
   EXPECT_EQ(given.at("NCCL_SET_STACK_SIZE"), "0");
   EXPECT_FALSE(placement.settings.contains("NCCL_SET_STACK_SIZE"));
 }
 
 TEST(Placement, AProcessPerNodeOrPerGpuGivesARankPerGpu) {
-  const Introduction a = site("a", {"1", "2"});
-  const Introduction b = site("b", {"1", "2"});
+  const PoolInfo a = pool("a", {"1", "2"});
+  const PoolInfo b = pool("b", {"1", "2"});
   const Placement per_node = place({a, b});
   EXPECT_EQ(per_node.deployment.process_of, (Numbers{0, 0, 1, 1}));
   const Placement per_gpu = place({a, b, a, b});
   EXPECT_EQ(per_gpu.deployment.device_of, (Numbers{0, 0, 1, 1}));
-  const Placement bound = place({site("a", {"1"}), site("a", {"2"})});
+  const Placement bound = place({pool("a", {"1"}), pool("a", {"2"})});
   EXPECT_EQ(bound.deployment.process_of, (Numbers{0, 1}));
   EXPECT_FALSE(per_node.shares_gpus || per_gpu.shares_gpus || bound.shares_gpus);
 }
 
 TEST(Placement, SharingOnSeveralHostsKeepsTheNetwork) {
-  const Placement placement = place({site("a", {"1"}), site("b", {"1"})}, {.ranks = 4});
+  const Placement placement = place({pool("a", {"1"}), pool("b", {"1"})}, {.ranks = 4});
   EXPECT_TRUE(placement.shares_gpus);
   EXPECT_FALSE(placement.settings.contains("NCCL_SOCKET_IFNAME") ||
                placement.settings.contains("NCCL_IB_DISABLE"));
 }
 
 TEST(Placement, ProcessesThatJoinOnLoopbackKnowThatTheyShare) {
-  Introduction here = site("a", {"1"}, kOld);
+  PoolInfo here = pool("a", {"1"}, kOld);
   const auto worker = [&](int rank) {
-    return place({here}, {.ranks = 2, .own_ranks = {rank}}).crews[0].at(0);
+    return place({here}, {.ranks = 2, .own_ranks = {rank}}).workers[0].at(0);
   };
   here.environment["NCCL_COMM_ID"] = "127.0.0.1:29400";
   EXPECT_NE(worker(0).environment.at("NCCL_HOSTID"), worker(1).environment.at("NCCL_HOSTID"));

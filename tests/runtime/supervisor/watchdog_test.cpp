@@ -1,9 +1,9 @@
-#include "runtime/supervisor/watchdog.hpp"
+#include "runtime/supervisor/outcome/watchdog.hpp"
 
 #include <gtest/gtest.h>
 
-#include "runtime/supervisor/judge.hpp"
-#include "runtime/supervisor/timings.hpp"
+#include "runtime/supervisor/outcome/attempt.hpp"
+#include "runtime/supervisor/outcome/judge.hpp"
 #include "runtime/supervisor/triage.hpp"
 
 namespace scn {
@@ -17,7 +17,7 @@ Program program_of(const std::string& text) { return expand(case_from_text("test
 struct Standstill {
   Standstill(const std::string& text, const std::vector<StepIndex>& steps) : program(program_of(text)) {
     for (const StepIndex step : steps) {
-      sighting.ranks.push_back({.rank = static_cast<int>(sighting.ranks.size()),
+      snapshot.ranks.push_back({.rank = static_cast<int>(snapshot.ranks.size()),
                                 .phase = Phase::steps,
                                 .threads = {{ThreadProgress::State::in_call, step, {0, 0}}}});
     }
@@ -26,15 +26,15 @@ struct Standstill {
   Stall wait() {
     Watchdog watchdog(program, deployment, deadlines);
     for (;;) {
-      for (RankProgress& rank : sighting.ranks) rank.heartbeat += rank.rank == frozen_rank ? 0 : 1;
-      if (const auto stall = watchdog.look(sighting, 10ms)) return *stall;
+      for (RankProgress& rank : snapshot.ranks) rank.heartbeat += rank.rank == frozen_rank ? 0 : 1;
+      if (const auto stall = watchdog.look(snapshot, 10ms)) return *stall;
     }
   }
 
   Program program;
   Deployment deployment;
   Deadlines deadlines{.timeout = 10s, .connecting = 60s, .starting = 60s, .per_byte = 10ns};
-  Sighting sighting;
+  ProgressSnapshot snapshot;
   int frozen_rank = -1;
 };
 
@@ -85,7 +85,8 @@ TEST(Watchdog, AHangInWarmUpGetsLongerAndIsNeverExcused) {
 
 TEST(Watchdog, ConnectingInTheStepsGetsAsLongAsInWarmUp) {
   const char* const cold =
-      "ranks 2\ncomm job init=manual\nrank all:\ncomm_init job\nall_reduce count=1 comm=job\nstream_sync\n";
+      "ranks 2\ncomm assignment init=manual\nrank all:\ncomm_init assignment\nall_reduce count=1 "
+      "comm=assignment\nstream_sync\n";
   EXPECT_NEAR(Standstill(cold, {0, 0}).wait().hang.quiet_seconds, 60, 0.1);
   EXPECT_NEAR(Standstill(cold, {1, 1}).wait().hang.quiet_seconds, 60, 0.1);
   EXPECT_NEAR(Standstill(cold, {2, 2}).wait().hang.quiet_seconds, 10, 0.1);

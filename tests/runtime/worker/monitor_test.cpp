@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "runtime/backend/descriptor.hpp"
+#include "runtime/process/descriptor.hpp"
 
 namespace scn {
 namespace {

@@ -1,5 +1,5 @@
 // Plans programs without running them. test_payload.py runs them, and plants faults.
-#include "runtime/worker/payload.hpp"
+#include "runtime/worker/payload/payload.hpp"
 
 #include <gtest/gtest.h>
 
@@ -139,6 +139,16 @@ TEST(Payload, UnverifiedStepsShareScratchUnlessAPeerChecks) {
   const Prepared mixed("rank 0:\nsend to=1 count=8 verify=no\nrank 1:\nrecv from=0 count=8\n");
   std::memcpy(mixed.output(1, 0), mixed.input(0, 0), 32);
   EXPECT_TRUE(mixed.wrong(1).empty());
+}
+
+TEST(Payload, EqualBytesOfAnotherTypeAreChecked) {
+  const Prepared test(
+      "rank 0:\nsend to=1 count=24 type=int8\nrank 1:\nrecv from=0 count=3 type=float64 offset=1\n");
+  EXPECT_EQ(test.wrong(1).size(), 1U);
+  std::memcpy(test.output(1, 0), test.input(0, 0), 24);
+  EXPECT_TRUE(test.wrong(1).empty());
+  test.output(1, 0)[17] ^= 1;
+  EXPECT_EQ(test.wrong(1).at(0).index, 2U);
 }
 
 TEST(Payload, AMismatchLeavesRoomForThePeersCount) {

@@ -44,13 +44,13 @@ TEST(LockStep, WhatWouldBlockTheThreadIsAnObstacle) {
 }
 
 /// What a rank issues in each warm_up.
-std::vector<std::string> rehearsed(const std::string& text, int rank) {
+std::vector<std::string> warmed_up(const std::string& text, int rank) {
   const Program program = program_of(text);
   std::vector<std::string> all;
-  for (const auto& rehearsals : plan_warm_ups(program)) {
+  for (const auto& rounds : plan_warm_ups(program)) {
     std::vector<std::string> calls;
-    for (const Rehearsal& rehearsal : rehearsals) {
-      for (const Step& step : rehearsal.steps_of(program, rank)) calls.push_back(describe(program, step));
+    for (const WarmUpRound& round : rounds) {
+      for (const Step& step : round.steps_of(program, rank)) calls.push_back(describe(program, step));
     }
     all.push_back(join(calls, "; "));
   }
@@ -60,15 +60,15 @@ std::vector<std::string> rehearsed(const std::string& text, int rank) {
 TEST(WarmUp, EveryRankRehearsesWhatAnyRankWillDo) {
   const std::string text =
       "ranks 2\nrank all:\nwarm_up\nrank 0:\nrepeat 3\nall_reduce count=8\nend\nsend to=1 count=99\n";
-  EXPECT_EQ(rehearsed(text, 0), std::vector<std::string>{"all_reduce count=8; send count=1 to=1"});
-  EXPECT_EQ(rehearsed(text, 1), std::vector<std::string>{"all_reduce count=8; recv count=1 from=0"});
+  EXPECT_EQ(warmed_up(text, 0), std::vector<std::string>{"all_reduce count=8; send count=1 to=1"});
+  EXPECT_EQ(warmed_up(text, 1), std::vector<std::string>{"all_reduce count=8; recv count=1 from=0"});
 }
 
 TEST(WarmUp, LeavesOutWhatCannotRunYet) {
   const std::string text =
       "ranks 2\nexpect error\nrank all:\nwarm_up\nbroadcast count=1 root=5\ncomm_split all\n"
       "all_reduce count=2 comm=all\nwarm_up\nall_gather count=3 comm=all\n";
-  EXPECT_EQ(rehearsed(text, 0), (std::vector<std::string>{"", "all_gather count=3 comm=all"}));
+  EXPECT_EQ(warmed_up(text, 0), (std::vector<std::string>{"", "all_gather count=3 comm=all"}));
 }
 
 TEST(WarmUp, ScratchHoldsTheLargestBufferUpToALimit) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "recording.hpp"
-#include "scenarios/evidence/summary.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
 
 namespace scn::evidence {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 using namespace std::string_literals;
 
 /// Rank 2 never makes the last of ten calls.
-Recording absent() {
+Recording job_with_absent_rank() {
   Recording job(4);
   for (int call = 0; call < 10; ++call) job.all_call({}, call < 9);
   job.of(2).pop_back();
@@ -26,22 +26,22 @@ std::string refusal(const std::string& bytes) {
 
 TEST(Dump, WrappedAndFilteredBuffersAreReported) {
   for (const DumpStyle style : {DumpStyle{.buffer = 3}, {.only_active = true}}) {
-    const Analysis analysis = analyze_files(as_dumps(absent(), style));
+    const JobDiagnosis analysis = analyze_files(as_dumps(job_with_absent_rank(), style));
     EXPECT_EQ(outcome(analysis), "absent-rank 2");
-    EXPECT_EQ(analysis.coverage.wrapped, (std::vector{0, 1, 2, 3}));
+    EXPECT_EQ(analysis.trace->coverage.wrapped, (std::vector{0, 1, 2, 3}));
   }
 }
 
 TEST(Dump, AMissingDumpIsOnlyASuspect) {
-  Files files = as_dumps(absent());
+  Files files = as_dumps(job_with_absent_rank());
   files.erase("trace_0");
   EXPECT_EQ(outcome(files), "absent-rank 2");
-  files = as_dumps(absent());
+  files = as_dumps(job_with_absent_rank());
   files["trace_2"].resize(100);
-  const Analysis analysis = analyze_files(files);
+  const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
   EXPECT_EQ(analysis.suspects, std::vector{2});
-  EXPECT_EQ(analysis.coverage.skipped, std::vector{"trace_2: a pickle that is cut at byte 100"s});
+  EXPECT_EQ(analysis.trace->coverage.skipped, std::vector{"trace_2: a pickle that is cut at byte 100"s});
 }
 
 TEST(Dump, AMismatchShowsThoughOneDumpNoLongerHoldsTheCall) {
@@ -55,7 +55,7 @@ TEST(Dump, AMismatchShowsThoughOneDumpNoLongerHoldsTheCall) {
 }
 
 TEST(Dump, AnEarlierDumpIsNoAbsence) {
-  Recording job = absent();
+  Recording job = job_with_absent_rank();
   job.of(2).resize(4);
   for (const std::size_t buffer : {2, 2000})
     EXPECT_EQ(outcome(as_dumps(job, {.buffer = buffer})), "insufficient-evidence");
@@ -83,9 +83,9 @@ TEST(Dump, ARankWhoseStatesStandStillIsNoted) {
   job.all_call({}, true);
   job.all_call({});
   job.of(1)[0].finished = false;
-  const Analysis analysis = analyze_files(as_dumps(job, {.only_active = true}));
+  const JobDiagnosis analysis = analyze_files(as_dumps(job, {.only_active = true}));
   EXPECT_EQ(outcome(analysis), "all-launched");
-  EXPECT_NE(analysis.coverage.notes.at(0).find("unfinished on rank 1: a GPU error"), std::string::npos);
+  EXPECT_NE(analysis.notes.at(0).find("unfinished on rank 1: a GPU error"), std::string::npos);
 }
 
 TEST(Dump, AnAllToAllMayBeUneven) {
@@ -117,13 +117,13 @@ TEST(Dump, TheRankIsFoundAmongOtherNumbers) {
        {"run7/gpu12_{}.pkl", "rank{}_host99_20260101", "{}/trace.v2", "trace_{}_pid4711"}) {
     Files files;
     int rank = 0;
-    for (const auto& [name, bytes] : as_dumps(absent())) {
+    for (const auto& [name, bytes] : as_dumps(job_with_absent_rank())) {
       std::string path = pattern;
       files[path.replace(path.find("{}"), 2, std::to_string(rank++))] = bytes;
     }
     EXPECT_EQ(outcome(files), "absent-rank 2") << pattern;
   }
-  EXPECT_EQ(refusal(as_dumps(absent()).at("trace_0")),
+  EXPECT_EQ(refusal(as_dumps(job_with_absent_rank()).at("trace_0")),
             "file: cannot tell whose dump this is; end its name with the rank, as in trace_3");
 }
 
@@ -131,7 +131,7 @@ TEST(Dump, DumpsOutweighLogsThatWereCut) {
   Recording job(4);
   for (int call = 0; call < 10; ++call) job.all_call({}, true);
   Files files = as_dumps(job);
-  files.merge(as_logs(absent()));
+  files.merge(as_logs(job_with_absent_rank()));
   EXPECT_EQ(outcome(files), "no-fault");
 }
 
@@ -139,18 +139,18 @@ TEST(Dump, DumpsThatShowTheCallClearALogThatLacksIt) {
   Recording job(4);
   for (int call = 0; call < 10; ++call) job.all_call({}, call < 9);
   Files files = as_dumps(job);
-  files.merge(as_logs(absent()));
-  const Analysis analysis = analyze_files(files);
+  files.merge(as_logs(job_with_absent_rank()));
+  const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "all-launched");
-  EXPECT_NE(analysis.coverage.notes.at(0).find("suspecting rank 2"), std::string::npos);
+  EXPECT_NE(analysis.notes.at(1).find("suspecting rank 2"), std::string::npos);
 }
 
 TEST(Dump, CompletedDumpsDoNotVouchForCallsThatOnlyLogsShow) {
   Recording job(4);
   job.all_call({}, true);
   Files files = as_dumps(job);
-  files.merge(as_logs(absent()));
-  const Analysis analysis = analyze_files(files);
+  files.merge(as_logs(job_with_absent_rank()));
+  const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
   EXPECT_EQ(analysis.suspects, std::vector{2});
 }
@@ -160,9 +160,9 @@ TEST(Dump, ACallThatCompletedWithoutItsPartnerIsNoPass) {
     Recording job(2);
     job.all_call({}, true);
     job.of(0).push_back({{{.op = op, .peer = op == Op::send ? 1 : 0}}, true});
-    const Analysis analysis = analyze_files(as_dumps(job));
+    const JobDiagnosis analysis = analyze_files(as_dumps(job));
     EXPECT_EQ(outcome(analysis), "insufficient-evidence");
-    EXPECT_NE(analysis.coverage.notes.at(0).find("lacking on rank 1"), std::string::npos);
+    EXPECT_NE(analysis.notes.at(0).find("lacking on rank 1"), std::string::npos);
   }
 }
 
@@ -195,7 +195,7 @@ TEST(Dump, SizesOfATypeThatNcclLacksAreCompared) {
 }
 
 TEST(Dump, GuessedMembersDoNotClearTheCalls) {
-  Files files = as_dumps(absent(), {.json = true});
+  Files files = as_dumps(job_with_absent_rank(), {.json = true});
   files.erase("trace_2");
   files.erase("trace_3");
   for (auto& [name, text] : files) text.replace(text.find("[0, 1, 2, 3]"), 12, "[]");
@@ -211,7 +211,7 @@ TEST(Pickle, NothingIsConstructed) {
 }
 
 TEST(Pickle, EveryCutIsRefused) {
-  const std::string whole = as_dumps(absent(), {.buffer = 1}).at("trace_0");
+  const std::string whole = as_dumps(job_with_absent_rank(), {.buffer = 1}).at("trace_0");
   for (std::size_t size = 2; size < whole.size(); ++size) {
     EXPECT_EQ(refusal(whole.substr(0, size)), strformat("file: a pickle that is cut at byte {}", size));
   }
@@ -232,7 +232,8 @@ TEST(Input, EachKindOfUselessFileHasItsCause) {
   EXPECT_EQ(refusal("Dear diary,\n"), "file: neither an NCCL debug log nor a flight-recorder dump");
   EXPECT_EQ(refusal("\x7f"
                     "ELF\2\1\0\0"s),
-            "file: a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5)");
+            "file: a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5), or UTF-16 "
+            "text with no byte-order mark");
   EXPECT_EQ(refusal("PK\3\4"), "file: a zip file; unpack it first");
   EXPECT_EQ(refusal("\x1f\x8b\x08"), "file: a cut or damaged gzip file");
   EXPECT_EQ(refusal("\x80\x02]."),

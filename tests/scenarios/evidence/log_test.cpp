@@ -3,8 +3,7 @@
 #include <random>
 
 #include "recording.hpp"
-#include "scenarios/evidence/emit.hpp"
-#include "scenarios/evidence/summary.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
 
 namespace scn::evidence {
 namespace {
@@ -81,7 +80,7 @@ TEST(Log, DecorationsChangeNothing) {
 TEST(Log, AMissingLogDoesNotHideAnotherRankThatIsBehind) {
   Files files = as_logs(absent());
   files.erase("rank0.log");
-  const Analysis analysis = analyze_files(files);
+  const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
   EXPECT_NE(analysis.diagnosis.explanation.find("look at rank 2,"), std::string::npos)
       << analysis.diagnosis.explanation;
@@ -106,7 +105,7 @@ TEST(Log, CallLinesAloneSuffice) {
 }
 
 TEST(Log, WithoutInitLinesRanksAreUnknown) {
-  const Analysis analysis = analyze_files(replaced(as_logs(absent()), "- Init", "- Other"));
+  const JobDiagnosis analysis = analyze_files(replaced(as_logs(absent()), "- Init", "- Other"));
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
   EXPECT_NE(analysis.advice.find("NCCL_DEBUG_SUBSYS=INIT,COLL"), std::string::npos);
 }
@@ -114,10 +113,10 @@ TEST(Log, WithoutInitLinesRanksAreUnknown) {
 TEST(Log, CitesTheLineThatDiffers) {
   Recording job = healthy();
   job.of(1)[1].transfers[0].count = 7;
-  const Analysis analysis = analyze_files(as_logs(job));
+  const JobDiagnosis analysis = analyze_files(as_logs(job));
   ASSERT_EQ(outcome(analysis), "mismatch 1");
   EXPECT_EQ(analysis.citations.at(0).place, "rank1.log:5");
-  EXPECT_EQ(analysis.coverage.calls, 12);
+  EXPECT_EQ(analysis.trace->coverage.calls, 12);
 }
 
 TEST(Log, EqualBytesAgreeUnlessReduced) {
@@ -144,12 +143,12 @@ TEST(Log, AMissingOrCutLogIsOnlyASuspect) {
   EXPECT_EQ(outcome(files), "absent-rank 2");
   files["rank2.log"] += "\nnode-1:7";
   EXPECT_EQ(outcome(files), "insufficient-evidence");
-  EXPECT_EQ(analyze_files(files).coverage.cut, std::vector{2});
+  EXPECT_EQ(analyze_files(files).trace->cut_ranks(), std::vector{2});
   files.erase("rank2.log");
-  const Analysis analysis = analyze_files(files);
+  const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
   EXPECT_EQ(analysis.suspects, std::vector{2});
-  EXPECT_EQ(analysis.coverage.missing, std::vector{2});
+  EXPECT_EQ(analysis.trace->missing_ranks(), std::vector{2});
 }
 
 TEST(Log, AVictimsCutLogDoesNotHideTheCulprit) {
@@ -184,9 +183,9 @@ TEST(Log, ALaterCallOnTheSameStreamShowsThatALogIsCut) {
 
 TEST(Log, BlameForALackingCallSaysThatTheLogMayBeCut) {
   const auto warns = [](const Files& files, const std::string& expected) {
-    const Analysis analysis = analyze_files(files);
+    const JobDiagnosis analysis = analyze_files(files);
     EXPECT_EQ(outcome(analysis), expected);
-    return analysis.diagnosis.explanation.find("cut at the end of a line") != std::string::npos;
+    return analysis.caveat.find("cut at the end of a line") != std::string::npos;
   };
   Files files = as_logs(absent());
   EXPECT_TRUE(warns(files, "absent-rank 2"));
@@ -204,9 +203,9 @@ TEST(Log, ZerosAtTheEndAreACut) {
 TEST(Log, ALineMissingFromAJobThatWentOnIsNoMismatch) {
   for (Files files : {as_logs(healthy(), {.destroyed = true}), as_logs(healthy(4200))}) {
     files["rank1.log"] = without_line(files["rank1.log"], "count 101 ");
-    const Analysis analysis = analyze_files(files);
+    const JobDiagnosis analysis = analyze_files(files);
     EXPECT_EQ(outcome(analysis), "insufficient-evidence");
-    EXPECT_EQ(analysis.coverage.cut, std::vector{1});
+    EXPECT_EQ(analysis.trace->cut_ranks(), std::vector{1});
   }
 }
 
@@ -241,7 +240,7 @@ TEST(Log, BlocksOfSeveralProcessesInOnePipeBlameNobody) {
       pipe += logs.back().substr(0, cut);
       logs.back().erase(0, cut);
     }
-    const Analysis analysis = analyze_files({{"job.out", pipe + join(logs, "")}});
+    const JobDiagnosis analysis = analyze_files({{"job.out", pipe + join(logs, "")}});
     ASSERT_EQ(analysis.diagnosis.culprits, std::vector<int>()) << seed << format_analysis(analysis);
   }
 }
@@ -292,9 +291,9 @@ TEST(Log, ALostLineDoesNotShiftTheLaterCalls) {
        {"count 1?1 ", "cou\nnt 101 ", "count 101 datatype 99 ", "count 99999999999999999999 "}) {
     Files files = as_logs(healthy());
     files["rank1.log"] = replaced(files["rank1.log"], "count 101 ", garbled);
-    const Analysis analysis = analyze_files(files);
+    const JobDiagnosis analysis = analyze_files(files);
     EXPECT_EQ(outcome(analysis), "insufficient-evidence") << garbled;
-    EXPECT_GT(analysis.coverage.not_understood, 0) << garbled;
+    EXPECT_GT(analysis.trace->coverage.not_understood, 0) << garbled;
   }
 }
 
@@ -310,7 +309,7 @@ TEST(Log, AWideJobEmitsFewRanks) {
   Recording job(200);
   job.all_call({});
   job.of(150).clear();
-  const Analysis analysis = analyze_files(as_logs(job));
+  const JobDiagnosis analysis = analyze_files(as_logs(job));
   EXPECT_EQ(outcome(analysis), "absent-rank 150");
   EXPECT_NE(emit_scenario(analysis).find("\nranks 4\n"), std::string::npos) << emit_scenario(analysis);
 }
@@ -369,9 +368,9 @@ TEST(Log, RepeatedSplitsWithOneColourAreToldApart) {
 
 TEST(Log, GroupsDecideWhetherARingDeadlocks) {
   EXPECT_EQ(outcome(as_logs(ring(Op::recv, 16), {.traced = true})), "cycle 0..2");
-  const Analysis guessed = analyze_files(as_logs(ring(Op::recv, 16)));
+  const JobDiagnosis guessed = analyze_files(as_logs(ring(Op::recv, 16)));
   EXPECT_EQ(outcome(guessed), "all-launched");
-  EXPECT_TRUE(guessed.coverage.grouping_guessed);
+  EXPECT_TRUE(guessed.trace->coverage.grouping_guessed);
   EXPECT_EQ(outcome(replaced(as_logs(ring(Op::recv, 16)), "Send: opCount 0", "Send: opCount 1")),
             "cycle 0..2");
 }

@@ -4,8 +4,7 @@
 #include <random>
 
 #include "recording.hpp"
-#include "scenarios/evidence/emit.hpp"
-#include "scenarios/evidence/summary.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
 #include "scenarios/language/scenario.hpp"
 
 namespace scn::evidence {
@@ -161,7 +160,7 @@ constexpr unsigned kSeeds = 80;
 
 /// Also holds the emitted scenario to the same culprits.
 void expect_outcome(const Files& files, const std::string& expected) {
-  const Analysis analysis = analyze_files(files);
+  const JobDiagnosis analysis = analyze_files(files);
   ASSERT_EQ(outcome(analysis), expected) << format_analysis(analysis);
   const std::string text = emit_scenario(analysis);
   const Case emitted = case_from_text("emitted", text);
@@ -194,7 +193,7 @@ TEST(PlantedFault, ARankThatStopsIsTheOnlyCulprit) {
   for_seeds(Fault::stops, [&](PlantedJob& planted) {
     const Files logs = planted.logs();
     // By chance all hosts may stop at different calls, which is what cut logs look like.
-    if (const Analysis analysis = analyze_files(logs); analysis.coverage.cut.empty()) {
+    if (const JobDiagnosis analysis = analyze_files(logs); analysis.trace->cut_ranks().empty()) {
       expect_outcome(logs, strformat("absent-rank {}", planted.culprit));
     } else {
       EXPECT_EQ(analysis.suspects, std::vector{planted.culprit});
@@ -216,9 +215,9 @@ TEST(PlantedFault, ARankThatSwapsTwoCallsIsOnTheCycle) {
   for_seeds(Fault::swaps, [](PlantedJob& planted) {
     const std::vector<int>& partners = planted.job.comms.back();
     for (const Files& files : {planted.logs(), planted.dumps()}) {
-      const Analysis analysis = analyze_files(files);
+      const JobDiagnosis analysis = analyze_files(files);
       const std::vector<int>& culprits = analysis.diagnosis.culprits;
-      EXPECT_EQ(analysis.verdict, Finding::cycle) << format_analysis(analysis);
+      EXPECT_EQ(analysis.verdict, JobVerdict::cycle) << format_analysis(analysis);
       EXPECT_EQ(std::count(culprits.begin(), culprits.end(), planted.culprit), 1)
           << format_analysis(analysis);
       EXPECT_TRUE(std::includes(partners.begin(), partners.end(), culprits.begin(), culprits.end()))
@@ -249,8 +248,8 @@ TEST(PlantedFault, ThinEvidenceNeverBlamesAnotherRank) {
     for_seeds(fault, [&](PlantedJob& planted) {
       for (Files files : {planted.logs(), planted.dumps()}) {
         thin_out(planted, files);
-        const Analysis analysis = analyze_files(files);
-        EXPECT_NE(analysis.verdict, Finding::no_fault) << format_analysis(analysis);
+        const JobDiagnosis analysis = analyze_files(files);
+        EXPECT_NE(analysis.verdict, JobVerdict::no_fault) << format_analysis(analysis);
         for (const int rank : analysis.diagnosis.culprits) {
           EXPECT_TRUE(fault != Fault::none && rank == planted.culprit) << format_analysis(analysis);
         }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "scenarios/evidence/evidence.hpp"
+#include "scenarios/evidence/memory_file.hpp"
 
 namespace scn::evidence {
 namespace {
@@ -207,13 +208,13 @@ Files as_dumps(const Recording& job, const DumpStyle& style) {
   return files;
 }
 
-Analysis analyze_files(const Files& files) {
+JobDiagnosis analyze_files(const Files& files) {
   Evidence evidence;
-  for (const auto& [name, bytes] : files) evidence.add_bytes(name, bytes);
-  return analyze(std::move(evidence).jobs());
+  for (const auto& [name, bytes] : files) add_bytes(evidence, name, bytes);
+  return analyze(std::move(evidence).traces());
 }
 
-std::string outcome(const Analysis& analysis) {
+std::string outcome(const JobDiagnosis& analysis) {
   return std::string(
       trim(strformat("{} {}", name_of(analysis.verdict), rank_ranges(analysis.diagnosis.culprits, 0))));
 }

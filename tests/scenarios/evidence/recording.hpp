@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "scenarios/evidence/analysis.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
 
 // Made-up jobs, written as NCCL and PyTorch would record them.
 namespace scn::evidence {
@@ -60,10 +60,10 @@ struct DumpStyle {
 /// "trace_0" and so on.
 Files as_dumps(const Recording& job, const DumpStyle& style = {});
 
-Analysis analyze_files(const Files& files);
+JobDiagnosis analyze_files(const Files& files);
 
 /// "absent-rank 2", or "no-fault".
-std::string outcome(const Analysis& analysis);
+std::string outcome(const JobDiagnosis& analysis);
 inline std::string outcome(const Files& files) { return outcome(analyze_files(files)); }
 
 }  // namespace scn::evidence

@@ -98,7 +98,7 @@ class NcclDevice final : public CudaDevice {
       case Op::scatter: return nccl_->scatter(in, out, count, type, step.peer, comm, stream);
       case Op::send: return nccl_->send(in, count, type, step.peer, comm, stream);
       case Op::recv: return nccl_->recv(out, count, type, step.peer, comm, stream);
-      default: throw std::logic_error(strformat("{} is not a transfer", name_of(step.op)));
+      case SCN_ANY_NON_TRANSFER: throw std::logic_error(strformat("{} is not a transfer", name_of(step.op)));
     }
   }
 

@@ -1,5 +1,4 @@
 // A file of its own, and so a module of its own, which CUDA does not load until one of these is launched.
-#include <utility>
 
 #include "runtime/backend/nccl/kernels.hpp"
 

@@ -13,10 +13,10 @@ namespace {
 
 }  // namespace
 
-void Communicator::join(const std::string& name, Seat seat) {
-  auto fabric = std::make_unique<Fabric>(name, seat, aborted_);
+void Communicator::join(const std::string& name, Membership membership) {
+  auto fabric = std::make_unique<Fabric>(name, membership, aborted_);
   const std::lock_guard lock(mutex_);
-  seat_ = seat;
+  membership_ = membership;
   fabric_ = std::move(fabric);
 }
 
@@ -37,31 +37,31 @@ void Communicator::split(SplitChoice choice, Communicator& child) const {
   own.splits = round;
   fabric_->ring_every_bell();
 
-  Seat seat;
+  Membership membership;
   for (int peer = 0; peer < ranks(); ++peer) {
     const Member& member = fabric_->member(peer);
     wait_for_peers([&] { return member.splits >= round; });
     const SplitChoice theirs = member.choices.at(round % 2);
     if (theirs.color != choice.color) continue;
-    ++seat.ranks;
-    if (std::pair(theirs.key, peer) < std::pair(choice.key, rank())) ++seat.rank;
+    ++membership.ranks;
+    if (std::pair(theirs.key, peer) < std::pair(choice.key, rank())) ++membership.rank;
   }
   if (choice.color >= 0)
-    child.join(strformat("{} split {} {}", fabric_->identity(), round, choice.color), seat);
+    child.join(strformat("{} split {} {}", fabric_->identity(), round, choice.color), membership);
 }
 
 void Communicator::shrink(std::span<const int> excluded, Communicator& child) const {
   std::string name = strformat("{} without", fabric_->identity());
-  Seat seat;
+  Membership membership;
   for (int peer = 0; peer < ranks(); ++peer) {
     if (std::ranges::find(excluded, peer) != excluded.end()) {
       name += strformat(" {}", peer);
     } else {
-      ++seat.ranks;
-      if (peer < rank()) ++seat.rank;
+      ++membership.ranks;
+      if (peer < rank()) ++membership.rank;
     }
   }
-  child.join(name, seat);
+  child.join(name, membership);
 }
 
 void Communicator::begin_job() {
@@ -84,7 +84,7 @@ bool Communicator::poll() {
   return jobs_ == 0;
 }
 
-// NCCL lets an unpolled call through if the job happens to have ended. Sim never relies on that luck.
+// NCCL lets an unpolled call through if the work happens to have ended. Sim never relies on that luck.
 void Communicator::require_usable() {
   const std::lock_guard lock(mutex_);
   if (error_) std::rethrow_exception(error_);

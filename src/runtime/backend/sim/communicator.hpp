@@ -14,9 +14,9 @@ class Communicator {
 
   [[nodiscard]] bool blocking() const { return blocking_; }
   /// Waits for all ranks. Only then do the next three work.
-  void join(const std::string& name, Seat seat);
-  [[nodiscard]] int ranks() const { return seat_.ranks; }
-  [[nodiscard]] int rank() const { return seat_.rank; }
+  void join(const std::string& name, Membership membership);
+  [[nodiscard]] int ranks() const { return membership_.ranks; }
+  [[nodiscard]] int rank() const { return membership_.rank; }
   [[nodiscard]] const Fabric& fabric() const { return *fabric_; }
 
   /// Sleeps until a peer makes `done` true, or the communicator is aborted, which gives false.
@@ -56,7 +56,7 @@ class Communicator {
 
  private:
   bool blocking_;
-  Seat seat_;
+  Membership membership_;
   std::unique_ptr<Fabric> fabric_;
   std::atomic<bool> aborted_ = false;
 

@@ -250,13 +250,13 @@ void SimDevice::graph_destroy(GraphHandle graph) {
 }
 
 void SimDevice::run_on_regions(std::span<const Region> regions, StreamHandle stream,
-                               const std::function<void()>& job) {
+                               const std::function<void()>& work) {
   for (const Region& region : regions) {
     machine_->heap.find(Memory::device, gpu_, region.address, region.count * region.pattern.format.bytes);
   }
   launcher_->enqueue(*queue_of(stream), {}).wait();
   const auto lock = context_.lock_memory();
-  job();
+  work();
 }
 
 void SimDevice::fill(std::span<const Region> regions, StreamHandle stream) {

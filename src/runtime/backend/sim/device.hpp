@@ -69,7 +69,8 @@ class SimDevice final : public Device {
   void enter(std::string_view call);
   std::shared_ptr<Queue> queue_of(StreamHandle stream);
   std::shared_ptr<SharedWord> find_word(SharedWord* word);
-  void run_on_regions(std::span<const Region> regions, StreamHandle stream, const std::function<void()>& job);
+  void run_on_regions(std::span<const Region> regions, StreamHandle stream,
+                      const std::function<void()>& work);
 
   std::shared_ptr<Machine> machine_;
   int gpu_;

@@ -7,9 +7,9 @@ namespace scn::sim {
 namespace {
 
 /// The messages that go through one ring.
-class Channel {
+class RingEnd {
  public:
-  Channel(const Fabric& fabric, Ring& ring, Context& gpu) : fabric_(fabric), ring_(ring), gpu_(gpu) {}
+  RingEnd(const Fabric& fabric, Ring& ring, Context& gpu) : fabric_(fabric), ring_(ring), gpu_(gpu) {}
 
   void add(const Message& message) { messages_.push_back(&message); }
 
@@ -76,15 +76,15 @@ class Channel {
 
 bool exchange(const Communicator& comm, Context& gpu, Lane lane, const std::vector<Message>& messages) {
   const Fabric& fabric = comm.fabric();
-  std::map<Ring*, Channel> channels;
+  std::map<Ring*, RingEnd> ring_ends;
   for (const Message& message : messages) {
     Ring& ring = message.outgoing ? fabric.ring(lane, comm.rank(), message.peer)
                                   : fabric.ring(lane, message.peer, comm.rank());
-    channels.try_emplace(&ring, fabric, ring, gpu).first->second.add(message);
+    ring_ends.try_emplace(&ring, fabric, ring, gpu).first->second.add(message);
   }
   return comm.wait_until([&] {
     bool done = true;
-    for (auto& entry : channels) done = entry.second.advance() && done;
+    for (auto& entry : ring_ends) done = entry.second.advance() && done;
     return done;
   });
 }

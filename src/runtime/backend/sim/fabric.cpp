@@ -23,14 +23,14 @@ void Doorbell::sleep_unless_rung_since(std::uint32_t seen) {
   --sleepers_;
 }
 
-Fabric::Fabric(const std::string& name, Seat seat, const std::atomic<bool>& cancelled) {
-  const auto ranks = static_cast<std::size_t>(seat.ranks);
+Fabric::Fabric(const std::string& name, Membership membership, const std::atomic<bool>& cancelled) {
+  const auto ranks = static_cast<std::size_t>(membership.ranks);
   const std::size_t rings = 2 * ranks * ranks;
   const std::size_t rings_at = rings * Ring::kSlots * Ring::kSlotBytes;
   const std::size_t members_at = rings_at + rings * sizeof(Ring);
   const std::size_t bytes = members_at + ranks * sizeof(Member);
 
-  const Descriptor file = meet(name, seat, bytes, cancelled);
+  const Descriptor file = meet(name, membership, bytes, cancelled);
   struct stat status {};
   if (::fstat(file.number(), &status) != 0) fail_with_errno("fstat");
   identity_ = scramble(status.st_ino);
@@ -43,7 +43,7 @@ Fabric::Fabric(const std::string& name, Seat seat, const std::atomic<bool>& canc
 
 Fabric::~Fabric() { ::munmap(mapping_.data(), mapping_.size()); }
 
-Member& Fabric::member(int rank) const { return members_[static_cast<std::size_t>(rank)]; }
+Member& Fabric::member(int rank) const { return members_[rank]; }
 
 Ring& Fabric::ring(Lane lane, int from, int to) const {
   const std::size_t pair = static_cast<std::size_t>(from) * members_.size() + static_cast<std::size_t>(to);

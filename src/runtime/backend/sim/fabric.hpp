@@ -57,7 +57,7 @@ enum class Lane : std::uint8_t { collective, p2p };
 class Fabric {
  public:
   /// Waits for all ranks; see meet().
-  Fabric(const std::string& name, Seat seat, const std::atomic<bool>& cancelled);
+  Fabric(const std::string& name, Membership membership, const std::atomic<bool>& cancelled);
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
   ~Fabric();

@@ -119,7 +119,12 @@ void Faults::strike_call(const CallSite& site) {
       case FaultKind::delay: std::this_thread::sleep_for(Duration(fault.amount)); break;
       case FaultKind::out_of_memory:
         throw CallError(CallError::Kind::out_of_memory, strformat("{}: out of memory (planted)", site.call));
-      default: throw CallError(CallError::Kind::failed, strformat("{}: planted error", site.call));
+      case FaultKind::error:
+        throw CallError(CallError::Kind::failed, strformat("{}: planted error", site.call));
+      // clang-format off
+      case FaultKind::corrupt: case FaultKind::slow: case FaultKind::stall: case FaultKind::version:
+      case FaultKind::memory: case FaultKind::gpus: break;
+        // clang-format on
     }
   }
 }

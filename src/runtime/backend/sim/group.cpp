@@ -10,11 +10,12 @@ namespace {
 
 constexpr int kLaunchesByHashSince = 22602;
 
-void run_side_by_side(const std::vector<std::function<void()>>& jobs) {
-  if (jobs.empty()) return;
+void run_side_by_side(const std::vector<std::function<void()>>& host_work) {
+  if (host_work.empty()) return;
   std::vector<std::future<void>> others;
-  for (const auto& job : std::span(jobs).subspan(1)) others.push_back(std::async(std::launch::async, job));
-  jobs.front()();
+  for (const auto& work : std::span(host_work).subspan(1))
+    others.push_back(std::async(std::launch::async, work));
+  host_work.front()();
   for (auto& other : others) other.get();
 }
 
@@ -58,10 +59,10 @@ void Group::add_transfer(const std::shared_ptr<Launcher>& launcher, const std::s
   work->transfers.push_back(std::move(transfer));
 }
 
-void Group::add_job(std::function<void()> job) { foreground_.jobs.push_back(std::move(job)); }
+void Group::add_work(std::function<void()> work) { foreground_.host_work.push_back(std::move(work)); }
 
-void Group::add_background_job(const std::shared_ptr<Communicator>& comm, std::function<void()> job) {
-  background_.jobs.push_back(std::move(job));
+void Group::add_background_work(const std::shared_ptr<Communicator>& comm, std::function<void()> work) {
+  background_.host_work.push_back(std::move(work));
   background_.in_progress.push_back(comm);
 }
 
@@ -81,7 +82,7 @@ void Group::Batch::run() {
   for (const CommWork& each : work) {
     each.launcher->launch({[kernel = each.kernel] { kernel->run(); }, each.comm}, each.streams);
   }
-  run_side_by_side(jobs);
+  run_side_by_side(host_work);
 }
 
 void Group::Batch::run_in_background() && {

@@ -17,10 +17,10 @@ class Group {
 
   void add_transfer(const std::shared_ptr<Launcher>& launcher, const std::shared_ptr<Communicator>& comm,
                     const std::shared_ptr<Queue>& stream, Transfer transfer);
-  /// Host work, such as an init. A group's jobs run side by side.
-  void add_job(std::function<void()> job);
+  /// Host work, such as an init. A group's host_work run side by side.
+  void add_work(std::function<void()> work);
   /// The same, but nothing waits for it: `comm` is in progress until it ends.
-  void add_background_job(const std::shared_ptr<Communicator>& comm, std::function<void()> job);
+  void add_background_work(const std::shared_ptr<Communicator>& comm, std::function<void()> work);
 
  private:
   struct CommWork {
@@ -31,7 +31,7 @@ class Group {
     std::shared_ptr<const Kernel> kernel;  ///< takes over the transfers at the end
   };
   struct Batch {
-    std::vector<std::function<void()>> jobs;
+    std::vector<std::function<void()>> host_work;
     std::vector<CommWork> work;
     std::vector<std::shared_ptr<Communicator>> in_progress;
 

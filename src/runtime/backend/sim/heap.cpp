@@ -1,7 +1,5 @@
 #include "runtime/backend/sim/heap.hpp"
 
-#include <cstdlib>
-
 #include "runtime/backend/sim/errors.hpp"
 
 namespace scn::sim {

@@ -82,7 +82,7 @@ void Kernel::run() const {
     if (fault.corrupt_index) corruptions.emplace_back(&transfer, *fault.corrupt_index);
   }
   for (const Transfer& transfer : transfers_) {
-    if (!uses_peer_queues(transfer.step.op) && !run_collective(transfer)) return;
+    if (!run_collective(transfer)) return;
   }
   for (const auto& [source, target] : own_copies_) copy(source, target);
   if (!messages_.empty() && !move(Lane::p2p, messages_)) return;
@@ -98,8 +98,12 @@ bool Kernel::run_collective(const Transfer& transfer) const {
     case Op::reduce_scatter: return reduce_blocks(transfer, output_of(transfer));
     case Op::reduce: return reduce_to_root(transfer);
     case Op::broadcast: return broadcast(transfer);
-    default: copy(input_of(transfer), own_block); return gather_blocks(output_of(transfer), type);
+    case Op::all_gather: copy(input_of(transfer), own_block); return gather_blocks(output_of(transfer), type);
+    // clang-format off
+    case Op::all_to_all: case Op::gather: case Op::scatter: case Op::send: case Op::recv: case SCN_ANY_NON_TRANSFER: break;
+      // clang-format on
   }
+  return true;  // plan_messages() has dealt with the sends and receives
 }
 
 bool Kernel::reduce_blocks(const Transfer& transfer, std::span<std::byte> result) const {

@@ -14,9 +14,9 @@ void require(const Machine& machine, Op op) {
   machine.require_nccl(operation(op).since_nccl, operation(op).api);
 }
 
-void run_job(const std::shared_ptr<Communicator>& comm, bool blocking, const std::function<void()>& job) {
+void run_work(const std::shared_ptr<Communicator>& comm, bool blocking, const std::function<void()>& work) {
   Group& group = Group::of_this_thread();
-  group.call([&] { blocking ? group.add_job(job) : group.add_background_job(comm, job); });
+  group.call([&] { blocking ? group.add_work(work) : group.add_background_work(comm, work); });
 }
 
 void check_shrink(const Communicator& parent, std::span<const int> excluded) {
@@ -46,7 +46,7 @@ CommHandle SimDevice::comm_init(const UniqueId& id, int ranks, int rank, bool bl
   if (blocking) machine_->maybe_synchronize();
   const auto comm = std::make_shared<Communicator>(blocking);
   const std::string name(id.bytes.begin(), id.bytes.end());
-  run_job(comm, blocking, [=] { comm->join(name, {ranks, rank}); });
+  run_work(comm, blocking, [=] { comm->join(name, {ranks, rank}); });
   return comms_.add(comm);
 }
 
@@ -56,7 +56,7 @@ CommHandle SimDevice::comm_split(CommHandle parent, int color, int key) {
   const auto whole = comms_.at(parent);
   whole->require_usable();
   const auto part = std::make_shared<Communicator>(whole->blocking());
-  run_job(part, true, [=] { whole->split({color, key}, *part); });
+  run_work(part, true, [=] { whole->split({color, key}, *part); });
   return color < 0 ? CommHandle::none : comms_.add(part);
 }
 
@@ -73,7 +73,7 @@ CommHandle SimDevice::comm_shrink(CommHandle parent, std::span<const int> exclud
   }
   const auto part = std::make_shared<Communicator>(whole->blocking());
   const std::vector<int> left_out(excluded.begin(), excluded.end());
-  run_job(part, true, [=] { whole->shrink(left_out, *part); });
+  run_work(part, true, [=] { whole->shrink(left_out, *part); });
   return comms_.add(part);
 }
 
@@ -96,14 +96,14 @@ void SimDevice::comm_finalize(CommHandle comm) {
   const auto target = comms_.at(comm);
   target->require_usable();
   target->mark_finalized();
-  run_job(target, target->blocking(), [=] { target->wait_for_graphs_and_launches(); });
+  run_work(target, target->blocking(), [=] { target->wait_for_graphs_and_launches(); });
 }
 
 void SimDevice::comm_destroy(CommHandle comm) {
   enter("comm_destroy");
   comms_.at(comm)->require_no_job();
   const auto target = comms_.take(comm);
-  run_job(target, true, [target, machine = machine_] {
+  run_work(target, true, [target, machine = machine_] {
     target->wait_for_graphs_and_launches();
     machine->maybe_synchronize();
   });
@@ -114,7 +114,7 @@ void SimDevice::comm_abort(CommHandle comm) {
   enter("comm_abort");
   const auto target = comms_.take(comm);
   target->set_aborted(true);
-  run_job(target, true, [=] {
+  run_work(target, true, [=] {
     target->wait_for_job();
     target->wait_for_graphs_and_launches();
   });

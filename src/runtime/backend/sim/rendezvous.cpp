@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kCancelCheckMilliseconds = 50;
 
-/// One byte, with a descriptor if the meeting succeeded.
+/// One byte, with a descriptor if the rendezvous succeeded.
 struct Reply {
   char byte = 0;
   iovec part{&byte, 1};
@@ -58,10 +58,10 @@ bool is_own_user(const Descriptor& peer) {
 }
 
 /// The first to arrive binds the name and is the host; the others are its guests.
-class Meeting {
+class Rendezvous {
  public:
-  Meeting(const std::string& name, Seat seat, const std::atomic<bool>& cancelled)
-      : seat_(seat), cancelled_(cancelled) {
+  Rendezvous(const std::string& name, Membership membership, const std::atomic<bool>& cancelled)
+      : membership_(membership), cancelled_(cancelled) {
     address_.sun_family = AF_UNIX;
     const std::string path =
         strformat("nccl-scenarios-sim-{}-{:x}", ::geteuid(), std::hash<std::string>{}(name));
@@ -96,24 +96,24 @@ class Meeting {
   }
 
   bool gather(const Descriptor& listener, std::vector<Descriptor>& guests) {
-    std::set<int> present{seat_.rank};
-    while (std::ssize(present) < seat_.ranks) {
+    std::set<int> present{membership_.rank};
+    while (std::ssize(present) < membership_.ranks) {
       await(listener);
       Descriptor guest(::accept4(listener.number(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!guest) fail_with_errno("accept");
       if (!is_own_user(guest)) continue;
       await(guest);
-      Seat theirs;
+      Membership theirs;
       if (::recv(guest.number(), &theirs, sizeof theirs, 0) != sizeof theirs) continue;
       guests.push_back(std::move(guest));
-      if (theirs.ranks != seat_.ranks || !present.insert(theirs.rank).second) return false;
+      if (theirs.ranks != membership_.ranks || !present.insert(theirs.rank).second) return false;
     }
     return true;
   }
 
   Descriptor visit(const Descriptor& socket) {
     if (!is_own_user(socket)) fail("another user holds this communicator's name");
-    if (::send(socket.number(), &seat_, sizeof seat_, MSG_NOSIGNAL) < 0) return {};
+    if (::send(socket.number(), &membership_, sizeof membership_, MSG_NOSIGNAL) < 0) return {};
     await(socket);
     Reply answer(true);
     if (::recvmsg(socket.number(), &answer.message, MSG_CMSG_CLOEXEC) <= 0) return {};
@@ -135,16 +135,17 @@ class Meeting {
   }
 
   sockaddr_un address_{};
-  Seat seat_;
+  Membership membership_;
   const std::atomic<bool>& cancelled_;
 };
 
 }  // namespace
 
-Descriptor meet(const std::string& name, Seat seat, std::size_t bytes, const std::atomic<bool>& cancelled) {
-  Meeting meeting(name, seat, cancelled);
+Descriptor meet(const std::string& name, Membership membership, std::size_t bytes,
+                const std::atomic<bool>& cancelled) {
+  Rendezvous rendezvous(name, membership, cancelled);
   for (;;) {
-    if (Descriptor file = meeting.attend(bytes)) return file;
+    if (Descriptor file = rendezvous.attend(bytes)) return file;
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
 }

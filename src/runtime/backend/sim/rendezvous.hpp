@@ -3,11 +3,11 @@
 #include <atomic>
 #include <string>
 
-#include "runtime/backend/descriptor.hpp"
+#include "runtime/process/descriptor.hpp"
 
 namespace scn::sim {
 
-struct Seat {
+struct Membership {
   int ranks = 0;
   int rank = 0;
 };
@@ -15,6 +15,7 @@ struct Seat {
 /// Waits until every rank, in any process of this user on this host, has called with the same name, and gives
 /// each the same anonymous file of `bytes` zeros. The name is free again by the time any of them returns.
 /// They meet at an abstract socket, so nothing is left behind however they die. Throws CallError.
-Descriptor meet(const std::string& name, Seat seat, std::size_t bytes, const std::atomic<bool>& cancelled);
+Descriptor meet(const std::string& name, Membership membership, std::size_t bytes,
+                const std::atomic<bool>& cancelled);
 
 }  // namespace scn::sim

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/report/compare/rates.hpp"
-#include "runtime/report/compare/speed.hpp"
+#include "runtime/report/compare/pairing.hpp"
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
 
@@ -140,7 +139,7 @@ std::string_view title_of(ChangeKind kind) { return kKinds.at(static_cast<std::s
 
 std::size_t Comparison::regressions() const {
   const auto regresses = [](const Change& change) { return is_regression(change.kind); };
-  return static_cast<std::size_t>(std::count_if(changes.begin(), changes.end(), regresses));
+  return static_cast<std::size_t>(std::ranges::count_if(changes, regresses));
 }
 
 void require_complete(const Report& report, const std::string& file) {
@@ -167,8 +166,8 @@ Comparison compare_reports(const Report& before, const Report& after, const Comp
   if (comparison.cases == 0 && comparison.regressions() == 0) {
     throw InputError(strformat("no case ran in both {} and {}", options.old_file, options.new_file));
   }
-  std::stable_sort(comparison.changes.begin(), comparison.changes.end(),
-                   [](const Change& first, const Change& second) { return first.kind < second.kind; });
+  std::ranges::stable_sort(
+      comparison.changes, [](const Change& first, const Change& second) { return first.kind < second.kind; });
   return comparison;
 }
 

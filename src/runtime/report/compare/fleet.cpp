@@ -69,7 +69,7 @@ FleetNode compare_node(const Report& baseline, const CompareOptions& options) {
 
 std::size_t Fleet::count(NodeState state) const {
   const auto matches = [&](const FleetNode& node) { return node.state == state; };
-  return static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), matches));
+  return static_cast<std::size_t>(std::ranges::count_if(nodes, matches));
 }
 
 Fleet compare_fleet(const Report& baseline, const std::vector<std::string>& files, CompareOptions options) {
@@ -80,9 +80,9 @@ Fleet compare_fleet(const Report& baseline, const std::vector<std::string>& file
     options.new_file = file;
     fleet.nodes.push_back(compare_node(baseline, options));
   }
-  std::stable_sort(
-      fleet.nodes.begin(), fleet.nodes.end(),
-      [](const FleetNode& first, const FleetNode& second) { return first.state < second.state; });
+  std::ranges::stable_sort(fleet.nodes, [](const FleetNode& first, const FleetNode& second) {
+    return first.state < second.state;
+  });
   return fleet;
 }
 

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/report/compare/comparison.hpp"
+
 namespace scn {
 
 /// One side is null if that report lacks the item.
@@ -31,5 +33,16 @@ std::vector<Pair<Item>> pair_by_name(const std::vector<Item>& before, const std:
   for (const auto& [name, item] : unpaired) pairs.push_back({nullptr, item});
   return pairs;
 }
+
+/// Adds the rates of hangs and other faults that moved beyond chance, for cases that ran in both reports.
+void compare_rates(const std::vector<Pair<Result>>& cases, const CompareOptions& options,
+                   Comparison& comparison);
+
+/// Samples cannot show how much whole runs differ, and they differ far more where ranks compete.
+double default_threshold(const Report& before, const Report& after);
+
+/// Adds the timings of cases that ran in both reports, and those that moved beyond noise and the threshold.
+void compare_speed(const std::vector<Pair<Result>>& cases, const CompareOptions& options,
+                   Comparison& comparison);
 
 }  // namespace scn

@@ -1,4 +1,4 @@
-#include "runtime/report/compare/rates.hpp"
+#include "runtime/report/compare/pairing.hpp"
 
 #include <set>
 

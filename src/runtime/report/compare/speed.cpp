@@ -1,4 +1,4 @@
-#include "runtime/report/compare/speed.hpp"
+#include "runtime/report/compare/pairing.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@ constexpr std::size_t kFewestSamples = 3;
 /// Less than this is within what the host's clock speed and caches do to one launch.
 constexpr double kSmallestChangeSeconds = 2e-6;
 
-double least(const std::vector<double>& samples) { return *std::min_element(samples.begin(), samples.end()); }
+double least(const std::vector<double>& samples) { return *std::ranges::min_element(samples); }
 
 bool has_enough_samples(const TimingPair& pair) {
   return std::min(samples_of(pair.before).size(), samples_of(pair.after).size()) >= kFewestSamples;
@@ -55,8 +55,7 @@ double ratio_wholly_apart(const TimingPair& pair) {
   const std::vector<double>& slower = samples_of(pair.ratio > 1 ? pair.after : pair.before);
   const std::vector<double>& faster = samples_of(pair.ratio > 1 ? pair.before : pair.after);
   if (std::min(slower.size(), faster.size()) < kFewestToTell || least(slower) <= 0) return HUGE_VAL;
-  return 2 * median(slower) / least(slower) * *std::max_element(faster.begin(), faster.end()) /
-         median(faster);
+  return 2 * median(slower) / least(slower) * *std::ranges::max_element(faster) / median(faster);
 }
 
 void measure_noise(std::vector<TimingPair>& pairs, double alpha) {

@@ -1,6 +1,8 @@
 #include "runtime/report/compare/statistics.hpp"
 
 #include <algorithm>
+#include <boost/math/distributions/hypergeometric.hpp>
+#include <boost/math/distributions/normal.hpp>
 #include <cmath>
 #include <numbers>
 
@@ -9,25 +11,10 @@
 namespace scn {
 namespace {
 
-double log_choose(double n, double k) {
-  return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
-}
-
-/// The chance that `at_least` or more of all `hits` fall among `runs` and the rest among `other_runs`.
+/// The chance that `at_least` or more of all `hits` fall among `runs`, and the rest among `other_runs`.
 double upper_tail(std::int64_t at_least, std::int64_t hits, std::int64_t runs, std::int64_t other_runs) {
-  const auto k = static_cast<double>(hits);
-  const auto n = static_cast<double>(runs);
-  const auto m = static_cast<double>(other_runs);
-  auto x = static_cast<double>(at_least);
-  double term = std::exp(log_choose(n, x) + log_choose(m, k - x) - log_choose(n + m, k));
-  double sum = 0;
-  // Callers start at the mean or above, so the terms soon shrink to nothing, however many the runs.
-  while (term > sum * 1e-12) {
-    sum += term;
-    term *= (n - x) * (k - x) / ((x + 1) * (m - k + x + 1));
-    ++x;
-  }
-  return sum;
+  const boost::math::hypergeometric among(hits, runs, runs + other_runs);
+  return at_least <= support(among).first ? 1 : cdf(complement(among, at_least - 1));
 }
 
 }  // namespace
@@ -48,7 +35,7 @@ double significance_cutoff(const std::vector<RateTest>& tests, double alpha) {
   std::vector<double> smallest;
   smallest.reserve(tests.size());
   for (const RateTest& test : tests) smallest.push_back(test.smallest_p_value);
-  std::sort(smallest.begin(), smallest.end());
+  std::ranges::sort(smallest);
   std::size_t shares = 1;
   while (shares < smallest.size() && smallest[shares] <= alpha / static_cast<double>(shares)) ++shares;
   return alpha / static_cast<double>(shares);
@@ -74,8 +61,8 @@ double log_median_error(double spread, std::size_t samples) {
 }
 
 double error_multiple(std::size_t tests, double alpha) {
-  // From P(|Z| > z) <= exp(-z^2 / 2).
-  return std::sqrt(2 * std::log(static_cast<double>(std::max<std::size_t>(tests, 1)) / alpha));
+  const double one_tail = alpha / 2 / static_cast<double>(std::max<std::size_t>(tests, 1));
+  return quantile(complement(boost::math::normal(), one_tail));
 }
 
 }  // namespace scn

@@ -34,7 +34,8 @@ double log_spread(const std::vector<double>& samples);
 /// The standard error of the logarithm of a median.
 double log_median_error(double spread, std::size_t samples);
 
-/// How many standard errors no one of `tests` normal errors exceeds, but with a chance of `alpha`.
+/// The width of the noise band, in standard errors. The chance that any of `tests` normal errors falls
+/// outside it, on either side, is at most `alpha`.
 double error_multiple(std::size_t tests, double alpha);
 
 }  // namespace scn

@@ -12,7 +12,7 @@ constexpr std::string_view kSimLabel =
 /// Reports may come from anywhere: their text must not drive the terminal or forge a line.
 std::string one_line(std::string_view text) {
   std::string line = printable(text);
-  std::replace(line.begin(), line.end(), '\n', ' ');
+  std::ranges::replace(line, '\n', ' ');
   return line;
 }
 

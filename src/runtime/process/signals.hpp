@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <string>
+
+namespace scn {
+
+/// While one exists, SIGINT, SIGTERM and SIGHUP ask the suite to stop, so that its reports are written.
+class SignalCatcher {
+ public:
+  SignalCatcher();
+  SignalCatcher(const SignalCatcher&) = delete;
+  SignalCatcher& operator=(const SignalCatcher&) = delete;
+  ~SignalCatcher();
+
+ private:
+  std::array<struct sigaction, 3> previous_{};
+};
+
+/// "interrupted by SIGINT", or empty.
+std::string interruption();
+
+/// Dies of the signal that was caught, if any, as a shell or a barriers expects.
+void pass_on_signal();
+
+/// "SIGSEGV".
+std::string signal_name(int number);
+
+}  // namespace scn

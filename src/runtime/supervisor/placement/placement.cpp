@@ -1,0 +1,175 @@
+#include "runtime/supervisor/placement/placement.hpp"
+
+#include "runtime/supervisor/pool/worker_pool.hpp"
+
+namespace scn {
+namespace {
+
+/// The most ranks that have the same key.
+template <class Key>
+int most_ranks_sharing(const std::vector<RankPlacement>& ranks, Key key) {
+  std::map<decltype(key(RankPlacement())), int> counts;
+  int largest = 0;
+  for (const RankPlacement& place : ranks) largest = std::max(largest, ++counts[key(place)]);
+  return largest;
+}
+
+int per_gpu(const std::vector<RankPlacement>& ranks) {
+  return most_ranks_sharing(ranks, [](const RankPlacement& place) { return place.physical; });
+}
+
+int per_context(const std::vector<RankPlacement>& ranks) {
+  return most_ranks_sharing(ranks, [](const RankPlacement& place) { return place; });
+}
+
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address.starts_with("localhost") || address.starts_with("[::1]");
+}
+
+}  // namespace
+
+void Placement::choose_queues(int needed, int for_new_workers) {
+  if (queues == 0) return;
+  queues = needed;
+  for (WorkerSpecs& of_pool : workers) {
+    for (auto& [slot, worker] : of_pool) worker.queues = for_new_workers;
+  }
+}
+
+Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
+    : options_(options), pools_(pools), devices_(pools.size()) {
+  // WorkerPools that see the same GPUs divide them, so that a process per node and a process per GPU both
+  // work.
+  std::map<std::vector<std::string>, std::vector<int>> by_view;
+  std::set<std::string> gpus;
+  for (int pool = 0; pool < std::ssize(pools); ++pool) {
+    std::vector<std::string> view;
+    for (const int gpu : pools[pool].devices) view.push_back(identity(pool, gpu));
+    gpus.insert(view.begin(), view.end());
+    by_view[view].push_back(pool);
+    one_host_ &= pools[pool].stack.host == pools.front().stack.host;
+  }
+  for (const auto& [view, group] : by_view) {
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      const auto& all = pools[group[i]].devices;
+      const auto first = static_cast<std::ptrdiff_t>(i * all.size() / group.size());
+      const auto end = static_cast<std::ptrdiff_t>((i + 1) * all.size() / group.size());
+      devices_[group[i]].assign(all.begin() + first, all.begin() + std::max(end, first + 1));
+    }
+  }
+  if (const auto address = pools.front().environment.find("NCCL_COMM_ID"); !options.own_ranks.empty()) {
+    one_host_ = address != pools.front().environment.end() && is_loopback(address->second);
+  }
+  elastic_ = options.backend == BackendKind::sim && options.devices.empty() &&
+             std::ssize(pools.front().stack.gpus) == sim_gpus(options);
+  const auto found =
+      static_cast<int>(std::max(gpus.size() == 1 ? std::size_t{kDefaultRanks} : gpus.size(), pools.size()));
+  suite_ranks_ = options.ranks == 0 ? found : options.ranks;
+}
+
+std::string Placer::identity(int pool, int gpu) const {
+  const Stack& stack = pools_[pool].stack;
+  const bool named = gpu < std::ssize(stack.gpus) && !stack.gpus[gpu].bus_id.empty();
+  return strformat("{} {}", stack.host, named ? stack.gpus[gpu].bus_id : std::to_string(gpu));
+}
+
+std::pair<std::string, int> Placer::fewest_gpus() const {
+  std::map<std::string, std::set<std::string>> by_host;
+  for (int pool = 0; pool < std::ssize(pools_); ++pool) {
+    for (const int gpu : pools_[pool].devices) by_host[pools_[pool].stack.host].insert(identity(pool, gpu));
+  }
+  const auto fewest = std::ranges::min_element(
+      by_host, [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); });
+  return {fewest->first, static_cast<int>(fewest->second.size())};
+}
+
+std::vector<RankPlacement> Placer::place_ranks(int ranks, Layout layout,
+                                               const std::vector<int>& devices) const {
+  const auto& own = options_.own_ranks;
+  std::vector<RankPlacement> all;
+  std::vector<int> placed(pools_.size());
+  std::map<std::string, int> physical;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto pool = static_cast<int>(rank * std::ssize(pools_) / ranks);
+    const bool elsewhere = !own.empty() && std::ranges::find(own, rank) == own.end();
+    const int nth = elsewhere ? rank : placed[pool]++;
+    const std::vector<int>& gpus = devices.empty() ? devices_[pool] : devices;
+    // Processes that join know nothing of each other, so each rank takes the GPU that its number suggests.
+    const int turn = own.empty() ? nth : rank;
+    int gpu = gpus[static_cast<std::size_t>(turn) % gpus.size()];
+    if (elastic_ && devices.empty() && turn >= std::ssize(gpus)) gpu = sim_gpus(options_) + rank;
+    const std::string name = elsewhere && !one_host_ ? std::to_string(rank) : identity(pool, gpu);
+    all.push_back({elsewhere ? RankPlacement::kElsewhere : pool,
+                   elsewhere || layout == Layout::processes ? nth : 0, gpu,
+                   physical.emplace(name, physical.size()).first->second});
+  }
+  return all;
+}
+
+void Placer::share_gpus(Placement& placement, const Environment& environment, bool& library_per_rank) const {
+  // Sized for the whole suite, so that a case with fewer ranks can have the same worker.
+  const std::vector<RankPlacement> most = place_ranks(
+      std::max(suite_ranks_, static_cast<int>(placement.ranks.size())), placement.deployment.layout, {});
+  const bool threads_share = per_context(placement.ranks) > 1;
+  Environment& settings = placement.settings;
+  if (placement.deployment.nccl_version >= kNcclSharesGpus) {
+    settings["NCCL_MULTI_RANK_GPU_ENABLE"] = "1";
+  } else {
+    // Older versions refuse two ranks on one GPU of one host, so each rank passes for a host of its own.
+    settings["NCCL_HOSTID"] = "(one per rank)";
+    library_per_rank = most_ranks_sharing(placement.ranks, [](const RankPlacement& place) {
+                         return std::pair(place.pool, place.slot);
+                       }) > 1;
+  }
+  if (one_host_) settings.insert({{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_IB_DISABLE", "1"}});
+  if (per_gpu(most) > 2) settings["NCCL_MAX_CTAS"] = "4";  // all ranks' kernels must fit at once
+  if (threads_share) {
+    // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
+    settings["NCCL_SET_STACK_SIZE"] = "1";
+    settings[kQueuesVariable];
+  }
+  std::erase_if(settings, [&](const auto& entry) {
+    return environment.contains(entry.first) || pools_.front().environment.contains(entry.first);
+  });
+  if (settings.erase(kQueuesVariable) != 0) placement.queues = kMostQueues;
+}
+
+Placement Placer::place(int ranks, Layout layout, Environment environment,
+                        const std::vector<int>& devices) const {
+  Placement placement{.ranks = place_ranks(ranks, layout, devices),
+                      .workers = std::vector<WorkerSpecs>(pools_.size())};
+  placement.deployment = {.layout = layout, .nccl_version = pools_.front().stack.nccl_version};
+  placement.shares_gpus = per_gpu(placement.ranks) > 1;
+  environment.insert(options_.environment.begin(), options_.environment.end());
+  BackendOptions backend{.sim_gpus = sim_gpus(options_), .sim_seed = options_.sim_seed};
+  if (placement.shares_gpus && options_.backend == BackendKind::nccl) {
+    share_gpus(placement, environment, backend.library_per_rank);
+  }
+  environment.insert(placement.settings.begin(), placement.settings.end());
+  for (const RankPlacement& place : placement.ranks) {
+    if (elastic_) backend.sim_gpus = std::max(backend.sim_gpus, place.gpu + 1);
+  }
+
+  std::map<std::pair<int, int>, int> processes;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const RankPlacement& place = placement.ranks[rank];
+    placement.deployment.process_of.push_back(
+        processes.emplace(std::pair(place.pool, place.slot), processes.size()).first->second);
+    placement.deployment.device_of.push_back(place.gpu);
+    if (place.pool == RankPlacement::kElsewhere) continue;
+    const auto [entry, added] =
+        placement.workers[place.pool].try_emplace(place.slot, WorkerSpec{.backend = options_.backend,
+                                                                         .options = backend,
+                                                                         .environment = environment,
+                                                                         .queues = placement.queues});
+    entry->second.rank_devices.push_back({rank, place.gpu});
+    if (added && placement.settings.contains("NCCL_HOSTID")) {
+      const bool numbered = options_.own_ranks.empty();
+      entry->second.environment["NCCL_HOSTID"] =
+          strformat("scn-{}-{}", place.pool, numbered ? place.slot : rank);
+    }
+  }
+  return placement;
+}
+
+}  // namespace scn

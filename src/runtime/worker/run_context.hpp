@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/worker/barriers.hpp"
+#include "runtime/worker/monitor.hpp"
+#include "runtime/worker/payload/payload.hpp"
+#include "scenarios/program/warm_up.hpp"
+
+namespace scn {
+
+/// What the ranks of one assignment in one process have in common.
+struct RunContext {
+  const Assignment& assignment;
+  const Program& program;
+  ProgressTable& table;
+  Monitor& monitor;
+  /// Tells the supervisor at once. Any thread may call it.
+  std::function<void(const RankFault&)> report;
+  /// Whether teardown destroys the communicators that are not kept, or leaves them to the process's end.
+  bool destroys_comms = false;
+  /// The world communicator, by rank, if the worker has made it ahead of time. Nothing has used it yet.
+  std::vector<CommHandle> world;
+
+  Payload payload{program, assignment.seed};
+  RankBarriers barriers{table, assignment, program.ranks()};
+  std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);
+};
+
+/// The exception that is being handled, as a fault. Call it only inside a `catch`.
+RankFault current_fault();
+
+}  // namespace scn

@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include "scenarios/evidence/flight_recorder/dump.hpp"
+#include "scenarios/program/limits.hpp"
+#include "scenarios/program/operations.hpp"
+
+namespace scn::evidence {
+namespace {
+
+using Entry = Dump::Entry;
+
+constexpr EvidenceKind kFlightRecorder{.name = "flight-recorder",
+                                       .file_noun = "flight-recorder dump",
+                                       .record_noun = "record",
+                                       .advice =
+                                           "Collect a dump from every rank, with "
+                                           "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1. "
+                                           "A rank that dies writes none, so keep logs too: NCCL_DEBUG=TRACE "
+                                           "NCCL_DEBUG_SUBSYS=INIT,COLL,CALL,DESTROY "
+                                           "NCCL_DEBUG_FILE=nccl.%h.%p.log",
+                                       .shows_completion = true,
+                                       .shows_streams = false,
+                                       .shows_roots = false,
+                                       .may_lose_calls = false};
+
+class DumpJobBuilder {
+ public:
+  explicit DumpJobBuilder(std::map<int, Dump>& dumps) : dumps_(dumps) {}
+
+  Job build() && {
+    job_.coverage.kind = &kFlightRecorder;
+    for (auto& [rank, dump] : dumps_) resolve_batches(dump);
+    size_job();
+    for (auto& [rank, dump] : dumps_) join_groups(rank, dump);
+    align_entries(dumps_, members_, job_);
+    const auto citations = std::make_shared<Citations>();
+    for (auto& [rank, dump] : dumps_) take_calls(rank, dump, *citations);
+    if (members_guessed_) {
+      job_.coverage.notes.emplace_back(
+          "The dumps do not list the ranks of some groups, so a member that never came may be overlooked.");
+      job_.coverage.left_out = job_.coverage.left_out || !job_.coverage.completed;
+    }
+    job_.cite = [citations](std::uint32_t origin) { return citations->text(origin); };
+    return std::move(job_);
+  }
+
+ private:
+  struct Citations {
+    std::vector<std::pair<std::string, std::vector<std::string>>> sources;        // a dump's path and frames
+    std::vector<std::tuple<std::uint32_t, std::uint32_t, std::int64_t>> entries;  // source, frame, record
+
+    [[nodiscard]] std::string text(std::uint32_t origin) const {
+      const auto [source, frame, record] = entries[origin];
+      const auto& [path, frames] = sources[source];
+      const std::string place = strformat("{}, record {}", path, record);
+      return frame == 0 ? place : strformat("{} ({})", frames[frame], place);
+    }
+  };
+
+  void size_job() {
+    int size = dumps_.rbegin()->first + 1;
+    std::size_t memberships = 0;
+    for (const auto& [rank, dump] : dumps_) {
+      for (const Dump::Group& group : dump.groups) {
+        if (group.ranks.empty()) users_[group.name].push_back(rank);
+        const auto [list, fresh] = lists_.try_emplace(group.ranks);
+        if (!fresh) continue;
+        list->second = numbers_in(group.ranks);
+        const std::set<int> distinct(list->second.begin(), list->second.end());
+        if (distinct.size() != list->second.size())
+          throw InputError(dump.path + ": a process group lists a rank twice");
+        if (!distinct.empty()) size = std::max(size, *distinct.rbegin() + 1);
+        if (memberships += distinct.size(); size > limits::kRanks || memberships > limits::kMemberships) {
+          throw InputError(strformat("{}: over the limit of {} ranks, or {} members of all groups", dump.path,
+                                     limits::kRanks, limits::kMemberships));
+        }
+      }
+    }
+    job_.ranks.resize(static_cast<std::size_t>(size));
+  }
+
+  /// Old dumps list no ranks for the default group, or lack pg_config.
+  std::vector<int> members_of(const Dump::Group& group) {
+    std::vector<int> members = lists_.at(group.ranks);
+    if (!members.empty()) return members;
+    members_guessed_ = true;
+    if (group.ranks.empty() && group.description != "default_pg") return users_.at(group.name);
+    for (int rank = 0; rank < job_.size(); ++rank) members.push_back(rank);
+    return members;
+  }
+
+  /// Names repeat among the parts of a split, so the ranks are part of a group's identity.
+  void join_groups(int rank, Dump& dump) {
+    job_.rank(rank).label = dump.path;
+    job_.nccl_version = std::max(job_.nccl_version, dump.nccl_version);
+    job_.coverage.not_understood += dump.not_understood;
+    if (dump.not_understood > 0) job_.mark_cut(rank, "some entries of its dump are not understood");
+    if (dump.entries.empty() && dump.groups.empty()) job_.mark_cut(rank, "its dump is empty");
+    if (!dump.from_start) job_.coverage.wrapped.push_back(rank);
+    std::vector<CommId> comm_of;
+    for (const Dump::Group& group : dump.groups) {
+      const auto [known, fresh] =
+          comms_.try_emplace({group.name, group.ranks}, static_cast<CommId>(job_.comms.size()));
+      if (fresh) add_comm(group);
+      comm_of.push_back(known->second);
+    }
+    for (Entry& entry : dump.entries) {
+      const std::int64_t local_id = dump.groups[entry.call.comm].local_id;
+      entry.call.comm = comm_of[entry.call.comm];
+      const auto member = members_[entry.call.comm].find(rank);
+      const std::size_t size = job_.comms[entry.call.comm].members.size();
+      if (member == members_[entry.call.comm].end() || entry.call.peer >= size || size == 1) {
+        if (size > 1) job_.mark_cut(rank, "its dump has calls that do not fit their group's ranks");
+        entry.call.comm = kNoComm;
+        continue;
+      }
+      member->second.local_id = local_id;
+      (is_p2p(entry.call.op) ? member->second.transfers : member->second.collectives).push_back(&entry);
+    }
+  }
+
+  void add_comm(const Dump::Group& group) {
+    constexpr std::size_t kLongestName = 64;
+    const bool described = !group.description.empty() && group.description != "undefined";
+    const std::string name = group.name.substr(0, kLongestName);
+    const std::string description = described ? ", " + group.description.substr(0, kLongestName) : "";
+    job_.comms.push_back({"group" + name, "group " + name + description, members_of(group)});
+    memberships_ += job_.comms.back().members.size();
+    if (job_.comms.size() > limits::kEvidenceComms || memberships_ > limits::kMemberships) {
+      throw InputError(strformat("the dumps are over the limit of {} groups with {} members in all",
+                                 limits::kEvidenceComms, limits::kMemberships));
+    }
+    Members& members = members_.emplace_back();
+    for (const int rank : job_.comms.back().members) {
+      if (dumps_.contains(rank)) members[rank] = {&dumps_.at(rank)};
+    }
+    check_unseen(unseen_ += job_.comms.back().members.size() - members.size());
+  }
+
+  void take_calls(int rank, Dump& dump, Citations& citations) {
+    const auto source = static_cast<std::uint32_t>(citations.sources.size());
+    citations.sources.emplace_back(dump.path, std::move(dump.frames));
+    // The counters lag behind the entries' states, so they speak only for a dump without entries.
+    for (const auto& [id, status] : dump.status) {
+      job_.coverage.has_work = job_.coverage.has_work || status.enqueued > 0;
+      job_.coverage.completed =
+          job_.coverage.completed && (!dump.entries.empty() || status.completed == status.enqueued);
+    }
+    std::int64_t last_finished = -1;
+    for (const Entry& entry : dump.entries)
+      last_finished = entry.call.finished ? entry.record : last_finished;
+    bool group_open = false;
+    for (const Entry& entry : dump.entries) {
+      JobCall call = entry.call;
+      call.stream = entry.record < last_finished ? 1 : 0;
+      call.joined = call.joined && group_open;
+      group_open = call.joined || call.comm != kNoComm;
+      ++job_.coverage.calls;
+      job_.coverage.has_work = true;
+      job_.coverage.completed = job_.coverage.completed && call.finished;
+      if (call.comm == kNoComm) continue;
+      citations.entries.emplace_back(source, call.origin, entry.record);
+      call.origin = static_cast<std::uint32_t>(citations.entries.size() - 1);
+      job_.rank(rank).calls.push_back(call);
+    }
+  }
+
+  std::map<int, Dump>& dumps_;
+  std::map<std::string_view, std::vector<int>> lists_;  // parsed, by their text
+  std::map<std::string_view, std::vector<int>> users_;  // of groups that pg_config lacks, by name
+  std::map<std::pair<std::string_view, std::string_view>, CommId> comms_;
+  std::vector<Members> members_;  // by communicator
+  std::size_t memberships_ = 0;
+  std::size_t unseen_ = 0;
+  bool members_guessed_ = false;
+  Job job_;
+};
+
+}  // namespace
+
+Trace trace_from_dumps(std::vector<Dump> dumps) {
+  const std::size_t files = dumps.size();
+  std::map<int, Dump> latest = dumps_by_rank(std::move(dumps));
+  Job job = DumpJobBuilder(latest).build();
+  job.coverage.files = files;
+  return to_trace(std::move(job));
+}
+
+}  // namespace scn::evidence

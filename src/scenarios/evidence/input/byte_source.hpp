@@ -1,0 +1,45 @@
+#pragma once
+
+#include <zlib.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "scenarios/support/encoding.hpp"
+
+namespace scn::evidence {
+
+/// A file's content, a block at a time, with gzip undone and UTF-16 converted to UTF-8.
+/// Errors are InputError with the cause; the caller adds the file's name.
+class ByteSource {
+ public:
+  /// "-" is standard input.
+  explicit ByteSource(const std::string& path);
+
+  /// What next() will return. The first block is long enough to tell the format by.
+  [[nodiscard]] std::string_view peek() const { return ahead_; }
+  /// The next block, which is valid until the next call. It is empty at the end.
+  std::string_view next();
+  /// Whether compressed data stopped early. That is known once peek() is empty.
+  [[nodiscard]] bool damaged() const { return damaged_; }
+
+ private:
+  void read_ahead();
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::optional<Utf16Decoder> decoder_;
+  std::string current_;
+  std::string ahead_;
+  bool damaged_ = false;
+};
+
+/// Gives each line to `take`, without colour codes and with plain spaces; `ended` is false for a last line
+/// with no line end. An overlong line is passed on in pieces, under one number. Returns the number of lines.
+std::uint64_t split_lines(
+    ByteSource& source,
+    const std::function<void(std::string_view text, std::uint64_t number, bool ended)>& take);
+
+}  // namespace scn::evidence

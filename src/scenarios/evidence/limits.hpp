@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "scenarios/program/limits.hpp"
+
+namespace scn::limits {
+inline constexpr std::size_t kLogLineBytes = 1U << 20U;
+inline constexpr std::uint64_t kLogLines = 4'000'000'000;
+inline constexpr std::uint64_t kEvidenceCalls = 200'000'000;
+inline constexpr std::size_t kEvidenceComms = 65'000;
+inline constexpr std::size_t kMemberships = 4'000'000;
+/// These cost memory, and a line of a log can claim any number.
+inline constexpr std::size_t kUnseenMemberships = 300'000;
+inline constexpr std::ptrdiff_t kUnseenRanksModelled = 32'768;
+inline constexpr std::uint64_t kCallElements = (1ULL << 40U) - 1;
+inline constexpr std::size_t kDumpBytes = 64U << 20U;
+inline constexpr std::size_t kDumpValues = 12'000'000;
+inline constexpr std::size_t kDumpNesting = 64;
+}  // namespace scn::limits

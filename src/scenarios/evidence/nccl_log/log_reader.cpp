@@ -1,0 +1,268 @@
+#include "scenarios/evidence/nccl_log/log_reader.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "scenarios/program/limits.hpp"
+
+namespace scn::evidence {
+namespace {
+
+using Kind = LogLine::Kind;
+
+void close_group(LoggedProcess& process, LoggedProcess::Thread& thread) {
+  process.calls.insert(process.calls.end(), thread.grouped.begin(), thread.grouped.end());
+  thread.grouped.clear();
+}
+
+Endpoint* find_endpoint(LoggedProcess& process, std::uint64_t pointer) {
+  const auto found = process.live.find(pointer);
+  return found == process.live.end() ? nullptr : &process.endpoints[found->second];
+}
+
+/// An init logs up to three lines. Any other line for its pointer belongs to a new communicator.
+bool continues(const Endpoint& endpoint, const LogLine& line) {
+  const bool same = endpoint.init.rank == line.init.rank && endpoint.init.size == line.init.size &&
+                    (!endpoint.init.id || !line.init.id || endpoint.init.id == line.init.id);
+  const bool repeated = line.traced ? endpoint.traced_done : endpoint.logged_done;
+  return same && line.kind == Kind::init_done && !repeated && !endpoint.destroyed && !endpoint.aborted;
+}
+
+}  // namespace
+
+bool LogReader::read(const std::string& name, ByteSource& source) {
+  file_name_ = name;
+  recognised_ = ends_mid_line_ = false;
+  const std::uint64_t lines =
+      split_lines(source, [&](std::string_view text, std::uint64_t number, bool ended) {
+        line_number_ = number;
+        take_line(text, ended);
+      });
+  for (const auto& [pid, process] : this_file_) {
+    earlier_files_[process->label()] = process;
+    if (!process->cut.empty()) continue;
+    if (ends_mid_line_) process->cut = name + " ends in the middle of a line";
+    if (source.damaged()) process->cut = name + " is a cut or damaged gzip file";
+  }
+  this_file_.clear();
+  intact_.clear();
+  if (!recognised_) return false;
+  logs_.files[static_cast<std::uint32_t>(lines_before_)] = name;
+  lines_before_ += lines;
+  ++logs_.coverage.files;
+  return true;
+}
+
+Logs LogReader::finish() && {
+  std::set<std::string> in_parts;
+  for (const LoggedProcess& process : logs_.processes) {
+    if (process.lacks_init) in_parts.insert(process.label());
+  }
+  for (LoggedProcess& process : logs_.processes) {
+    if (process.cut.empty() && in_parts.contains(process.label())) {
+      process.cut = "its log is in parts that could not be joined; concatenate them in order";
+    }
+    // ncclGroupEnd is logged on return, so an open group is most likely stuck in it.
+    for (auto& [tid, thread] : process.threads) close_group(process, thread);
+    if (process.ends_one_sided && process.cut.empty()) {
+      process.cut = "its last call is one-sided, and those are not modelled";
+    }
+  }
+  return std::move(logs_);
+}
+
+std::string LogReader::place() const { return strformat("{}:{}", file_name_, line_number_); }
+
+void LogReader::take_line(std::string_view text, bool ended) {
+  if (lines_before_ + line_number_ > limits::kLogLines || logs_.coverage.calls > limits::kEvidenceCalls) {
+    throw InputError(
+        strformat("over the limit of {} lines or {} calls", limits::kLogLines, limits::kEvidenceCalls));
+  }
+  // Processes that share a pipe can put several messages on a line.
+  for (bool first = true, half_read = false; !text.empty(); first = false) {
+    const LogLine line = parse_log_line(text);
+    if (!ended && first) ends_mid_line_ = is_cut_short(text, line);
+    if (line.kind == Kind::foreign || (half_read && line.rest.data() == nullptr)) return;
+    take(line);
+    text = line.rest;
+    half_read = line.kind == Kind::garbled || line.kind == Kind::one_sided;
+  }
+}
+
+/// Editors drop the last line end, and a job's own output may lack it: neither means a cut.
+bool LogReader::is_cut_short(std::string_view text, const LogLine& line) const {
+  const auto any_process = [&](auto matches) {
+    return std::ranges::any_of(this_file_, [&](const auto& entry) { return matches(*entry.second); });
+  };
+  if (text.ends_with('\0')) return true;  // a file system leaves zeros for what a dying node never wrote
+  if (line.kind == Kind::transfer) {
+    const auto knows_stream = [&](const LoggedProcess& process) {
+      return process.streams.contains(line.stream);
+    };
+    return !line.traced && line.rest.empty() && !text.ends_with(')') && !any_process(knows_stream);
+  }
+  // These lines end in a way that shows that they are whole.
+  constexpr std::array kWhole{Kind::init_start, Kind::init_done, Kind::destroyed, Kind::group_start,
+                              Kind::group_end};
+  if (line.kind != Kind::foreign) return std::ranges::count(kWhole, line.kind) == 0;
+  const std::string_view last_word = text.substr(text.find_last_of(" ]") + 1);
+  return any_process([&](const LoggedProcess& process) {
+    const std::string label = process.label();
+    return text.find(label) != std::string_view::npos || (!last_word.empty() && label.starts_with(last_word));
+  });
+}
+
+LoggedProcess& LogReader::process_of(const LogLine& line) {
+  const auto [first, last] = this_file_.equal_range(line.pid);
+  LoggedProcess* glued = nullptr;  // other output without a line end runs into the host name
+  for (auto entry = first; entry != last; ++entry) {
+    if (entry->second->host == line.host) return *entry->second;
+    if (line.host.ends_with(entry->second->host)) glued = entry->second;
+  }
+  if (glued != nullptr) return *glued;
+  // Containers repeat host names and pids, so only a file that starts in mid-job continues another.
+  const auto earlier = earlier_files_.find(strformat("{}:{}", line.host, line.pid));
+  const bool mid_job =
+      line.kind == Kind::transfer || line.kind == Kind::group_start || line.kind == Kind::group_end;
+  const auto enter = [&](LoggedProcess* process) -> LoggedProcess& {
+    this_file_.emplace(line.pid, process);
+    return *intact_.emplace_back(process);
+  };
+  if (earlier != earlier_files_.end() && mid_job) return enter(earlier->second);
+  if (logs_.processes.size() == limits::kRanks) {
+    throw InputError(strformat("over the limit of {} processes", limits::kRanks));
+  }
+  LoggedProcess& process = logs_.processes.emplace_back();
+  process.host = line.host.substr(line.host.size() - std::min<std::size_t>(line.host.size(), 255));
+  process.pid = line.pid;
+  return enter(&process);
+}
+
+/// Later calls could not be paired with their partners, so the evidence ends here. It does for every process
+/// of this file: in a shared pipe, the pieces of a broken line can be anyone's.
+void LogReader::lose_call() {
+  ++logs_.coverage.not_understood;
+  for (LoggedProcess* process : std::exchange(intact_, {})) {
+    if (process->cut.empty()) process->cut = "a call is lost or garbled at " + place();
+    process->lost_call = true;
+  }
+}
+
+void LogReader::take(const LogLine& line) {
+  if (line.kind == Kind::version) logs_.nccl_version = line.version;
+  recognised_ = recognised_ || !line.host.empty() || line.kind != Kind::other;
+  if (line.host.empty()) {
+    if (line.kind == Kind::garbled || line.kind == Kind::transfer || line.traced) lose_call();
+    return;
+  }
+  LoggedProcess& process = process_of(line);
+  if (process.lost_call && line.kind != Kind::garbled) return;
+  process.traced = process.traced || line.traced;
+  switch (line.kind) {
+    case Kind::garbled: return lose_call();
+    case Kind::transfer: return take_transfer(process, line);
+    case Kind::init_start:
+    case Kind::init_done: return take_init(process, line);
+    case Kind::one_sided:
+      ++logs_.coverage.not_understood;
+      process.one_sided = process.ends_one_sided = true;
+      return;
+    case Kind::warning:
+      if (process.warning.empty() && !process.endpoints.empty()) {
+        process.warning = strformat("{}: {}", place(), trim(line.rest.substr(0, 160)));
+      }
+      return;
+    case Kind::group_start: ++process.threads[line.tid].depth; return;
+    case Kind::group_end: {
+      LoggedProcess::Thread& thread = process.threads[line.tid];
+      thread.depth = std::max(thread.depth - 1, 0);
+      if (thread.depth == 0) close_group(process, thread);
+      return;
+    }
+    case Kind::foreign:
+    case Kind::other:
+    case Kind::version:
+    case Kind::init_met:
+    case Kind::destroyed:
+    case Kind::aborted: break;
+  }
+  Endpoint* endpoint = find_endpoint(process, line.comm);
+  if (line.comm == 0 && !process.endpoints.empty()) endpoint = &process.endpoints.back();
+  if (endpoint == nullptr) return;
+  endpoint->met = endpoint->met || line.kind == Kind::init_met;
+  endpoint->aborted = endpoint->aborted || line.kind == Kind::aborted;
+  endpoint->destroyed = endpoint->destroyed || (line.kind == Kind::destroyed && !endpoint->aborted);
+}
+
+void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
+  if (line.init.size > limits::kRanks) {
+    throw InputError(strformat("line {} has {} ranks, over the limit of {}", line_number_, line.init.size,
+                               limits::kRanks));
+  }
+  Endpoint* endpoint = find_endpoint(process, line.comm);
+  if (endpoint == nullptr || !continues(*endpoint, line)) {
+    if (process.endpoints.size() == limits::kEvidenceComms) {
+      throw InputError(strformat("over the limit of {} communicators", limits::kEvidenceComms));
+    }
+    const auto index = static_cast<CommId>(process.endpoints.size());
+    endpoint = &process.endpoints.emplace_back(
+        Endpoint{.init = line.init, .pointer = line.comm, .thread = line.tid});
+    process.live[line.comm] = index;
+    JobCall& call = process.calls.emplace_back();
+    call.op = Op::comm_init;
+    call.origin = origin();
+    call.comm = index;
+  }
+  const auto parent = process.live.find(line.init.parent);
+  if (parent != process.live.end() && &process.endpoints[parent->second] < endpoint) {
+    endpoint->parent = parent->second;
+    endpoint->init.color = line.init.color;
+  }
+  if (!line.traced) {
+    const auto id = endpoint->init.id;  // ncclCommGrow gives it only at the start
+    endpoint->init = line.init;
+    if (id) endpoint->init.id = id;
+  }
+  if (line.kind == Kind::init_done) (line.traced ? endpoint->traced_done : endpoint->logged_done) = true;
+}
+
+void LogReader::take_transfer(LoggedProcess& process, const LogLine& line) {
+  LoggedProcess::Thread& thread = process.threads[line.tid];
+  if (std::exchange(thread.expects_echo, !line.traced) && line.traced) return;
+  const auto found = process.live.find(line.comm);
+  if (found == process.live.end()) {
+    ++logs_.unplaced_calls;
+    if (process.cut.empty())
+      process.cut = "it uses a communicator whose init is not in the log, at " + place();
+    process.lacks_init = true;
+    // In a shared pipe, the head of one process's call can run into the tail of another's.
+    if (this_file_.size() > 1 && !process.endpoints.empty()) lose_call();
+    return;
+  }
+  Endpoint& endpoint = process.endpoints[found->second];
+  // Ray prints one of several similar lines, and adds this.
+  const bool stands_for_others = line.rest.substr(0, 64).find("[repeated ") != std::string_view::npos;
+  // opCount never falls, except where lines are repeated or out of order.
+  const bool disordered = !line.traced && line.op_count < endpoint.op_count;
+  if (stands_for_others || disordered || line.call.peer >= endpoint.init.size) return lose_call();
+  if (!std::exchange(endpoint.used, true)) endpoint.thread = line.tid;
+  JobCall call = line.call;
+  call.comm = found->second;
+  call.origin = origin();
+  // Streams past the limit share numbers. Stream 1 is the legacy stream, which a pointer does not reveal.
+  const auto fresh = static_cast<StreamId>(process.streams.size() % (limits::kStreams - 1));
+  call.stream = process.streams.try_emplace(line.stream, fresh).first->second;
+  const bool same_launch = std::exchange(endpoint.op_count, line.op_count) == line.op_count;
+  call.joined = process.traced ? !thread.grouped.empty() : same_launch;
+  if (thread.depth > 0) {
+    thread.grouped.push_back(call);
+  } else {
+    process.calls.push_back(call);
+  }
+  ++logs_.coverage.calls;
+  process.ends_one_sided = false;
+  process.warning.clear();
+}
+
+}  // namespace scn::evidence

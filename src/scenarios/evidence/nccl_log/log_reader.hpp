@@ -1,0 +1,103 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "scenarios/evidence/input/byte_source.hpp"
+#include "scenarios/evidence/nccl_log/log_line.hpp"
+
+namespace scn::evidence {
+
+/// One rank's handle on a communicator, from its init until its pointer is used again.
+struct Endpoint {
+  InitFields init;
+  std::uint64_t pointer = 0;
+  int parent = -1;           ///< index among the process's endpoints
+  std::uint64_t thread = 0;  ///< the first to make a call, or else the one that initialised it
+  std::uint64_t op_count = 0;
+  bool met = false;
+  bool traced_done = false;
+  bool logged_done = false;
+  bool used = false;
+  bool destroyed = false;
+  bool aborted = false;
+
+  [[nodiscard]] bool ready() const { return traced_done || logged_done || used || destroyed; }
+};
+
+/// What one process logged.
+struct LoggedProcess {
+  struct Thread {
+    int depth = 0;
+    bool expects_echo = false;  ///< with COLL and CALL both on, each call is logged twice
+    std::vector<JobCall> grouped;
+  };
+
+  std::string host;
+  std::uint64_t pid = 0;
+  std::vector<Endpoint> endpoints;
+  /// `comm` indexes `endpoints`, and each endpoint has a comm_init. Where `traced` is false, `joined` says
+  /// only that opCount does not rule out one group with the endpoint's previous call.
+  std::vector<JobCall> calls;
+  bool traced = false;  ///< it has CALL lines, which show groups
+  bool lost_call = false;
+  bool one_sided = false;
+  bool ends_one_sided = false;
+  bool lacks_init = false;
+  std::string cut;
+  std::string warning;
+
+  std::unordered_map<std::uint64_t, CommId> live;  ///< endpoints by pointer
+  std::unordered_map<std::uint64_t, Thread> threads;
+  std::unordered_map<std::uint64_t, StreamId> streams;
+
+  [[nodiscard]] std::string label() const { return strformat("{}:{}", host, pid); }
+};
+
+struct Logs {
+  std::deque<LoggedProcess> processes;
+  std::map<std::uint32_t, std::string> files;  ///< by the JobCall::origin that precedes their first line
+  int nccl_version = 0;
+  std::uint64_t unplaced_calls = 0;  ///< on communicators whose init is not in the log
+  Coverage coverage;
+};
+
+/// Streams NCCL debug logs, keeping 16 bytes for each call.
+class LogReader {
+ public:
+  /// False if the file has no line of NCCL's.
+  bool read(const std::string& name, ByteSource& source);
+  /// Whether read() threw.
+  [[nodiscard]] bool in_mid_file() const { return !this_file_.empty(); }
+  Logs finish() &&;
+
+ private:
+  void take_line(std::string_view text, bool ended);
+  void take(const LogLine& line);
+  LoggedProcess& process_of(const LogLine& line);
+  void take_init(LoggedProcess& process, const LogLine& line);
+  void take_transfer(LoggedProcess& process, const LogLine& line);
+  void lose_call();
+  [[nodiscard]] bool is_cut_short(std::string_view text, const LogLine& line) const;
+  [[nodiscard]] std::string place() const;
+  [[nodiscard]] std::uint32_t origin() const {
+    return static_cast<std::uint32_t>(lines_before_ + line_number_);
+  }
+
+  Logs logs_;
+  std::map<std::string, LoggedProcess*> earlier_files_;               ///< by label
+  std::unordered_multimap<std::uint64_t, LoggedProcess*> this_file_;  ///< by pid
+  std::vector<LoggedProcess*> intact_;  ///< those of this file that came after its last lost call
+  std::string file_name_;
+  std::uint64_t lines_before_ = 0;
+  std::uint64_t line_number_ = 0;
+  bool recognised_ = false;
+  bool ends_mid_line_ = false;
+};
+
+/// A Trace for each run in the logs, in order of appearance. Logs that do not tell which rank made a call
+/// give one Trace with no ranks, and a note that says why.
+std::vector<Trace> traces_from_logs(Logs logs);
+
+}  // namespace scn::evidence

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "scenarios/program/deployment.hpp"
+#include "scenarios/program/program.hpp"
+
+// The one type at which evidence meets the model. Every reader produces Traces, and the verdict reads nothing
+// else.
+namespace scn::evidence {
+
+/// What one kind of evidence can show. Each reader states this once. The verdict goes by these facts, and
+/// never by the name.
+struct EvidenceKind {
+  std::string_view name;         ///< in JSON: "nccl-log"
+  std::string_view file_noun;    ///< "NCCL log"
+  std::string_view record_noun;  ///< "line"
+  std::string_view advice;       ///< what to collect next time, if this did not decide
+  /// It says of each call whether the GPU has finished it. Otherwise any call may have finished.
+  bool shows_completion;
+  /// It says which stream each call used. Otherwise the order between a rank's communicators is a guess.
+  bool shows_streams;
+  bool shows_roots;
+  /// A file can lose calls without any sign, as a log does that is cut at the end of a line.
+  bool may_lose_calls;
+};
+
+/// How much of the job the evidence shows.
+struct Coverage {
+  const EvidenceKind* kind = nullptr;
+  std::size_t files = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t not_understood = 0;  ///< lines or records
+  bool grouping_guessed = false;
+  bool has_work = false;             ///< the evidence shows some transfer
+  bool completed = true;             ///< it shows that every transfer completed
+  bool left_out = false;             ///< some calls could not be compared with their partners
+  std::vector<int> wrapped;          ///< the ranks whose oldest calls were overwritten
+  std::vector<std::string> skipped;  ///< "file: cause"
+  std::vector<std::string> notes;
+};
+
+/// Where the evidence shows a call.
+struct Citation {
+  int rank = 0;
+  std::string process;
+  std::string call;
+  std::string place;  ///< "file:line", or the Python frame and the dump's record
+  bool last = false;  ///< it is an absent rank's last call, rather than one that waits or differs
+};
+
+/// What was observed of one rank.
+struct RankFacts {
+  std::string label;  ///< "host:pid", or the dump's path; empty if nothing was seen of the rank
+  std::string cut;    ///< why later calls may be missing from the evidence; empty if there is no sign of that
+  std::string warning;  ///< NCCL's first warning after the rank's last call
+  bool in_init = false;
+  bool never_arrived =
+      false;                ///< it was not seen, and the evidence shows that it did not reach its first init
+  bool signed_off = false;  ///< its evidence goes on until all its communicators are destroyed or aborted
+  bool behind = false;      ///< it has fewer collectives on some communicator than another member
+  std::uint32_t last_call = 0;  ///< for Trace::cite; 0 if it made no call
+
+  [[nodiscard]] bool seen() const { return !label.empty(); }
+  /// Whether a call that the evidence lacks was really not made.
+  [[nodiscard]] bool whole() const { return (seen() || never_arrived) && cut.empty(); }
+};
+
+/// What was observed of one call.
+struct CallFacts {
+  bool differs = false;    ///< a call that it meets has other arguments
+  bool unpaired = false;   ///< a rank that it needs shows no call that meets it
+  bool overtaken = false;  ///< a later call of its rank has finished, so this one holds nothing up
+};
+
+/// One run of a real job, as far as one kind of evidence shows it.
+struct Trace {
+  /// The calls that could explain a hang. Step::line numbers the calls from 1, and is 0 for a step that the
+  /// reader added. It has no ranks if the evidence does not say which rank made which call.
+  Program program;
+  Deployment deployment;
+  std::vector<RankFacts> ranks;
+  std::vector<CallFacts> calls = std::vector<CallFacts>(1);  ///< by Step::line
+  Coverage coverage;
+  /// Where the evidence shows a rank's call, given its Step::line.
+  std::function<Citation(int rank, std::uint32_t line)> cite;
+
+  [[nodiscard]] const EvidenceKind& kind() const { return *coverage.kind; }
+  [[nodiscard]] const CallFacts& facts(const Step& step) const { return calls[step.line]; }
+
+  template <class Predicate>
+  [[nodiscard]] std::vector<int> ranks_where(Predicate matches) const {
+    std::vector<int> found;
+    for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+      if (std::invoke(matches, ranks[rank])) found.push_back(rank);
+    }
+    return found;
+  }
+  [[nodiscard]] std::vector<int> missing_ranks() const { return ranks_where(std::not_fn(&RankFacts::seen)); }
+  [[nodiscard]] std::vector<int> cut_ranks() const {
+    return ranks_where([](const RankFacts& rank) { return !rank.cut.empty(); });
+  }
+};
+
+}  // namespace scn::evidence

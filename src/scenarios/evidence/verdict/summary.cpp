@@ -1,0 +1,67 @@
+#include "scenarios/evidence/verdict/verdict.hpp"
+
+#include <algorithm>
+
+namespace scn::evidence {
+namespace {
+
+constexpr std::size_t kRowsShown = 6;
+
+std::string headline(const JobDiagnosis& result) {
+  const std::vector<int>& culprits = result.diagnosis.culprits;
+  const std::string blame = culprits.empty()
+                                ? "no culprit"
+                                : (culprits.size() == 1 ? "culprit: " : "culprits: ") + name_ranks(culprits);
+  return strformat("{}  {}\n\n", uppercase(name_of(result.verdict)), blame);
+}
+
+std::string more_than_shown(std::size_t total) {
+  return total > kRowsShown ? strformat("    and {} more, which --json lists\n", total - kRowsShown) : "";
+}
+
+std::string citations(const JobDiagnosis& result) {
+  if (result.citations.empty()) return {};
+  std::string text = "\n  Evidence:\n";
+  for (std::size_t i = 0; i < std::min(kRowsShown, result.citations.size()); ++i) {
+    const Citation& citation = result.citations[i];
+    const bool place_names_process = citation.place.find(citation.process) != std::string::npos;
+    text +=
+        wrap(strformat("rank {:<3} {}{}", citation.rank, citation.last ? "last call: " : "", citation.call),
+             4, output_width(), 9);
+    text += wrap("at " + citation.place + (place_names_process ? "" : ", by " + citation.process), 13);
+  }
+  return text + more_than_shown(result.citations.size());
+}
+
+std::string coverage_of(const JobDiagnosis& result) {
+  const Coverage& coverage = result.trace->coverage;
+  const std::vector<int> seen = result.trace->ranks_where(&RankFacts::seen);
+  const std::vector<int> missing = result.trace->missing_ranks();
+  std::vector<std::string> facts{strformat("{} in {}", counted(coverage.calls, "call"),
+                                           counted(coverage.files, coverage.kind->file_noun)),
+                                 seen.empty() ? "no rank identified" : name_ranks(seen) + " seen",
+                                 missing.empty() ? "none missing" : name_ranks(missing) + " missing"};
+  if (!coverage.wrapped.empty())
+    facts.push_back("buffer wrapped or filtered on " + name_ranks(coverage.wrapped));
+  if (coverage.not_understood > 0)
+    facts.push_back(counted(coverage.not_understood, coverage.kind->record_noun) + " not understood");
+  if (coverage.grouping_guessed) facts.emplace_back("grouping guessed, for lack of CALL lines");
+  std::string text = '\n' + wrap("Coverage: " + join(facts, "; ") + ".", 2);
+  for (const std::string& note : result.notes) text += wrap(note, 4);
+  for (std::size_t i = 0; i < std::min(kRowsShown, coverage.skipped.size()); ++i) {
+    text += wrap("Skipped " + coverage.skipped[i], 4);
+  }
+  return text + more_than_shown(coverage.skipped.size());
+}
+
+}  // namespace
+
+std::string format_analysis(const JobDiagnosis& result) {
+  std::string text = headline(result) + format_diagnosis(result.diagnosis);
+  if (!result.caveat.empty()) text += wrap("Caution: " + result.caveat, 2);
+  text += citations(result) + coverage_of(result);
+  if (!result.advice.empty()) text += '\n' + wrap("Next time: " + result.advice, 2);
+  return printable(text);
+}
+
+}  // namespace scn::evidence

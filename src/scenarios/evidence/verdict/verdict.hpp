@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "scenarios/evidence/verdict/trial.hpp"
+
+namespace scn::evidence {
+
+enum class JobVerdict : std::uint8_t {
+  no_fault,
+  mismatch,
+  absent_rank,
+  cycle,
+  stuck_in_init,
+  all_launched,
+  insufficient_evidence
+};
+constexpr auto enum_names(JobVerdict /*tag*/) {
+  return spellings("no-fault", "mismatch", "absent-rank", "cycle", "stuck-in-init", "all-launched",
+                   "insufficient-evidence");
+}
+
+/// What the evidence says of a real job.
+struct JobDiagnosis {
+  std::shared_ptr<const Trace> trace;
+  Trial trial;  ///< the calls that decided the verdict
+  JobVerdict verdict = JobVerdict::insufficient_evidence;
+  /// Names only the culprits that the evidence bears out.
+  Diagnosis diagnosis;
+  std::vector<int> suspects;  ///< where the waits end, if the evidence is too thin to blame those ranks
+  std::string caveat;         ///< what else would leave the same evidence
+  std::vector<Citation> citations;
+  std::vector<std::string> notes;  ///< on the coverage: the reader's, and then the verdict's
+  std::string advice;              ///< what to collect next time
+};
+
+/// Runs the model on the trace, and keeps those of its culprits that the evidence bears out.
+JobDiagnosis analyze(Trace trace);
+
+/// Judges each trace by itself, and returns the diagnosis that tells most. A note lists the others.
+JobDiagnosis analyze(std::vector<Trace> traces);
+
+/// Completes a result that has its verdict, culprits and suspects: adds the words, citations, notes and
+/// advice. The model's diagnosis is taken as it is if the evidence bears all of it out. Otherwise only its
+/// positions are.
+void write_findings(JobDiagnosis& result);
+
+/// A small scenario with the fault that was found, or else with the job's last calls. It expects
+/// what `check` predicts. Throws InputError if the evidence holds no call to write.
+std::string emit_scenario(const JobDiagnosis& result);
+
+/// For a terminal: the verdict, the diagnosis, where the evidence shows it, and the coverage.
+std::string format_analysis(const JobDiagnosis& result);
+
+}  // namespace scn::evidence

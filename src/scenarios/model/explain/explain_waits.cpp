@@ -1,0 +1,288 @@
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "scenarios/model/explain/explain.hpp"
+
+namespace scn {
+namespace {
+
+using Vertex = WaitFor::Vertex;
+using Kind = Vertex::Kind;
+
+/// One wait between two positions, with any junctions between them taken out.
+struct Hop {
+  const Vertex* from;
+  const Vertex* to;
+  Rule rule;
+  Rule behind;
+  Call awaited;
+  Call waiter;
+};
+
+class Explainer {
+ public:
+  Explainer(const Analysis& analysis, const DeadlockSearch& search)
+      : analysis_(analysis),
+        program_(analysis.program),
+        waits_(analysis, search),
+        vertices_(waits_.vertices()),
+        result_(describe_positions(analysis, waits_)) {}
+
+  Diagnosis explain() && {
+    std::map<std::size_t, Component> components;
+    for (std::size_t index = 0; index < vertices_.size(); ++index) {
+      const Vertex& vertex = vertices_[index];
+      if (!vertex.root_cause || vertex.kind == Kind::junction) continue;
+      Component& component = components.try_emplace(vertex.component, Component{index}).first->second;
+      component.members.insert(vertex.call.rank);
+      if (vertex.kind == Kind::absence) component.absent.insert(vertex.call.rank);
+    }
+    std::vector<int> culprits;
+    std::set<int> absent;
+    const Component* cycle = nullptr;
+    for (const auto& [id, component] : components) {
+      // A rank that skips a call and then waits for those whom it left behind is still the one at fault.
+      const bool mutual = component.absent == component.members && component.members.size() > 1;
+      const std::set<int>& blamed = component.absent.empty() ? component.members : component.absent;
+      culprits.insert(culprits.end(), blamed.begin(), blamed.end());
+      if (!component.absent.empty() && !mutual) {
+        absent.insert(blamed.begin(), blamed.end());
+      } else if (cycle == nullptr || component.first < cycle->first) {
+        cycle = &component;
+      }
+    }
+    if (cycle != nullptr) explain_cycle(*cycle, culprits);
+    if (!absent.empty()) explain_absence(absent, culprits);
+    return std::move(result_);
+  }
+
+ private:
+  struct Component {
+    std::size_t first;
+    std::set<int> members;
+    std::set<int> absent;
+  };
+
+  /// The shortest way from a vertex to one that `is_goal`.
+  template <class Goal>
+  [[nodiscard]] std::vector<Hop> path(std::size_t start, Goal is_goal) const {
+    std::map<std::size_t, std::pair<std::size_t, const WaitFor::Arc*>> came_by;
+    std::size_t goal = SIZE_MAX;
+    for (std::deque<std::size_t> open{start}; !open.empty() && goal == SIZE_MAX; open.pop_front()) {
+      for (const WaitFor::Arc& arc : vertices_[open.front()].arcs) {
+        if (!came_by.try_emplace(arc.to, open.front(), &arc).second) continue;
+        open.push_back(arc.to);
+        if (goal == SIZE_MAX && is_goal(arc.to)) goal = arc.to;
+      }
+    }
+    std::vector<Hop> hops;
+    for (std::size_t at = goal; at != SIZE_MAX;) {
+      const auto [from, arc] = came_by.at(at);
+      if (vertices_[at].kind == Kind::junction) {
+        hops.back().from = &vertices_[from];
+        hops.back().waiter = arc->waiter;
+        hops.back().rule = more_telling(hops.back().rule, arc->rule);
+      } else {
+        hops.push_back({&vertices_[from], &vertices_[at], arc->rule, arc->behind, arc->awaited, arc->waiter});
+      }
+      at = from == start ? SIZE_MAX : from;
+    }
+    std::ranges::reverse(hops);
+    return hops;
+  }
+
+  [[nodiscard]] Op op_of(Call call) const { return analysis_.step(call).op; }
+
+  /// Whether the hop is worth a line. A thread that waits for its own work, as it must, is not.
+  [[nodiscard]] bool is_told(const Hop& hop) const {
+    const bool own_work = hop.from->kind == Kind::host && hop.to->kind == Kind::stream &&
+                          (hop.waiter == hop.to->call || op_of(hop.waiter) == Op::finish);
+    return hop.from->kind != Kind::absence && !own_work;
+  }
+
+  /// Whether the hop waits for a call that its rank has not got to.
+  [[nodiscard]] bool is_indirect(const Hop& hop) const {
+    const bool own_stream = hop.to->call.rank == hop.waiter.rank && hop.to->kind == Kind::stream;
+    return hop.to->kind != Kind::absence && lies_beyond(program_, hop.awaited, hop.to->call) &&
+           (!own_stream || hop.rule == Rule::flag);
+  }
+
+  /// The predicate of the hop's sentence. `next` is the hop after it, if there is one.
+  [[nodiscard]] std::string describe_wait(const Hop& hop, const Hop* next) const {
+    const Call target = next != nullptr && hop.to->kind != Kind::absence ? next->waiter : hop.to->call;
+    if (hop.to->kind == Kind::absence) {
+      if (hop.rule == Rule::peer_aborted) return strformat("waits for rank {}, which aborts", target.rank);
+      const bool elsewhere = next != nullptr && op_of(next->to->call) != Op::finish;
+      return strformat("waits for a call that rank {} never makes{}", target.rank,
+                       elsewhere ? "; that rank is in its " + cite(program_, next->to->call) : "");
+    }
+    const bool own = target.rank == hop.waiter.rank;
+    const std::string whose = own ? "its own" : strformat("rank {}'s", target.rank);
+    if (is_indirect(hop)) {
+      return strformat("waits for {} {}, {} its {}", whose, cite(program_, hop.awaited),
+                       hop.to->kind == Kind::host ? "due after" : "queued behind", cite(program_, target));
+    }
+    const bool queued = hop.from->kind == Kind::stream && (own || is_sharing(hop.rule)) &&
+                        hop.rule != Rule::flag && hop.rule != Rule::event;
+    return strformat("{} {} {}", queued ? "is held behind" : "waits for", whose, cite(program_, target));
+  }
+
+  /// One wait to a line, each line starting with a line break.
+  [[nodiscard]] std::string describe_chain(const std::vector<Hop>& hops) const {
+    constexpr std::ptrdiff_t kMostLines = 6;
+    std::string text;
+    std::ptrdiff_t waits = 0;
+    for (const Hop& hop : hops) {
+      if (!is_told(hop) || waits++ >= kMostLines) continue;
+      text += strformat("\nRank {}'s {} {}.", hop.waiter.rank, cite(program_, hop.waiter),
+                        describe_wait(hop, &hop == &hops.back() ? nullptr : &hop + 1));
+    }
+    if (waits <= kMostLines) return text;
+    return strformat("{}\nThe chain goes on for {}, and ends at rank {}.", text,
+                     counted(waits - kMostLines, "more wait"), hops.back().to->call.rank);
+  }
+
+  [[nodiscard]] std::string summarise_cycle(const Component& cycle, std::vector<Hop> hops) const {
+    std::erase_if(hops, [&](const Hop& hop) { return !is_told(hop); });
+    const std::string subject =
+        capitalised(ranks_and_verb({cycle.members.begin(), cycle.members.end()}, "wait")) +
+        (cycle.members.size() == 1 ? " for itself" : " for each other");
+    const auto like_first = [&](const Hop& hop) {
+      return is_indirect(hop) && op_of(hop.waiter) == op_of(hops[0].waiter) &&
+             op_of(hop.awaited) == op_of(hops[0].awaited);
+    };
+    if (hops.size() > 1 && std::ranges::all_of(hops, like_first) &&
+        op_of(hops[0].waiter) != op_of(hops[0].awaited)) {
+      return strformat("{}: each is stuck in {}, so none gets to its {}.", subject,
+                       name_of(op_of(hops[0].waiter)), name_of(op_of(hops[0].awaited)));
+    }
+    std::vector<std::string_view> calls;
+    for (const Hop& hop : hops) {
+      const std::string_view name = name_of(op_of(hop.waiter));
+      if (std::ranges::count(calls, name) == 0) calls.push_back(name);
+    }
+    return strformat("{} in {}.", subject, join_with_and(calls));
+  }
+
+  /// `last` is the hop that ends at one of the absent ranks.
+  [[nodiscard]] std::string summarise_absence(const std::set<int>& absent, const Hop& last) const {
+    const std::vector<int> ranks(absent.begin(), absent.end());
+    const std::string call = cite(program_, last.waiter);
+    if (last.rule == Rule::peer_aborted)
+      return strformat("{} while rank {}'s {} still waits.", capitalised(ranks_and_verb(ranks, "abort")),
+                       last.waiter.rank, call);
+    const std::string whose =
+        absent == std::set{last.waiter.rank} ? "its own" : strformat("rank {}'s", last.waiter.rank);
+    return strformat("{} never {} the call that {} {} waits for.", capitalised(name_ranks(ranks)),
+                     ranks.size() == 1 ? "makes" : "make", whose, call);
+  }
+
+  static Rule deciding_rule(const std::vector<Hop>& hops) {
+    Rule rule = Rule::program_order;
+    for (const Hop& hop : hops) rule = more_telling(rule, more_telling(hop.rule, hop.behind));
+    return rule;
+  }
+
+  static std::string line(std::string_view text) { return text.empty() ? "" : '\n' + std::string(text); }
+
+  void explain_cycle(const Component& cycle, const std::vector<int>& culprits) {
+    const auto hops = path(cycle.first, [&](std::size_t vertex) { return vertex == cycle.first; });
+    if (hops.empty()) return;
+    const Rule rule = deciding_rule(hops);
+    const bool sharing = is_sharing(rule);
+    conclude(result_, sharing ? Cause::sharing : Cause::cycle, rule, sharing ? std::vector<int>() : culprits);
+    result_.explanation = summarise_cycle(cycle, hops) +
+                          (sharing ? " That is only because they share a GPU." : "") + describe_chain(hops) +
+                          line(info_of(rule).why);
+    if (rule != Rule::driver_lock && rule != Rule::pageable_copy &&
+        std::ranges::any_of(hops, [](const Hop& hop) { return hop.rule == Rule::driver_lock; })) {
+      result_.explanation += line(info_of(Rule::driver_lock).why);
+    }
+    const auto stalls_thread = [&](const Hop& hop) {
+      return hop.to->kind == Kind::host && analysis_.step(hop.from->call).op != Op::graph_destroy &&
+             (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock);
+    };
+    if (rule == Rule::pageable_copy && std::ranges::any_of(hops, stalls_thread))
+      result_.see = "p2p/one-to-many";
+    if (!cycle.absent.empty()) advise_on_absence(rule, *cycle.absent.begin(), true);
+  }
+
+  void explain_absence(const std::set<int>& absent, const std::vector<int>& culprits) {
+    const auto is_goal = [&](std::size_t vertex) {
+      return vertices_[vertex].kind == Kind::absence && absent.contains(vertices_[vertex].call.rank);
+    };
+    std::vector<Hop> hops;
+    for (std::size_t start = 0; start < vertices_.size() && hops.empty(); ++start) {
+      // Tell it from a victim's side, if there is one.
+      if (vertices_[start].kind == Kind::host && !absent.contains(vertices_[start].call.rank))
+        hops = path(start, is_goal);
+    }
+    for (std::size_t start = 0; start < vertices_.size() && hops.empty(); ++start) {
+      // Junctions and absences have no call to tell it from.
+      const Kind kind = vertices_[start].kind;
+      if (kind == Kind::host || kind == Kind::stream) hops = path(start, is_goal);
+    }
+    if (hops.empty()) return;
+    // An absence need not hang: a wait on the way there that is only possible is what makes it so.
+    const Rule rule =
+        class_of(deciding_rule(hops)) > RuleClass::requested ? deciding_rule(hops) : hops.back().rule;
+    const std::string earlier = result_.explanation;
+    conclude(result_, Cause::absent_rank, rule, culprits);
+    result_.explanation =
+        summarise_absence(absent, hops.back()) + describe_chain(hops) + line(info_of(rule).why);
+    advise_on_absence(rule, hops.back().to->call.rank, false);
+    result_.explanation += line(earlier);
+  }
+
+  void advise_on_absence(Rule rule, int rank, bool mutual) {
+    const auto advise = [&](std::string_view fix, std::string_view see) {
+      result_.fix = fix;
+      result_.see = see;
+    };
+    const auto& steps = program_.steps_of(rank);
+    const auto open = std::ranges::find(steps, kNoStep, &Step::launched_by);
+    if (open != steps.end()) {
+      const RuleInfo& text = info_of(Rule::open_group);
+      const Call call{rank, static_cast<StepIndex>(open - steps.begin())};
+      result_.explanation += strformat("\nRank {}'s {} {}.", rank, cite(program_, call), text.why);
+      return advise(text.fix, text.see);
+    }
+    constexpr std::string_view kPairUp = "Give every send a receive on its peer, and every receive a send.";
+    constexpr std::string_view kCallIt =
+        "Call the collective on every rank of the communicator, or use one without that rank.";
+    // clang-format off
+    static const std::map<Rule, std::pair<std::string_view, std::string_view>> kAdvice{
+        {Rule::collective, {kCallIt, "absent/missing-rank"}},
+        {Rule::rooted, {kCallIt, "absent/missing-rank"}},
+        {Rule::connect_collective, {kCallIt, "absent/missing-rank"}},
+        {Rule::recv, {kPairUp, "p2p/extra-recv"}},
+        {Rule::send, {kPairUp, "p2p/unmatched-send"}},
+        {Rule::connect_peer, {kPairUp, "p2p/first-use-unmatched"}},
+        {Rule::handshake, {kPairUp, "p2p/first-use-unmatched"}},
+        {Rule::barrier, {"Make every rank reach the barrier, with the same NCCL calls before it.", "host/barrier-after-sync"}},
+        {Rule::init, {"Initialise the communicator on every rank, or use a non-blocking init with a timeout.", "init/missing-rank"}},
+        {Rule::split, {"Call it on each of those ranks; one that wants no part of a split gives no colour.", "init/partial-split"}},
+        {Rule::flag, {"Set the flag.", "stream/flag-wait"}}};
+    // clang-format on
+    const auto advice = kAdvice.find(rule);
+    // Ranks that each lack another's collective have them in different orders, and the rule says so already.
+    if (advice == kAdvice.end() || (mutual && advice->second.first == kCallIt)) return;
+    advise(advice->second.first,
+           mutual && rule == Rule::recv ? "p2p/wrong-neighbour" : advice->second.second);
+  }
+
+  const Analysis& analysis_;
+  const Program& program_;
+  WaitFor waits_;
+  const std::vector<Vertex>& vertices_;
+  Diagnosis result_;
+};
+
+}  // namespace
+
+Diagnosis explain_waits(const Analysis& analysis, const DeadlockSearch& search) {
+  return Explainer(analysis, search).explain();
+}
+
+}  // namespace scn

@@ -1,0 +1,82 @@
+#include "scenarios/model/hazards/hazards.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "scenarios/model/waits/implicit_sync.hpp"
+
+namespace scn {
+namespace {
+
+bool affects_others(const Step& step) {
+  return uses_comm(step.op) || step.op == Op::group_end || meets_all_ranks(step.op) ||
+         step.op == Op::flag_set || step.op == Op::thread_start || step.op == Op::graph_launch ||
+         step.op == Op::graph_destroy || step.thread != kMainThread;
+}
+
+bool creates_with_everyone(const Program& program, const Step& step) {
+  return (step.op == Op::comm_split || step.op == Op::comm_init) &&
+         program.comms[step.comm].size() == program.ranks();
+}
+
+/// How many of those calls every rank makes before anything can spin. Most programs begin so, and need no
+/// sweep.
+std::ptrdiff_t quiet_creations(const Program& program) {
+  std::ptrdiff_t fewest = program.threads.size() > 1 ? 0 : PTRDIFF_MAX;
+  for (const auto& steps : program.steps) {
+    fewest = std::min(fewest,
+                      std::count_if(steps.begin(), std::ranges::find_if(steps, can_spin),
+                                    [&](const Step& step) { return creates_with_everyone(program, step); }));
+  }
+  return fewest;
+}
+
+}  // namespace
+
+std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
+  const Program& program = analysis.program;
+  const bool helpers = program.threads.size() > 1;
+  const bool sharing = !analysis.deployment.device_of.empty();
+  if (analysis.deployment.layout != Layout::threads && !helpers) return {};
+  std::set<Call> connecting;
+  const bool copies = program.any_step(is_pageable_copy);
+  if (copies || program.sets("NCCL_SET_STACK_SIZE", "0")) {
+    connecting.insert(analysis.connecting.begin(), analysis.connecting.end());
+  }
+  const bool locks = program.any_step([&](const Step& step) { return stalls_launches(program, step); });
+  const std::ptrdiff_t quiet = quiet_creations(program);
+  std::vector<HazardCandidate> candidates;
+  for (int rank = 0; rank < program.ranks(); ++rank) {
+    const auto& steps = program.steps_of(rank);
+    const auto idle =
+        static_cast<StepIndex>(steps.rend() - std::find_if(steps.rbegin(), steps.rend(), affects_others));
+    std::map<ThreadId, HazardCandidate> threads;
+    const auto thread_of = [&](const Step& step) -> HazardCandidate& {
+      return threads.try_emplace(step.thread, HazardCandidate{rank, step.thread, {}, {}}).first->second;
+    };
+    std::ptrdiff_t creations = 0;
+    for (StepIndex index = 0; index < idle; ++index) {
+      const Step& step = steps[index];
+      if (creates_with_everyone(program, step) && creations++ < quiet) continue;
+      if (locks && runs_on_stream(step) && step.launched_by != kNoStep)
+        thread_of(step).launches.push_back(step.launched_by);
+      const auto rule = implicit_sync(program, step);
+      const bool connects = !connecting.empty() && connecting.contains({rank, index});
+      const bool uses_stream =
+          (helpers || (sharing && program.streams[step.stream].kind != StreamKind::non_blocking)) &&
+          !step.replayed && (runs_on_stream(step) || step.op == Op::stream_sync);
+      const bool stalls = connects || (copies && step.op == Op::graph_destroy) ||
+                          ((sharing || helpers) && is_pageable_copy(step)) ||
+                          (sharing && step.op == Op::graph_launch && !analysis.relaunches.empty());
+      if (!stalls && !uses_stream && !(rule && (helpers || sharing || reaches_process(*rule)))) continue;
+      thread_of(step).calls[{step.op, step.stream, connects, is_pageable_copy(step)}].push_back(index);
+    }
+    for (auto& entry : threads) {
+      std::ranges::sort(entry.second.launches);  // a group is launched after what is inside it
+      candidates.push_back(std::move(entry.second));
+    }
+  }
+  return candidates;
+}
+
+}  // namespace scn

@@ -1,0 +1,88 @@
+#include "scenarios/model/waits/implicit_sync.hpp"
+
+namespace scn {
+
+std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
+  // NCCL allocates the work list of each captured launch, and CUDA the graph itself.
+  if (step.captured && is_transfer(step.op)) return Rule::allocation;
+  switch (step.op) {
+    case Op::device_sync: return Rule::shared_stream;
+    case Op::capture_end:
+    case Op::malloc:
+    case Op::malloc_host: return Rule::allocation;
+    case Op::free: return Rule::free;
+    case Op::free_host: return Rule::free_host;
+    case Op::comm_init:
+    case Op::comm_split:
+    case Op::comm_shrink: return Rule::init_sync;
+    case Op::comm_destroy:
+    case Op::comm_abort: return Rule::close_sync;
+    case Op::lazy_kernel:
+      if (program.sets("CUDA_MODULE_LOADING", "EAGER")) return std::nullopt;
+      return Rule::lazy_load;
+    // clang-format off
+    case SCN_ANY_TRANSFER: case Op::group_start: case Op::group_end: case Op::comm_poll: case Op::comm_register:
+    case Op::comm_finalize: case Op::stream_sync: case Op::event_record: case Op::stream_wait: case Op::event_sync:
+    case Op::copy_to_host: case Op::copy_to_device: case Op::copy_on_device: case Op::malloc_async:
+    case Op::free_async: case Op::kernel: case Op::flag_wait: case Op::flag_set: case Op::capture_begin:
+    case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: case Op::warm_up:
+    case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: case Op::timer_stop:
+    case Op::finish: break;
+      // clang-format on
+  }
+  return std::nullopt;
+}
+
+bool reaches_process(Rule rule) {
+  return rule == Rule::free || rule == Rule::free_host || rule == Rule::init_sync || rule == Rule::close_sync;
+}
+
+bool stalls_launches(const Program& program, const Step& step) {
+  const auto rule = implicit_sync(program, step);
+  return rule == Rule::free || rule == Rule::free_host || rule == Rule::lazy_load;
+}
+
+std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connects, Call held) {
+  const Step& step = analysis.step(call);
+  const Step& other = analysis.step(held);
+  const bool same_rank = call.rank == held.rank;
+  if (analysis.process_of(call.rank) != analysis.process_of(held.rank) ||
+      (same_rank && step.thread == other.thread)) {
+    return std::nullopt;
+  }
+  if (is_pageable_copy(other)) {
+    // Copies go through staging memory, which a context has for each direction.
+    const bool same_way = is_pageable_copy(step) && step.op == other.op;
+    if (connects || step.op == Op::graph_destroy || (same_way && same_rank)) return Rule::pageable_copy;
+    if (same_way && analysis.share_gpu(call.rank, held.rank)) return Rule::sharing_copy;
+    return std::nullopt;
+  }
+  const auto rule = implicit_sync(analysis.program, step);
+  if (rule && (same_rank || reaches_process(*rule))) return rule;
+  if (!same_rank && !analysis.share_gpu(call.rank, held.rank)) return std::nullopt;
+  // CUDA creates a thread's own stream on first use, which was seen to wait for the whole context. Set-up
+  // does that for the main thread.
+  const bool creates_stream =
+      step.thread != kMainThread && analysis.program.streams[step.stream].kind == StreamKind::per_thread;
+  if (rule || (creates_stream && !same_rank)) return Rule::sharing_sync;
+  if (runs_on_stream(step) || step.op == Op::stream_sync) {
+    const auto& streams = analysis.program.streams;
+    const bool through_legacy = (step.stream == kLegacyStream || other.stream == kLegacyStream) &&
+                                streams[step.stream].kind != StreamKind::non_blocking &&
+                                streams[other.stream].kind != StreamKind::non_blocking;
+    if (same_rank && (through_legacy || step.stream == other.stream)) return Rule::shared_stream;
+    if (through_legacy) return Rule::sharing_legacy;
+  }
+  if (!same_rank && step.op == Op::graph_launch && other.replayed &&
+      analysis.relaunches.contains(analysis.launcher(held)))
+    return Rule::sharing_relaunch;
+  if (!same_rank && connects && analysis.program.sets("NCCL_SET_STACK_SIZE", "0")) return Rule::sharing_stack;
+  return std::nullopt;
+}
+
+Node holds_from(const Analysis& analysis, Call held, Rule rule) {
+  if (rule != Rule::sharing_relaunch) return analysis.launch(held);
+  return analysis.graph.entered(analysis.relaunches.at(analysis.launcher(held)));
+}
+
+}  // namespace scn

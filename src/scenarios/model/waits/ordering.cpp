@@ -1,0 +1,56 @@
+#include "scenarios/model/waits/ordering.hpp"
+
+#include <optional>
+#include <utility>
+
+#include "scenarios/model/waits/analysis.hpp"
+
+namespace scn {
+
+/// Searches the rank's own certain waits. Another rank can only tell that the step has started.
+bool AfterStep::holds_for(Node node) {
+  known_[graph_.finished(step_)] = true;
+  std::vector<std::pair<Node, std::uint32_t>> path{{node, graph_.first_edge(node)}};
+  while (!path.empty()) {
+    std::uint32_t& cursor = path.back().second;
+    if (cursor == 0) {
+      path.pop_back();
+      continue;
+    }
+    const WaitGraph::Edge& edge = graph_.edge(cursor);
+    cursor = edge.next;
+    const Node next = edge.to;
+    const Call owner = graph_.owner(next);
+    if (edge.certain == 0 || owner.rank != step_.rank || owner.step < step_.step) continue;
+    const auto [entry, added] = known_.emplace(next, false);
+    if (entry->second) {
+      for (const auto& visited : path) known_[visited.first] = true;
+      return true;
+    }
+    if (added) path.emplace_back(next, graph_.first_edge(next));
+  }
+  return false;
+}
+
+void find_stale_reads(Analysis& analysis) {
+  for (int rank = 0; rank < analysis.program.ranks(); ++rank) {
+    const auto& steps = analysis.program.steps_of(rank);
+    std::optional<AfterStep> after;
+    StepIndex producer = kNoStep;
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (step.input == kNoStep || step.replayed || step.count == 0 || step.launched_by == kNoStep) continue;
+      const Step& source = steps[step.input];
+      const bool behind_it = source.stream == step.stream && source.launched_by < step.launched_by;
+      if (behind_it) continue;
+      if (std::exchange(producer, step.input) != step.input)
+        after.emplace(analysis.graph, Call{rank, producer});
+      if (after && !after->holds_for(analysis.graph.started({rank, index}))) {
+        analysis.findings.push_back({Rule::stale_read, {{rank, index}, {rank, producer}}});
+        break;
+      }
+    }
+  }
+}
+
+}  // namespace scn

@@ -1,0 +1,66 @@
+#include "scenarios/program/matching.hpp"
+
+#include <algorithm>
+
+namespace scn {
+
+std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
+  using Kind = Sequence::Kind;
+  if (is_transfer(step.op)) {
+    const Comm& comm = program.comms[step.comm];
+    if (step.launched_by == kNoStep || !comm.holds(step.peer)) return std::nullopt;
+    Sequence sequence = Sequence::of_transfer(step, comm.members());
+    sequence.captured = step.captured;
+    return sequence;
+  }
+  if (meets_all_ranks(step.op))
+    return Sequence{kWorld, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
+  // Only the ranks that stay call a shrink, so it belongs to the new communicator.
+  if (step.op == Op::comm_shrink) return Sequence{step.object, Kind::shrink};
+  if (creates_comm(step.op)) return Sequence{step.comm, step.op == Op::comm_init ? Kind::init : Kind::split};
+  return std::nullopt;
+}
+
+Matching::Matching(const Program& program, bool (*takes_part)(const Step&)) {
+  for (const std::vector<Step>& steps : program.steps) {
+    std::vector<std::pair<Sequence, StepIndex>> calls;
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const auto sequence = sequence_of(program, steps[index]);
+      if (sequence && (takes_part == nullptr || takes_part(steps[index])))
+        calls.emplace_back(*sequence, index);
+    }
+    add_rank(std::move(calls));
+  }
+}
+
+void Matching::add_rank(std::vector<std::pair<Sequence, StepIndex>> calls) {
+  RankCalls& rank = ranks_.emplace_back();
+  rank.turns.resize(calls.empty() ? 0 : calls.back().second + 1);
+  if (!std::ranges::is_sorted(calls))
+    std::ranges::stable_sort(calls, {}, &std::pair<Sequence, StepIndex>::first);
+  rank.calls.reserve(calls.size());
+  for (const auto& [sequence, call] : calls) {
+    if (rank.sequences.empty() || rank.sequences.back() != sequence) {
+      rank.sequences.push_back(sequence);
+      rank.starts.push_back(static_cast<StepIndex>(rank.calls.size()));
+    }
+    rank.turns[call] = static_cast<StepIndex>(rank.calls.size()) - rank.starts.back();
+    rank.calls.push_back(call);
+  }
+  rank.starts.push_back(static_cast<StepIndex>(rank.calls.size()));
+}
+
+Matching::Calls Matching::calls(int rank, Sequence sequence) const {
+  const RankCalls& own = ranks_[rank];
+  const auto found = std::ranges::lower_bound(own.sequences, sequence);
+  if (found == own.sequences.end() || *found != sequence) return {};
+  const auto start = own.starts.begin() + (found - own.sequences.begin());
+  return Calls(own.calls).subspan(start[0], start[1] - start[0]);
+}
+
+StepIndex Matching::partner(int rank, StepIndex call, Sequence sequence, int other) const {
+  const Calls theirs = calls(other, sequence.opposite(rank));
+  return turn(rank, call) < theirs.size() ? theirs[turn(rank, call)] : kNoStep;
+}
+
+}  // namespace scn
