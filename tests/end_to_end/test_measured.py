@@ -5,13 +5,13 @@ import re
 import unittest
 from pathlib import Path
 
-from harness import ToolTest
+from harness import FIXTURES, ToolTest
 
 
 class MeasuredTest(ToolTest):
     def setUp(self) -> None:
         super().setUp()
-        folder = self.shared("measured")
+        folder = FIXTURES / "measured"
         with (folder / "outcomes.tsv").open() as table:
             self.rows = {
                 str(folder / f"{row['scenario']}.scn"): row for row in csv.DictReader(table, delimiter="\t")
