@@ -29,8 +29,14 @@ def units_of(build: Path) -> list[Unit]:
     seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["file"])
-        included = re.findall(r'^#include "(.*)"', file.read_text(), re.MULTILINE) if "Unity" in file.parts else [file]
-        sources = [path for path in map(Path, included) if path.suffix == ".cpp" and build not in path.parents]
+        included = (
+            re.findall(r'^#include "(.*)"', file.read_text(), re.MULTILINE)
+            if "Unity" in file.parts
+            else [file]
+        )
+        sources = [
+            path for path in map(Path, included) if path.suffix == ".cpp" and build not in path.parents
+        ]
         if not seen.issuperset(sources):
             seen.update(sources)
             words = shlex.split(entry["command"])
@@ -43,7 +49,9 @@ def tidy(unit: Unit) -> bool:
         joined.writelines(f'#include "{source}"  // NOLINT\n' for source in unit.sources)
         joined.flush()
         command = ["clang-tidy-14", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", joined.name]
-        done = subprocess.run([*command, "--", *unit.flags, "-w"], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [*command, "--", *unit.flags, "-w"], capture_output=True, text=True, check=False
+        )
     if done.returncode != 0:
         print(done.stdout, done.stderr, flush=True)
     return done.returncode == 0

@@ -138,7 +138,14 @@ class Selection(ToolTest):
 class Show(ToolTest):
     def test_gives_the_story_the_ranks_the_verdict_the_source_and_the_fix(self) -> None:
         text = self.tool("show", "host/barrier-after-sync").stdout
-        for part in ("host barrier", "Source: https://", "Verdict: hang", "wait for each other", "Fix:", "Verdict: ok"):
+        for part in (
+            "host barrier",
+            "Source: https://",
+            "Verdict: hang",
+            "wait for each other",
+            "Fix:",
+            "Verdict: ok",
+        ):
             self.assertIn(part, text)
         self.assertRegex(text, r"rank 0 +ranks 1\.\.3")
 

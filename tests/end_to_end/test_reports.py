@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from harness import FIXTURES, BINARY
+from harness import BINARY, FIXTURES
 from reporting import OLD_REPORT, SCENARIOS, SCHEMA, ReportTest, validator_python
 
 FREE_KEYS = {"environment", "settings_made", "runs", "summary", "parameters", "expect_since_nccl"}

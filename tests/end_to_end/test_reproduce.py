@@ -8,7 +8,7 @@ import socket
 import subprocess
 import unittest
 
-from harness import FIXTURES, BINARY, ToolTest
+from harness import BINARY, FIXTURES, ToolTest
 
 JOB = """
     # Written on secret-login-node.
