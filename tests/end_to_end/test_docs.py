@@ -1,8 +1,9 @@
 """The examples in the README and docs/ work, each page in a scratch folder of its own.
 
 A `scn` block must get the verdicts that it states. A block is saved if "Save it as `NAME`" follows. The `$ `
-commands of a `console` block run on sim, and exit with 0 or 1, or as a closing `# exit N` says. Each line
-shown under a command must be in its output, apart from numbers and spacing; `...` stands for any text.
+commands of a `console` block run on sim, and must exit with 0, or as a closing `# exit N` says. Each line shown
+under a command must be in its output, in that order; `...` stands for any text. Spacing and measured times may
+differ. Every other number must match, so an example with a wrong culprit fails.
 """
 
 import json
@@ -28,7 +29,21 @@ exec "$SCN_BINARY" "$@"
 
 
 def loosely(text: str) -> str:
-    return re.sub(r"\d[\d.]*", "0", " ".join(text.split()))
+    return re.sub(r"\d[\d.]* (s|ms|us)\b", "TIME", " ".join(text.split()))
+
+
+def first_missing(shown: str, output: str) -> str | None:
+    """The first line of an example that the output lacks."""
+    rest = loosely(output)
+    for line in shown.splitlines():
+        for part in filter(None, map(loosely, line.split("..."))):
+            found = re.search(
+                rf"(?<!\d){re.escape(part)}(?![.,]*\d)" if part[-1].isdigit() else re.escape(part), rest
+            )
+            if not found:
+                return line
+            rest = rest[found.end() :]
+    return None
 
 
 def anchors_of(page: Path) -> set[str]:
@@ -61,19 +76,21 @@ class DocsTest(ToolTest):
     def run_command(self, command: str, shown: str) -> None:
         done = self.shell(command)
         stated = re.search(r"# exits? (\d+)$", command)
-        self.assertIn(done.returncode, [int(stated[1])] if stated else [0, 1], f"{command}\n{done.stdout}")
-        output = loosely(done.stdout)
-        for line in shown.splitlines():
-            for part in line.split("..."):
-                self.assertTrue(
-                    loosely(part) in output, f"{command}\ndid not print\n{line}\nbut\n{done.stdout}"
-                )
+        self.assertEqual(done.returncode, int(stated[1]) if stated else 0, f"{command}\n{done.stdout}")
+        self.assertIsNone(first_missing(shown, done.stdout), f"{command}\n{done.stdout}")
+
+    def test_a_wrong_culprit_is_noticed(self) -> None:
+        output = "PASS  a  0.31 s  hang, culprit: ranks 1,2\n"
+        self.assertIsNone(first_missing("PASS a 12.00 s ... culprit: ranks 1,2", output))
+        for wrong in ("culprit: ranks 1,3", "culprit: ranks 1", "culprit: ranks 1,2\nPASS"):
+            self.assertIsNotNone(first_missing(wrong, output))
 
     def test_examples(self) -> None:
         examples = 0
         for page in PAGES:
             self.setUp()
             self.write("build/nccl-scenarios", ON_SIM).chmod(0o755)
+            (self.folder / "tests").symlink_to(ROOT / "tests")
             with self.subTest(page=page.name):
                 for kind, text, name in BLOCK.findall(page.read_text()):
                     examples += kind in ("scn", "console")

@@ -1,6 +1,6 @@
 #include "runtime/supervisor/runner.hpp"
 
-#include <ctime>
+#include <iomanip>
 
 #include "runtime/supervisor/outcome/attempt.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
@@ -18,10 +18,7 @@ constexpr Duration kTimeForTriage = 5min;
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  (void)std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts));
-  return text.data();
+  return (std::ostringstream() << std::put_time(std::gmtime(&now), "%FT%TZ")).str();
 }
 
 /// Of several runs, the one to report: the first failure, or else the first fault.

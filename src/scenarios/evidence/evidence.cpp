@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "scenarios/evidence/input/natural_order.hpp"
+#include "scenarios/evidence/input/byte_source.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn::evidence {

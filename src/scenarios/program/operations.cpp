@@ -147,7 +147,7 @@ std::string folded(std::string_view word) {
 
 }  // namespace
 
-std::span<const Operation> operations() { return kOperations; }
+constinit const std::span<const Operation> kAllOperations = kOperations;
 
 const Operation* find_operation(std::string_view word) {
   static const auto kSpellings = [] {

@@ -65,7 +65,8 @@ struct Operation {
 };
 
 /// The one table that drives the parser, the printer, the help and the export.
-std::span<const Operation> operations();
+extern const std::span<const Operation> kAllOperations;
+inline std::span<const Operation> operations() { return kAllOperations; }
 inline const Operation& operation(Op op) { return operations()[static_cast<std::size_t>(op)]; }
 inline std::string_view name_of(Op op) { return operation(op).name; }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/backend.hpp"
+#include "runtime/backend/stack.hpp"
 
 namespace scn::nccl {
 
@@ -59,5 +60,12 @@ class CudaDevice : public Device {
   Tally* found_ = nullptr;
   bool working_is_clean_ = false;
 };
+
+/// Throws Unavailable, with the cause, if CUDA shows no GPU.
+int count_gpus();
+
+/// The host, the driver and the GPUs. It creates no CUDA context. What only NVML knows is left out without
+/// it.
+Stack describe_machine();
 
 }  // namespace scn::nccl

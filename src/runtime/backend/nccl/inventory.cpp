@@ -1,4 +1,4 @@
-#include "runtime/backend/nccl/inventory.hpp"
+#include "runtime/backend/nccl/cuda_device.hpp"
 
 #include <algorithm>
 #include <cstdlib>

@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "runtime/backend/nccl/cuda_device.hpp"
-#include "runtime/backend/nccl/inventory.hpp"
 #include "runtime/backend/nccl/library.hpp"
 
 namespace scn {

@@ -10,28 +10,7 @@
 #include "scenarios/support/enum_names.hpp"
 #include "scenarios/support/units.hpp"
 
-// Tests plant faults in sim through NCCL_SCENARIOS_SIM_FAULT. Faults are separated by `;`, and each is a kind
-// followed by words: "hang call=comm_abort rank=1", "corrupt rank=2 once=/tmp/x; version nccl=2.22.3".
-//
-// In the Device method named by call= (comm_init, comm_destroy, verify...; `open` and `describe` of Backend;
-// or a transfer's step, such as all_reduce). Without call= it is `transfer`, which is any of those steps.
-//   segfault, hang, stop   the process crashes; the call never returns; the process gets SIGSTOP
-//   error, out_of_memory   the call throws CallError
-//   log_flood              the call writes to standard output and error for ever
-//   delay time=50ms        the call takes that much longer
-// On the GPU, in each transfer, or each of the step named by call=:
-//   corrupt [index=0]      that element of the output is wrong
-//   slow time=5ms          it takes that much longer
-//   stall                  it never ends, unless its communicator is aborted
-// Words that narrow any of the above:
-//   rank=R, gpu=G          only on that world rank, or on that GPU
-//   after=N                not the first N times in a process
-//   once=PATH              only if PATH does not exist; striking creates it, so one worker alone is struck
-//   unless=NAME=VALUE      only if that variable has another value: "stall unless=NCCL_P2P_DISABLE=1"
-// The stack that sim pretends to be:
-//   version nccl=2.22.3    by default 2.30.7
-//   memory size=1MiB       of each GPU, by default 16GiB
-//   gpus count=3           however many are asked for; 0 makes the backend unavailable
+// Faults that tests and users plant through NCCL_SCENARIOS_SIM_FAULT. docs/sim.md gives the syntax.
 namespace scn::sim {
 
 enum class FaultKind : std::uint8_t {

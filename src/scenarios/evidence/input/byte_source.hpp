@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -41,5 +42,10 @@ class ByteSource {
 std::uint64_t split_lines(
     ByteSource& source,
     const std::function<void(std::string_view text, std::uint64_t number, bool ended)>& take);
+
+/// "node2" comes before "node10".
+inline bool naturally_before(const std::string& a, const std::string& b) {
+  return strverscmp(a.c_str(), b.c_str()) < 0;
+}
 
 }  // namespace scn::evidence

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "scenarios/evidence/input/natural_order.hpp"
+#include "scenarios/evidence/input/byte_source.hpp"
 #include "scenarios/evidence/nccl_log/log_comms.hpp"
 #include "scenarios/program/operations.hpp"
 

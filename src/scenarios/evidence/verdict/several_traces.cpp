@@ -86,7 +86,7 @@ std::string name_answer(const JobDiagnosis& result) {
 
 JobDiagnosis analyze(std::vector<Trace> traces) {
   if (traces.size() == 1) return analyze(std::move(traces.front()));
-  std::ranges::stable_partition(traces, [](const Trace& trace) { return !trace.kind().shows_completion; });
+  std::ranges::stable_sort(traces, {}, [](const Trace& trace) { return trace.kind().shows_completion; });
   const bool among_like = std::ranges::adjacent_find(traces, {}, [](const Trace& trace) {
                             return trace.coverage.kind;
                           }) != traces.end();

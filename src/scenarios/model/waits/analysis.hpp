@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "scenarios/model/graph/wait_graph.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/program/matching.hpp"
@@ -67,5 +69,18 @@ void find_spoilt_captures(Analysis& analysis);
 
 /// Where a collective stands among those of its group and communicator: (index, how many).
 using GroupPlace = std::pair<std::uint32_t, std::uint32_t>;
+
+/// Tells which moments of a rank are sure to come after one of its steps has finished.
+class AfterStep {
+ public:
+  AfterStep(const WaitGraph& graph, Call step) : graph_(graph), step_(step) {}
+
+  bool holds_for(Node node);
+
+ private:
+  const WaitGraph& graph_;
+  Call step_;
+  std::unordered_map<Node, bool> known_;
+};
 
 }  // namespace scn

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "scenarios/model/waits/analysis.hpp"
-#include "scenarios/model/waits/ordering.hpp"
 
 namespace scn {
 namespace {

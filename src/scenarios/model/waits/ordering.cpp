@@ -1,4 +1,3 @@
-#include "scenarios/model/waits/ordering.hpp"
 
 #include <optional>
 #include <utility>
