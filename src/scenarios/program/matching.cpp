@@ -23,31 +23,24 @@ std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
 
 Matching::Matching(const Program& program, bool (*takes_part)(const Step&)) {
   for (const std::vector<Step>& steps : program.steps) {
-    std::vector<std::pair<Sequence, StepIndex>> calls;
+    std::map<Sequence, std::vector<StepIndex>> calls;
     for (StepIndex index = 0; index < steps.size(); ++index) {
       const auto sequence = sequence_of(program, steps[index]);
-      if (sequence && (takes_part == nullptr || takes_part(steps[index])))
-        calls.emplace_back(*sequence, index);
+      if (sequence && (takes_part == nullptr || takes_part(steps[index]))) calls[*sequence].push_back(index);
     }
-    add_rank(std::move(calls));
+    add_rank(calls);
   }
 }
 
-void Matching::add_rank(std::vector<std::pair<Sequence, StepIndex>> calls) {
-  RankCalls& rank = ranks_.emplace_back();
-  rank.turns.resize(calls.empty() ? 0 : calls.back().second + 1);
-  if (!std::ranges::is_sorted(calls))
-    std::ranges::stable_sort(calls, {}, &std::pair<Sequence, StepIndex>::first);
-  rank.calls.reserve(calls.size());
-  for (const auto& [sequence, call] : calls) {
-    if (rank.sequences.empty() || rank.sequences.back() != sequence) {
-      rank.sequences.push_back(sequence);
-      rank.starts.push_back(static_cast<StepIndex>(rank.calls.size()));
-    }
-    rank.turns[call] = static_cast<StepIndex>(rank.calls.size()) - rank.starts.back();
-    rank.calls.push_back(call);
+void Matching::add_rank(const std::map<Sequence, std::vector<StepIndex>>& sequences) {
+  RankCalls& rank = ranks_.emplace_back(RankCalls{.starts = {0}});
+  for (const auto& [sequence, calls] : sequences) {
+    rank.sequences.push_back(sequence);
+    rank.calls.insert(rank.calls.end(), calls.begin(), calls.end());
+    rank.starts.push_back(static_cast<StepIndex>(rank.calls.size()));
+    rank.turns.resize(std::max<std::size_t>(rank.turns.size(), calls.back() + 1));
+    for (StepIndex turn = 0; turn < calls.size(); ++turn) rank.turns[calls[turn]] = turn;
   }
-  rank.starts.push_back(static_cast<StepIndex>(rank.calls.size()));
 }
 
 Matching::Calls Matching::calls(int rank, Sequence sequence) const {

@@ -60,8 +60,8 @@ class Matching {
   /// Matches the program's steps, or only those that `takes_part` accepts.
   explicit Matching(const Program& program, bool (*takes_part)(const Step&) = nullptr);
 
-  /// Adds the next rank. `calls` must be in the order in which the rank made them.
-  void add_rank(std::vector<std::pair<Sequence, StepIndex>> calls);
+  /// Adds the next rank: for each of its sequences, the calls in the order in which it made them.
+  void add_rank(const std::map<Sequence, std::vector<StepIndex>>& sequences);
 
   /// The sequences in which the rank has a call, sorted.
   [[nodiscard]] std::span<const Sequence> sequences(int rank) const { return ranks_[rank].sequences; }

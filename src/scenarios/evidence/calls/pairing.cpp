@@ -25,11 +25,11 @@ using Partners = std::vector<Partner>;
 Matching match_calls(const Job& job) {
   Matching matching;
   for (const JobRank& rank : job.ranks) {
-    std::vector<std::pair<Sequence, StepIndex>> calls;
-    calls.reserve(rank.calls.size());
+    std::map<Sequence, std::vector<StepIndex>> calls;
+    StepIndex index = 0;
     for (const JobCall& call : rank.calls)
-      calls.emplace_back(Sequence::of_transfer(call, job.comms[call.comm].members), calls.size());
-    matching.add_rank(std::move(calls));
+      calls[Sequence::of_transfer(call, job.comms[call.comm].members)].push_back(index++);
+    matching.add_rank(calls);
   }
   return matching;
 }

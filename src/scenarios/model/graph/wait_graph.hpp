@@ -73,7 +73,7 @@ class WaitGraph {
   /// These ignore kNoNode as a target.
   void must_wait(Node from, Node to, Rule rule) { add(from, to, rule, true); }
   void may_wait(Node from, Node to, Rule rule) { add(from, to, rule, false); }
-  void add(Node from, Node to, Rule rule, bool certain) {
+  [[gnu::always_inline]] void add(Node from, Node to, Rule rule, bool certain) {
     if (to == kNoNode) return;
     if (edges_.size() >= kLargest) refuse_size();
     edges_.push_back({to, first_edge_[from], static_cast<std::uint64_t>(rule), certain ? 1U : 0U});
@@ -99,7 +99,7 @@ class WaitGraph {
 
   /// A walk comes back for the rank's next step only after every other rank, so it asks for that step's
   /// memory now.
-  [[nodiscard]] std::uint32_t first_edge(Node node) const {
+  [[nodiscard, gnu::always_inline]] std::uint32_t first_edge(Node node) const {
     constexpr std::size_t kAhead = 16;
     const std::uint32_t index = first_edge_[node];
     __builtin_prefetch(&first_edge_[std::min(node + kAhead, first_edge_.size() - 1)]);
