@@ -1,9 +1,9 @@
 """The examples in the README and docs/ work, each page in a scratch folder of its own.
 
-A `scn` block must get the verdicts that it states. A block is saved if "Save it as `NAME`" follows. The `$ `
-commands of a `console` block run on sim, and must exit with 0, or as a closing `# exit N` says. Each line shown
-under a command must be in its output, in that order; `...` stands for any text. Spacing and measured times may
-differ. Every other number must match, so an example with a wrong culprit fails.
+A `scn` block must get the verdicts that it states. A block is saved if "Save it as `NAME`" follows. The `$
+` commands of a `console` block run on sim, and must exit with 0, or as a closing `# exit N` says. Each line
+shown under a command must be in its output, in that order; `...` stands for any text. Spacing and measured
+times may differ. Every other number must match, so an example with a wrong culprit fails.
 """
 
 import json
