@@ -58,6 +58,12 @@ class Mpi(RunTest):
             self.assertEqual(crashed["faults"][0]["host"], socket.gethostname())
             self.assert_ends(after, "pass", "completed")
 
+    def test_a_lone_process_of_many_does_not_pass_for_a_cluster(self) -> None:
+        for variable in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE"):
+            lone = [*MPIRUN, "-np", 1, "env", f"{variable}=4", *RUN, "fine.scn"]
+            self.assertIn(f"4 processes were started ({variable})", self.finish(self.launch(lone), 2))
+            self.assertFalse((self.folder / "report.json").exists())
+
     def test_bench_spreads_too(self) -> None:
         command = [
             *MPIRUN,

@@ -67,7 +67,8 @@ class Layouts(RunTest):
 class WarmWorkers(RunTest):
     def statuses(self, directive: str, planted: str, code: int) -> list[str]:
         path = self.write("warm.scn", WARM.format(values="1,2,3", directive=directive))
-        return [result["status"] for result in self.sim(path, env=fault(planted), code=code)["results"]]
+        report = self.sim(path, "--ranks", 2, env=fault(planted), code=code)  # one shard, so one worker
+        return [result["status"] for result in report["results"]]
 
     def test_isolation_decides_what_is_reused(self) -> None:
         second_init = "error call=comm_init rank=0 after=1"

@@ -86,7 +86,8 @@ class Bench:
         return seconds, [line.split() for line in text.splitlines() if re.match(r"\s*\d+\s+\d+\s", line)]
 
     def types(self) -> Iterator[Row]:
-        runs = [self.ours(20, "run", "conformance/all-types:full", "--ranks", 4) for _ in range(ROUNDS)]
+        cases = ["conformance/all-types:full", "conformance/all-types:float8"]
+        runs = [self.ours(20, "run", *cases, "--ranks", 4) for _ in range(ROUNDS)]
         ours = median(seconds for seconds, _ in runs)
         peer, rows = self.peer(
             40, runs[0][1], "-b", "1M", "-e", "1M", "-d", "all", "-o", "all", "-n", 1, "-w", 0
@@ -97,8 +98,8 @@ class Bench:
             "verified all-reduce, 4 ranks, 1 MiB, every type and operator, whole process",
             f"{ours:.2f} s for 60 pairs; {ratio:.1f} times faster a pair",
             f"{peer:.2f} s for {len(rows)} pairs",
-            "5 times faster",
-            ratio >= 5,
+            "10 times faster",
+            ratio >= 10,
         )
 
     def all_reduce(self) -> Iterator[Row]:

@@ -1,4 +1,6 @@
 #include <chrono>
+#include <future>
+#include <mutex>
 
 #include "cli/report_flags.hpp"
 #include "cli/run_flags.hpp"
@@ -91,14 +93,19 @@ class Suite {
   }
 
  private:
-  [[nodiscard]] std::string stopped_because() const {
-    return runner_.stopped_because().empty() ? reporters_.trouble() : runner_.stopped_because();
+  [[nodiscard]] std::string alarm() const {
+    return runner_.stopped_because().empty() ? shard_alarm_ : runner_.stopped_because();
   }
 
-  void add(Result result) {
+  [[nodiscard]] std::string stopped_because() const {
+    return alarm().empty() ? reporters_.trouble() : alarm();
+  }
+
+  /// Reports list results by their `position` in the selection. The platform's checks have position 0.
+  void add(Result result, std::size_t position = 0) {
     reporters_.tell([&](Reporter& reporter) { reporter.case_ended(result); });
     if (reporters_.writes_files() || result.status == Status::fail || result.hang) {
-      results_.push_back(std::move(result));
+      results_.emplace(position, std::move(result));
     } else {
       ++unlisted_[result.status];
     }
@@ -114,17 +121,20 @@ class Suite {
     } else if ((feed_ != nullptr || cases_.size() > kCasesNotWorthTriage) && options_.own_ranks.empty()) {
       reporters_.tell([](Reporter& reporter) { reporter.case_started("platform/all-reduce"); });
       if (auto failure = runner_.triage(cases_)) add(std::move(*failure));
+      if (auto failure = runner_.check_gpu_pairs()) add(std::move(*failure));
     }
   }
 
   /// Whatever goes wrong, the finished results are still written.
   bool run_all() {
     try {
-      for (std::span<const Case> rest = cases_; !rest.empty(); rest = rest.subspan(1)) {
-        if (!run_case(rest.front(), rest.subspan(1))) return false;
+      const ShardPlan plan = runner_.plan(cases_);
+      if (!run_in_order(runner_, plan.alone)) return false;
+      for (const std::vector<Shard>& wave : plan.waves) {
+        if (!run_wave(wave)) return false;
       }
       while (const auto next = feed_ == nullptr ? std::nullopt : feed_->next(runner_)) {
-        if (!run_case(*next, {})) return false;
+        if (!run_case(runner_, *next, {}, cases_.size())) return false;
       }
       return true;
     } catch (const std::exception& error) {
@@ -134,25 +144,58 @@ class Suite {
     }
   }
 
-  /// False if the run was stopped first.
-  bool run_case(const Case& the_case, std::span<const Case> upcoming) {
-    if (!stopped_because().empty()) return false;
+  // The next three return false if the run was stopped first.
+
+  bool run_wave(const std::vector<Shard>& wave) {
+    runner_.finish();  // its workers hold every GPU
+    const auto run_shard = [this](const Shard& shard) {
+      Runner runner(runner_, shard.devices);
+      const bool complete = run_in_order(runner, shard.cases);
+      runner.finish();
+      const std::lock_guard lock(mutex_);
+      if (shard_alarm_.empty()) shard_alarm_ = runner.stopped_because();
+      return complete;
+    };
+    std::vector<std::future<bool>> shards;
+    shards.reserve(wave.size());
+    for (const Shard& shard : wave)
+      shards.push_back(
+          std::async(options_.one_at_a_time ? std::launch::deferred : std::launch::async, run_shard, shard));
+    return std::ranges::count_if(shards, [](auto& shard) { return !shard.get(); }) == 0;
+  }
+
+  bool run_in_order(Runner& runner, const std::vector<std::size_t>& indexes) {
+    std::vector<Case> chosen;
+    chosen.reserve(indexes.size());
+    for (const std::size_t index : indexes) chosen.push_back(cases_[index]);
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      if (!run_case(runner, chosen[i], std::span(chosen).subspan(i + 1), indexes[i])) return false;
+    }
+    return true;
+  }
+
+  bool run_case(Runner& runner, const Case& the_case, std::span<const Case> upcoming, std::size_t index) {
+    std::unique_lock lock(mutex_);
+    const auto stopped = [&] { return !stopped_because().empty() || !runner.stopped_because().empty(); };
+    if (stopped()) return false;
     reporters_.tell([&](Reporter& reporter) { reporter.case_started(the_case.name()); });
-    Result result = runner_.run(the_case, upcoming);
-    if (result.status == Status::skip && !stopped_because().empty()) return false;
+    lock.unlock();
+    Result result = runner.run(the_case, upcoming);
+    lock.lock();
+    if (result.status == Status::skip && stopped()) return false;
     if (feed_ != nullptr) feed_->case_ended(the_case, result);
-    add(std::move(result));
+    add(std::move(result), index + 1);
     return true;
   }
 
   Exit conclude(bool complete) {
     Report report = runner_.header();
-    report.results = std::move(results_);
+    for (auto& [position, result] : results_) report.results.push_back(std::move(result));
     report.unlisted = unlisted_;
     report.seconds = Seconds(std::chrono::steady_clock::now() - started_).count();
     report.stopped_because = failure_.empty() ? stopped_because() : failure_;
     report.partial = !complete || !interruption().empty();
-    const bool alarmed = !runner_.stopped_because().empty() && options_.own_ranks.empty();
+    const bool alarmed = !alarm().empty() && options_.own_ranks.empty();
     if (!report.partial && !alarmed) report.stopped_because.clear();
     reporters_.tell([&](Reporter& reporter) { reporter.suite_ended(report); });
     if (!failure_.empty()) return Exit::tool_failed;
@@ -168,7 +211,9 @@ class Suite {
   Reporters& reporters_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   Runner runner_;
-  std::vector<Result> results_;
+  std::mutex mutex_;  ///< shards hold it to use the reporters and the members below
+  std::string shard_alarm_;
+  std::multimap<std::size_t, Result> results_;
   std::map<Status, std::size_t> unlisted_;
   std::string failure_;
 };

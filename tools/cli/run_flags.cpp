@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <random>
 #include <set>
 
 #include "scenarios/program/limits.hpp"
@@ -57,6 +58,7 @@ void add_joining(const Arguments& arguments, RunOptions& options) {
         "--rank and --world-size go together, with NCCL_COMM_ID=HOST:PORT naming rank 0's host; "
         "for a number of ranks on this machine, use --ranks");
   }
+  if (options.fresh) throw InputError("processes that join by NCCL_COMM_ID cannot agree on --fresh workers");
   if (arguments.has("ranks")) throw InputError("--world-size takes the place of --ranks");
   options.ranks = static_cast<int>(arguments.integer("world-size", 0, 1, limits::kRanks));
   options.own_ranks = *arguments.parsed("rank", parse_indexes);
@@ -78,7 +80,13 @@ Flags run_flags() {
       {"layout", "LAYOUT",
        "threads (default), processes or single-thread. A scenario that states its own keeps it."},
       {"timeout", "TIME", "How long without progress makes a hang; 10s by default."},
-      {"repeat", "N", "Runs each case N times."},
+      {"repeat", "N",
+       "Runs each case N times, with the ranks starting a little apart, and differently each time."},
+      {"skew-seed", "N",
+       "Decides how far apart the ranks start. A report gives the seed of the run that it shows."},
+      {"fresh", "",
+       "Gives every run a new worker process, which is slower and exposes what happens on first use."},
+      {"one-at-a-time", "", "Never runs cases side by side, as it otherwise does on separate GPUs."},
       {"require-gpus", "N", "Fails a node that shows fewer GPUs."},
       {"max-memory", "SIZE", "Skips cases whose buffers, over all ranks, are larger."},
       {"sim-seed", "N", "Varies sim's timing, buffering and overlap; 0 (default) does not."},
@@ -97,6 +105,11 @@ RunOptions run_options(const Arguments& arguments) {
   options.layout = arguments.choice<Layout>("layout", "layout").value_or(options.layout);
   options.timeout = arguments.parsed("timeout", parse_timeout).value_or(options.timeout);
   options.repeat = static_cast<int>(arguments.integer("repeat", 1, 1, kMostRepeats));
+  options.timeout_given = arguments.has("timeout");
+  options.fresh = arguments.has("fresh");
+  options.one_at_a_time = arguments.has("one-at-a-time");
+  if (arguments.has("skew-seed") || options.repeat > 1)
+    options.skew_seed = arguments.integer("skew-seed", std::random_device()(), 0, INT64_MAX / 2);
   options.require_gpus = static_cast<int>(arguments.integer("require-gpus", 0, 0, limits::kRanks));
   options.max_memory = arguments.parsed("max-memory", parse_memory).value_or(0);
   options.sim_seed = static_cast<std::uint64_t>(arguments.integer("sim-seed", 0, 0, INT64_MAX));

@@ -17,6 +17,8 @@ struct Gpu {
   std::string bus_id;
   std::uint64_t memory = 0;
   std::uint64_t free_memory = 0;  ///< 0 if it was not asked
+  int multiprocessors = 0;        ///< 0 if unknown
+  int compute_capability = 0;     ///< 90 for 9.0; 0 if unknown
 };
 
 /// The software and hardware that one process really found.
@@ -30,6 +32,7 @@ struct Stack {
   std::string cuda_runtime;  ///< the one built into the binary
   std::vector<Gpu> gpus;
   std::vector<std::string> topology;  ///< a row per GPU, a word per peer, such as "X NVL PIX"
+  int installed_gpus = 0;             ///< those that CUDA_VISIBLE_DEVICES hides included; 0 if unknown
 };
 
 }  // namespace scn

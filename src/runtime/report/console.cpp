@@ -148,6 +148,10 @@ std::string format_header(const Report& report) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : report.settings_made) settings.push_back(name + '=' + value);
   if (!settings.empty()) text += "Settings made: " + join(settings, " ") + '\n';
+  if (report.skew_seed)
+    text +=
+        strformat("The ranks of untimed cases start a little apart, by --skew-seed {}\n", *report.skew_seed);
+  for (const std::string& warning : report.warnings) text += strformat("Warning: {}.\n", warning);
   return printable(text);
 }
 
@@ -161,6 +165,8 @@ std::string format_result(const Result& result, bool detailed, bool colour) {
   if (result.status == Status::fail || (detailed && result.status != Status::skip)) {
     if (result.hang) details += format_hang(result, colour);
     for (const Fault& fault : result.faults) details += format_fault(fault);
+    if (result.skew_seed && result.outcome != Outcome::completed)
+      details += strformat("  To start the ranks as in this run, add --skew-seed {}\n", *result.skew_seed);
     if (result.status == Status::fail) details += format_log(result.log);
     if (result.hang) details += '\n';
   }
@@ -173,6 +179,9 @@ std::string format_result(const Result& result, bool detailed, bool colour) {
 std::string format_summary(const Report& report, bool colour) {
   constexpr std::size_t kMostNamed = 20;
   std::string text = report.triage ? format_triage(*report.triage) : "";
+  if (report.verified_gpu_pairs != 0)
+    text += strformat("Data was verified in both directions on {}.\n",
+                      counted(report.verified_gpu_pairs, "GPU pair"));
   const bool only_case = report.results.size() == 1 && report.unlisted.empty();
   std::size_t named = 0;
   for (const Result& result : report.results) {

@@ -112,6 +112,7 @@ void for_each_field(Of<Result> /*type*/, auto field) {
   field("tags", &Result::tags);
   field("runs", &Result::runs);
   field("intermittent", &Result::intermittent);
+  field("skew_seed", &Result::skew_seed);
   field("faults", &Result::faults);
   field("timings", &Result::timings);
   field("log", &Result::log);
@@ -143,6 +144,9 @@ void for_each_field(Of<Report> /*type*/, auto field) {
   field("shares_gpus", &Report::shares_gpus);
   field("environment", &Report::environment);
   field("settings_made", &Report::settings_made);
+  field("warnings", &Report::warnings);
+  field("skew_seed", &Report::skew_seed);
+  field("verified_gpu_pairs", &Report::verified_gpu_pairs);
   field("triage", &Report::triage);
 }
 

@@ -71,8 +71,9 @@ struct Result {
   Layout layout = Layout::threads;
   std::vector<int> devices;  ///< by rank
   std::vector<std::string> tags;
-  std::map<Outcome, int> runs;  ///< how many runs ended each way
-  bool intermittent = false;    ///< it failed, and a rerun on a fresh worker did not
+  std::map<Outcome, int> runs;             ///< how many runs ended each way
+  bool intermittent = false;               ///< it failed, and a rerun on a fresh worker did not
+  std::optional<std::uint64_t> skew_seed;  ///< of the run that decided the status
   std::optional<Hang> hang;
   std::vector<Fault> faults;
   std::vector<Timing> timings;
@@ -103,8 +104,11 @@ struct Report {
   int ranks = 0;
   bool ranks_given = false;  ///< by --ranks, rather than by the number of GPUs
   bool shares_gpus = false;
-  Environment environment;    ///< the NCCL_* and CUDA_* variables that the user had set
-  Environment settings_made;  ///< those that the tool set
+  Environment environment;                 ///< the NCCL_* and CUDA_* variables that the user had set
+  Environment settings_made;               ///< those that the tool set
+  std::vector<std::string> warnings;       ///< about how the run was set up
+  std::optional<std::uint64_t> skew_seed;  ///< of each case's first run
+  int verified_gpu_pairs = 0;  ///< pairs of one host's GPUs that moved right data in both directions
   std::optional<Triage> triage;
   std::vector<Result> results;
   /// Cases that are only counted, so that a run that writes no report file does not grow.

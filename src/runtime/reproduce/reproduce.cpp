@@ -92,7 +92,7 @@ class Reproducer {
   Tally tally(const Case& the_case, int runs, int thirds, std::map<Outcome, Result>* examples = nullptr) {
     Tally tally;
     do {
-      Result result = runner_.run(the_case);
+      Result result = runner_.run_again(the_case, tally.total());
       if (!result.outcome) {
         if (tally.runs.empty()) tally.skipped = result.reason;
         break;
@@ -122,7 +122,7 @@ class Reproducer {
 
   std::optional<Result> show_fault(const Case& the_case, int tries, int thirds) {
     for (int run = 0; run < tries && !(run == 0 ? stopped() : spent(thirds)); ++run) {
-      Result result = runner_.run(the_case);
+      Result result = runner_.run_again(the_case, run);
       if (same_fault(result, out_.finding->result)) return result;
       if (!result.outcome) break;
     }

@@ -4,6 +4,7 @@
 
 #include "runtime/process/signals.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
+#include "runtime/supervisor/skew.hpp"
 
 namespace scn {
 namespace {
@@ -49,14 +50,17 @@ Duration spin_limit(const Program& program, const RunOptions& options) {
 
 Deadlines deadlines_for(const Task& task, const RunOptions& options) {
   const bool sim = options.backend == BackendKind::sim;
-  Deadlines deadlines{.timeout = options.timeout,
-                      .connecting = sim ? options.timeout : start_up_limit(options),
-                      .starting = start_up_limit(options),
-                      // 100 MB/s is slower than any transport that works, but not than sim on a busy machine.
-                      .per_byte = sim ? 50ns : 10ns,
-                      .hang_expected = task.expect != Verdict::ok && task.expect != Verdict::error};
+  Deadlines deadlines{
+      .timeout = options.timeout,
+      .connecting = sim ? options.timeout : start_up_limit(options),
+      .connecting_step = sim || options.timeout_given ? options.timeout : start_up_limit(options),
+      .starting = start_up_limit(options),
+      // 100 MB/s is slower than any transport that works, but not than sim on a busy machine.
+      .per_byte = sim ? 50ns : 10ns,
+      .hang_expected = task.expect != Verdict::ok && task.expect != Verdict::error};
   // Processes that are started by hand need time to arrive.
-  if (!options.own_ranks.empty()) deadlines.connecting = std::max<Duration>(deadlines.connecting, 1min);
+  if (!options.own_ranks.empty())
+    deadlines.connecting = deadlines.connecting_step = std::max<Duration>(deadlines.connecting, 1min);
   return deadlines;
 }
 
@@ -113,7 +117,7 @@ std::string Executor::retire() {
 }
 
 Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standbys) {
-  const bool timed = task.program.any_step([](const Step& step) { return step.op == Op::timer_start; });
+  const bool timed = is_timed(task.program);
   Attempt first = gpus_are_exclusive_ ? run(task, {}, Exclusivity::exclusive)
                                       : run(task, standbys, timed ? Exclusivity::quiet : Exclusivity::shared);
   if (!lacked_room(first) || !options_.own_ranks.empty()) return first;
@@ -164,7 +168,9 @@ Assignment Executor::make_assignment(const Task& task) {
           .seed = derive_seed(0, ++assignments_),
           .spin_limit = spin_limit(task.program, options_),
           .comms = plan_comms(task),
-          .joins = !options_.own_ranks.empty()};
+          .joins = !options_.own_ranks.empty(),
+          .start_delays =
+              task.skew_seed ? start_delays(*task.skew_seed, task.program.ranks()) : std::vector<Duration>()};
 }
 
 Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, Exclusivity exclusivity) {
@@ -180,6 +186,7 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
   }
   bool needs_replacing = false;
   Attempt attempt = watch(task, pools_.command(requests), needs_replacing);
+  if (attempt.stall) excuse_overload(task.placement.overload, *attempt.stall);
   if (attempt.stall && options_.on_hang) options_.on_hang(pools_.own_pids());
   if (attempt.outcome != Outcome::completed) {
     attempt.log = retire();

@@ -15,6 +15,7 @@ struct Task {
   Verdict expect = Verdict::ok;
   Prediction prediction;
   Isolation isolation = Isolation::comms;
+  std::optional<std::uint64_t> skew_seed;  ///< of the next run
 };
 
 /// Runs one task at a time under the watchdog, and keeps workers and communicators warm where that is safe.

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,13 @@ struct RunOptions {
   int require_gpus = 0;
   Layout layout = Layout::threads;
   Duration timeout = std::chrono::seconds(10);
+  bool timeout_given = false;  ///< by --timeout, which then also bounds a step that may be connecting
   int repeat = 1;
+  bool fresh = false;  ///< every run gets a new worker
+  /// Run number N of a case, counted from 0, delays its ranks by this seed plus N. With none, no rank is
+  /// delayed.
+  std::optional<std::uint64_t> skew_seed;
+  bool one_at_a_time = false;    ///< cases on separate GPUs do not run side by side
   std::uint64_t max_memory = 0;  ///< bytes for all ranks' buffers; 0 for what is free
   std::uint64_t sim_seed = 0;
   Environment environment;     ///< given to workers besides each case's own

@@ -5,6 +5,8 @@
 #include "runtime/process/signals.hpp"
 #include "runtime/report/result.hpp"
 #include "runtime/supervisor/executor.hpp"
+#include "runtime/supervisor/placement/shards.hpp"
+#include "runtime/supervisor/triage.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
@@ -16,6 +18,8 @@ class Runner {
  public:
   /// Asks a worker what the stack is. Throws Unavailable or InputError.
   explicit Runner(RunOptions options);
+  /// A runner for one shard of the cases that were announced to `whole`. It may be used on another thread.
+  Runner(const Runner& whole, const std::vector<int>& devices);
 
   /// The stack and settings, with no results.
   [[nodiscard]] const Report& header() const { return header_; }
@@ -27,13 +31,22 @@ class Runner {
   /// now the InputError that run() would.
   void expect_only(std::span<const Case> cases);
 
+  /// Which of the announced `cases` can run side by side, and on which GPUs.
+  [[nodiscard]] ShardPlan plan(std::span<const Case> cases) const;
+
   /// Runs a plain all-reduce. If that fails, it looks for what makes it work, notes that in the header,
   /// stops the suite and returns the failure.
   std::optional<Result> triage(std::span<const Case> upcoming = {});
 
+  /// Verifies a transfer between every two GPUs of each host, and notes in the header how many pairs that
+  /// was. Returns the failure, if there is one.
+  std::optional<Result> check_gpu_pairs();
+
   /// Runs the case `repeat` times and judges it. Workers for the `upcoming` cases may start meanwhile.
   /// A case that is cut short before it has an outcome is a skip.
   Result run(const Case& the_case, std::span<const Case> upcoming = {});
+  /// Runs the case once, as run number `run` of its repeats would be.
+  Result run_again(const Case& the_case, int run);
 
   /// Waits until every worker is gone, or one will not die.
   void finish();
@@ -43,16 +56,39 @@ class Runner {
   [[nodiscard]] std::string stopped_because() const;
 
  private:
+  /// What a case's program asks of the machine.
+  struct Demand {
+    int kernels_per_rank = 1;
+    int queues = 0;         ///< the hardware queues that the tool must ask for; 0 if that is not its choice
+    std::string cta_limit;  ///< the NCCL_MAX_CTAS that the tool must set; empty for none
+    int streams = 0;        ///< of the busiest context
+    bool needs_machine = false;  ///< as in CaseSize
+    std::string too_large;       ///< why it has no program with this many ranks
+  };
+  /// Which runs of a case to make.
+  struct Runs {
+    int first = 0;
+    int count = 1;
+    bool rerun_failure = false;
+  };
+  /// A case is known by its scenario, variant and values, so that a copy of it is found too.
+  using CaseKey = std::tuple<const Scenario*, std::string, Bindings>;
+
+  void describe_run();
   void note_settings();
+  [[nodiscard]] Demand measure(const Case& the_case) const;
+  [[nodiscard]] Demand demand_of(const Case& the_case) const;
+  [[nodiscard]] PlacementRequest request_for(const Case& the_case, int kernels_per_rank) const;
+  [[nodiscard]] bool starts_afresh(const Task& task, int run) const;
+  [[nodiscard]] Retry retrying(const Case& the_case, Layout layout);
   [[nodiscard]] Placement place(const Case& the_case, std::span<const Case> upcoming = {}) const;
   [[nodiscard]] bool needs_fresh_worker(const Case& before, const Case& next) const;
-  [[nodiscard]] int queues_for(const Case& the_case) const;
+
   [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
-  [[nodiscard]] std::vector<Placement> standbys(const Case& current, int repeats,
+  [[nodiscard]] std::vector<Placement> standbys(const Case& current, int fresh_runs,
                                                 std::span<const Case> upcoming) const;
-  Result run_placed(const Case& the_case, Placement placement, std::span<const Case> upcoming, int repeats,
-                    bool rerun);
-  void repeat(const Task& task, std::span<const Case> upcoming, int repeats, bool rerun, Result& result);
+  Result run_placed(const Case& the_case, Placement placement, std::span<const Case> upcoming, Runs runs);
+  void repeat(Task& task, std::span<const Case> upcoming, Runs runs, Result& result);
 
   RunOptions options_;
   SignalCatcher signals_;
@@ -61,7 +97,8 @@ class Runner {
   Executor executor_{options_, pools_};
   Report header_;
   std::string stopped_;
-  std::map<const Case*, int> queues_;  ///< the hardware queues that each announced case needs
+  std::map<CaseKey, Demand, std::less<>> demands_;  ///< of the announced cases
+  std::size_t most_standbys_ = options_.layout == Layout::processes ? 1 : 3;
 };
 
 /// Cases that are made while a run goes on.

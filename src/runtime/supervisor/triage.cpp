@@ -27,6 +27,14 @@ constexpr auto kSwitches = std::to_array<Switch>({
      "locked memory."},
 });
 
+/// NCCL_P2P_DISABLE=1 gets round this too, which would point at the wrong cause.
+bool sees_too_few_gpus(const Result& failure) {
+  const auto says_so = [](const std::string& text) {
+    return text.find("invalid device ordinal") != std::string::npos;
+  };
+  return says_so(failure.log) || std::ranges::any_of(failure.faults, says_so, &Fault::message);
+}
+
 using Pair = std::pair<int, int>;
 
 std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>& failed, std::size_t tried) {
@@ -57,7 +65,38 @@ Case platform_case() {
                         "ranks 1..\nrank all:\n  all_reduce count=1024\n  stream_sync\n");
 }
 
+Case gpu_pairs_case(const std::set<int>& distances) {
+  std::string text = "ranks 2..\nrank all:\n  warm_up\n";
+  for (const int distance : distances) {
+    text += strformat(
+        "  group_start\n  send to=(rank+{})%ranks size=1MiB\n  recv from=(rank+ranks-{})%ranks size=1MiB\n"
+        "  group_end\n  stream_sync\n",
+        distance, distance);
+  }
+  return case_from_text("platform/gpu-pairs", text);
+}
+
+std::string try_each_pair(const std::vector<int>& devices, const Retry& retry) {
+  std::vector<Pair> failed;
+  std::size_t tried = 0;
+  for (auto first = devices.begin(); devices.size() > 2 && first != devices.end(); ++first) {
+    for (auto second = first + 1; second != devices.end(); ++second) {
+      const auto outcome = retry({}, {*first, *second});
+      tried += outcome ? 1 : 0;
+      if (outcome && outcome != Outcome::completed) failed.emplace_back(*first, *second);
+    }
+  }
+  return tried == 0 ? "" : blame_pairs(devices, failed, tried);
+}
+
 Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry) {
+  if (sees_too_few_gpus(failure)) {
+    return {
+        .conclusion =
+            "A process cannot reach the GPU of a peer on its node, because the launcher hides that GPU from "
+            "it. "
+            "Under Slurm, give srun --gpu-bind=none, or use --gpus-per-node in place of --gpus-per-task."};
+  }
   Triage triage;
   bool stopped = false;
   const auto attempt = [&](const std::string& change, const Environment& variables,
@@ -81,16 +120,11 @@ Triage triage_platform(const Result& failure, const std::vector<int>& devices, c
         "No switch that was tried makes it work. Run it with NCCL_DEBUG=INFO, and check {}.",
         in_init ? "NCCL_SOCKET_IFNAME and the firewall" : "that NCCL, CUDA and the driver suit each other"));
   }
-  std::vector<Pair> failed;
-  std::size_t tried = 0;
-  for (auto first = devices.begin(); devices.size() > 2 && first != devices.end(); ++first) {
-    for (auto second = first + 1; second != devices.end(); ++second) {
-      const auto outcome = attempt(strformat("GPUs {},{}", *first, *second), {}, {*first, *second});
-      tried += outcome ? 1 : 0;
-      if (outcome && outcome != Outcome::completed) failed.emplace_back(*first, *second);
-    }
-  }
-  if (tried != 0) findings.push_back(blame_pairs(devices, failed, tried));
+  const std::string pairs =
+      try_each_pair(devices, [&](const Environment& variables, const std::vector<int>& gpus) {
+        return attempt(strformat("GPUs {},{}", gpus[0], gpus[1]), variables, gpus);
+      });
+  if (!pairs.empty()) findings.push_back(pairs);
   triage.conclusion = join(findings, " ");
   return triage;
 }

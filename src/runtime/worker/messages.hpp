@@ -62,6 +62,8 @@ struct Assignment {
   std::vector<CommUse> comms;            ///< by CommId
   bool joins = false;                    ///< the other ranks are met through NCCL_COMM_ID alone
   std::vector<RankDevice> rank_devices;  ///< this worker's
+  /// By rank: a pause before the first step and after each warm_up. Empty for none.
+  std::vector<Duration> start_delays;
 };
 
 /// An error, a crash or wrong data, as a worker or its pool reports it.
@@ -108,13 +110,13 @@ struct WorkerMessage {
   bool needs_replacing = false;  ///< the worker should take no further assignment
 };
 
-SCN_WIRE_FIELDS(Gpu, index, name, bus_id, memory, free_memory)
+SCN_WIRE_FIELDS(Gpu, index, name, bus_id, memory, free_memory, multiprocessors, compute_capability)
 SCN_WIRE_FIELDS(Stack, backend, host, nccl_path, nccl_version, driver, cuda_driver, cuda_runtime, gpus,
-                topology)
+                topology, installed_gpus)
 SCN_WIRE_FIELDS(BackendOptions, nccl_path, library_per_rank, sim_gpus, sim_seed)
 SCN_WIRE_FIELDS(PackedProgram, size, bytes)
 SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, rank_devices, makes_world, queues)
-SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, rank_devices)
+SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, rank_devices, start_delays)
 SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host)
 SCN_WIRE_FIELDS(WorkerMessage, kind, stacks, faults, samples, needs_replacing)
 

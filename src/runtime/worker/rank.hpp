@@ -91,6 +91,7 @@ class Rank {
   CommHandle stop_watching(const Step& closing);
   void start_helper(ThreadId helper, StepIndex index);
   void warm_up();
+  void delay_start() const;
   void start_timer(const Step& step, StepIndex index);
   void stop_timer(const Step& step, StepIndex index);
   void join(ThreadId helper);

@@ -21,7 +21,13 @@ void Rank::show(State state, StepIndex index) {
   context_.table.set_position(rank_, thread, state, index);
 }
 
+void Rank::delay_start() const {
+  const std::vector<Duration>& delays = context_.assignment.start_delays;
+  if (!delays.empty()) std::this_thread::sleep_for(delays[rank_]);
+}
+
 void Rank::run_steps(ThreadId thread, StepIndex first) {
+  if (thread == kMainThread) delay_start();
   for (StepIndex index = first;; ++index) {
     const Step& step = steps_[index];
     if (step.thread != thread || step.replayed) continue;
@@ -208,6 +214,7 @@ void Rank::warm_up() {
     context_.barriers.meet_locally();
   }
   context_.barriers.meet(rank_, BarrierKind::warm_up);
+  delay_start();
 }
 
 void Rank::begin_warm_up_round(const WarmUpRound& round) {

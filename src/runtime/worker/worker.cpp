@@ -2,10 +2,12 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <boost/thread/thread_only.hpp>
 #include <csignal>
+#include <future>
 
 #include "runtime/worker/message_socket.hpp"
 #include "runtime/worker/rank.hpp"
@@ -63,11 +65,12 @@ class Worker {
   void start(const WorkerSpec& spec) {
     simulated_ = spec.backend == BackendKind::sim;
     backend_ = make_backend(spec);
+    copies_library_ = spec.options.library_per_rank;
     if (spec.rank_devices.empty()) {
       send({.stacks = {backend_->describe()}});
       end_worker();
     }
-    for (const RankDevice& device : spec.rank_devices) resources(device);
+    open_devices(spec.rank_devices);
     if (spec.makes_world) make_world(spec.rank_devices);
     send({});
   }
@@ -105,12 +108,27 @@ class Worker {
     return suits ? std::exchange(world_, {}) : std::vector<CommHandle>();
   }
 
-  RankResources& resources(const RankDevice& device) {
-    auto found = resources_.find(device);
-    if (found == resources_.end())
-      found = resources_.emplace(device, backend_->open(device.rank, device.gpu)).first;
-    return found->second;
+  /// Opens those that are not open yet, each GPU on a thread of its own: a CUDA context takes long to create.
+  void open_devices(const std::vector<RankDevice>& wanted) {
+    std::map<int, std::vector<RankDevice>> by_thread;
+    for (const RankDevice& device : wanted) {
+      // Copying NCCL for a rank changes the environment, which no other thread may be reading.
+      if (!resources_.contains(device)) by_thread[copies_library_ ? 0 : device.gpu].push_back(device);
+    }
+    const auto open = [this](const std::vector<RankDevice>& devices) {
+      std::map<RankDevice, RankResources> opened;
+      for (const RankDevice& device : devices)
+        opened.emplace(device, backend_->open(device.rank, device.gpu));
+      return opened;
+    };
+    std::vector<std::future<std::map<RankDevice, RankResources>>> opening;
+    opening.reserve(by_thread.size());
+    for (const auto& [thread, devices] : by_thread)
+      opening.push_back(std::async(std::launch::async, open, devices));
+    for (auto& opened : opening) resources_.merge(opened.get());
   }
+
+  RankResources& resources(const RankDevice& device) { return resources_.at(device); }
 
   WorkerMessage run_assignment(const Assignment& assignment) {
     const Program program = unpack(assignment.program);
@@ -128,6 +146,7 @@ class Worker {
                        [this](const RankFault& fault) { report(fault); },
                        simulated_ && !closes && assignment.layout != Layout::single_thread,
                        take_world(assignment, program.comms[kWorld])};
+    open_devices(assignment.rank_devices);
     std::deque<Rank> ranks;
     for (const RankDevice& device : assignment.rank_devices)
       ranks.emplace_back(context, resources(device), device.rank);
@@ -183,6 +202,7 @@ class Worker {
   Monitor monitor_;
   std::unique_ptr<Backend> backend_;
   bool simulated_ = false;
+  bool copies_library_ = false;
   std::map<RankDevice, RankResources> resources_;
   std::size_t abandoned_comms_ = 0;
   std::size_t comms_ = 0;
@@ -201,6 +221,12 @@ void run_worker() {
   // If the supervisor dies while this process is stopped, the monitor must wake up to notice.
   prctl(PR_SET_PDEATHSIG, SIGCONT);
   prctl(PR_SET_PTRACER, getppid());  // for the debugger that `reproduce` starts
+  // Every rank of every communicator holds sockets, and NCCL raises this limit only where it makes a unique
+  // id.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   (void)setvbuf(stdout, nullptr, _IOLBF, 0);
   Worker().run();
 }

@@ -5,6 +5,7 @@
 #include "scenarios/export/calls.hpp"
 #include "scenarios/export/text.hpp"
 #include "scenarios/model/model.hpp"
+#include "scenarios/program/gpu_room.hpp"
 #include "scenarios/support/units.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -179,7 +180,11 @@ class Exporter {
       set("NCCL_SOCKET_IFNAME", "lo");
       set("NCCL_IB_DISABLE", "1");
     }
-    if (program_.ranks() > 2) set("NCCL_MAX_CTAS", "4");
+    set("NCCL_NVLS_ENABLE", "0");
+    // The GPU is not known yet, so the limit suits a small one.
+    constexpr int kMultiprocessorsOfT4 = 40;
+    if (const auto limit = cta_limit(program_.ranks(), kernels_per_rank(program_), kMultiprocessorsOfT4))
+      set("NCCL_MAX_CTAS", std::to_string(*limit));
     return "if (gpus < kRanks) {\n" + indented(text) + "}\n";
   }
 

@@ -132,7 +132,9 @@ std::vector<std::string> TransferWriter::warm_up(int rank, std::size_t nth) {
   std::map<CommId, std::vector<std::string>> pairs;
   for (const WarmUpRound& round : warm_ups_[nth]) {
     if (round.collectives.empty()) {
-      pairs[round.comm].push_back(strformat("{{{}, {}}}", round.sender, round.receiver));
+      const int size = program_.comms[round.comm].size();
+      for (const int sender : round.senders)
+        pairs[round.comm].push_back(strformat("{{{}, {}}}", sender, (sender + round.distance) % size));
       continue;
     }
     std::string calls;

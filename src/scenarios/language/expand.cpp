@@ -159,9 +159,10 @@ class Expander {
 
   void charge(const Node& node, std::uint64_t steps) {
     if ((counted_ += steps) <= limits::kSteps) return;
-    file_.fail(node.statement->place(),
-               strformat("with {} this expands to over the limit of {} steps",
-                         counted(static_cast<std::size_t>(ranks_), "rank"), limits::kSteps));
+    throw TooManySteps(
+        file_.error_at(node.statement->place(),
+                       strformat("with {} this expands to over the limit of {} steps",
+                                 counted(static_cast<std::size_t>(ranks_), "rank"), limits::kSteps)));
   }
 
   void count_body(Node& parent, std::uint64_t times) {

@@ -9,6 +9,7 @@
 #include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/program/verdict.hpp"
+#include "scenarios/support/input_error.hpp"
 
 // Everything here throws InputError, with the file, line and column, for a fault in the text.
 namespace scn {
@@ -88,6 +89,12 @@ Case make_case(const std::shared_ptr<const Scenario>& scenario, const std::strin
 
 /// The first case of a generated text.
 Case case_from_text(const std::string& name, std::string text);
+
+/// The program would have more steps than limits::kSteps.
+class TooManySteps : public InputError {
+ public:
+  explicit TooManySteps(const InputError& error) : InputError(error) {}
+};
 
 /// The program for clamp_ranks(ranks) ranks.
 Program expand(const Case& the_case, int ranks);

@@ -22,6 +22,7 @@ class Live {
   LiveDiagnosis diagnose(bool possible_waits) {
     const DeadlockSearch certain(graph_, DeadlockSearch::Waits::certain, seen_.known);
     const bool doomed = certain.any_stuck();
+    const bool stands_for_certain = holds_everyone(certain);
     // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
     const auto in_flight = [&](const Finding& finding) {
       return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
@@ -41,12 +42,12 @@ class Live {
         const bool passed_by = holds_hosts(certain) || diagnosis.cause == Cause::sharing;
         if (passed_by && sure.culprits != diagnosis.culprits) diagnosis = as_observed(std::move(sure));
       }
-      return {std::move(diagnosis), true, doomed};
+      return {std::move(diagnosis), true, doomed, stands_for_certain};
     }
     if (doomed) return {as_observed(explain_waits(analysis_, certain)), false, true};
     const auto can_hang = [](const Finding& finding) {
       return finding.rule != Rule::stale_read && finding.rule != Rule::beside_capture &&
-             !is_refusal(finding.rule);
+             finding.rule != Rule::other_payload && !is_refusal(finding.rule);
     };
     if (auto found = from_findings(can_hang)) return {*found, idle(), false};
     return {blame_platform(), false, false};
@@ -92,7 +93,9 @@ class Live {
     const std::set<Call> connecting(analysis_.connecting.begin(), analysis_.connecting.end());
     std::map<int, std::vector<Call>> holders;  // by process
     for (const auto& head : seen_.heads) {
-      if (can_spin(analysis_.step(head[0]))) holders[analysis_.process_of(head[0].rank)].push_back(head[0]);
+      const Step& step = analysis_.step(head[0]);
+      if (can_spin(step) || step.stream == kLegacyStream)
+        holders[analysis_.process_of(head[0].rank)].push_back(head[0]);
     }
     // A call may have launched its kernel and still not have returned.
     for (const Call call : seen_.in_calls) {
@@ -227,6 +230,13 @@ class Live {
     diagnosis.explanation =
         "The program does not explain this hang. Suspect the platform: a GPU, a link, the driver or NCCL.\n"
         "The calls issued so far match, and the rules see no cause in them.";
+    const auto shares_with = [&](int other) { return analysis_.share_gpu(first.rank, other); };
+    if (std::ranges::any_of(seen_.in_calls, shares_with, &Call::rank)) {
+      diagnosis.explanation =
+          "The rules see no cause for this hang, and the calls issued so far match.\n"
+          "The ranks share a GPU, so the evidence does not decide between a fault of the platform and an "
+          "effect of sharing.";
+    }
     if (!unexplained.empty()) {
       diagnosis.explanation += strformat("\nOn {}, {} has all that it needs and has not ended.",
                                          name_ranks(unexplained), cite(analysis_.program, first));

@@ -46,6 +46,8 @@ struct LiveDiagnosis {
   bool settled = false;
   /// Certain waits alone hold some rank for ever, whatever the platform does.
   bool doomed = false;
+  /// Certain waits alone hold every thread and stream where it was seen.
+  bool stands_for_certain = false;
 };
 
 /// Explains a run that was seen standing still.

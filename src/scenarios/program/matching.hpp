@@ -106,4 +106,10 @@ struct Signature {
   auto operator<=>(const Signature&) const = default;
 };
 
+/// Whether a receive's `payload=` names another message than the send that it pairs with. A send that passes
+/// on an earlier result has no number of its own to compare.
+inline bool expects_other_payload(const Step& recv, const Step& send) {
+  return recv.payload != 0 && recv.payload != send.payload && (send.replayed || send.input == kNoStep);
+}
+
 }  // namespace scn

@@ -180,7 +180,9 @@ std::string_view option_help(Option option) {
     case O::in_place: return "yes: the output overlaps the input, as NCCL defines for the call.";
     case O::offset: return "Misaligns the buffers by up to 255 elements.";
     case O::input: return "previous: reads the thread's latest result instead of fresh data.";
-    case O::payload: return "A number from 1. Steps with the same number get the same inputs.";
+    case O::payload:
+      return "A number from 1. Steps with the same number get the same inputs. A receive expects the send "
+             "that has its number.";
     case O::verify: return "no: uses scratch buffers shared with other such steps. For timing loops.";
     case O::memory: return "Host memory: pageable (default) or pinned.";
     case O::blocking: return "yes: cudaMemcpy, which uses the legacy stream.";

@@ -116,6 +116,10 @@ std::vector<int> excluded_by(const Program& program, const Step& shrink) {
   return excluded;
 }
 
+bool is_timed(const Program& program) {
+  return program.any_step([](const Step& step) { return step.op == Op::timer_start; });
+}
+
 int oldest_nccl(const Program& program) {
   constexpr int kSupported = 21700;
   constexpr int kFloat8 = 22403;

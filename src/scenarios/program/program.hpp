@@ -101,6 +101,9 @@ std::string quote(const Program& program, const Step& step);
 /// The oldest NCCL, as a version code, that has every call and type of the program.
 int oldest_nccl(const Program& program);
 
+/// Whether it has a timer, so that other work on the machine would spoil its result.
+bool is_timed(const Program& program);
+
 /// The ranks of its parent that a comm_shrink leaves out.
 std::vector<int> excluded_by(const Program& program, const Step& shrink);
 

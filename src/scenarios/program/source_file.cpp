@@ -20,7 +20,9 @@ std::string_view SourceFile::line(std::uint32_t number) const {
   return std::string_view(text_).substr(starts_[number - 1], starts_[number] - starts_[number - 1] - 1);
 }
 
-void SourceFile::fail(Place place, std::string_view message) const {
+void SourceFile::fail(Place place, std::string_view message) const { throw error_at(place, message); }
+
+InputError SourceFile::error_at(Place place, std::string_view message) const {
   constexpr std::size_t kContext = 80;
   constexpr std::size_t kLongestMessage = 400;
   const std::string_view whole = line(place.line);
@@ -33,10 +35,10 @@ void SourceFile::fail(Place place, std::string_view message) const {
     return static_cast<std::size_t>(
         std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; }));
   };
-  throw InputError(strformat("{}:{}:{}: {}\n{:5} | {}\n      | {}^", name_, place.line,
-                             characters(whole.substr(0, at)) + 1,
-                             printable(message.substr(0, kLongestMessage)), place.line, shown,
-                             std::string(characters(whole.substr(from, at - from)), ' ')));
+  return InputError(strformat("{}:{}:{}: {}\n{:5} | {}\n      | {}^", name_, place.line,
+                              characters(whole.substr(0, at)) + 1,
+                              printable(message.substr(0, kLongestMessage)), place.line, shown,
+                              std::string(characters(whole.substr(from, at - from)), ' ')));
 }
 
 }  // namespace scn

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "scenarios/support/input_error.hpp"
+
 namespace scn {
 
 /// Both count from 1; the column is in bytes, and 0 means the line's first word.
@@ -25,6 +27,8 @@ class SourceFile {
 
   /// Throws InputError: "file:line:column: message", then the line with a caret.
   [[noreturn]] void fail(Place place, std::string_view message) const;
+  /// The error that fail() throws.
+  [[nodiscard]] InputError error_at(Place place, std::string_view message) const;
 
  private:
   std::string name_;

@@ -21,8 +21,10 @@ class Stretch {
     const Comm& comm = program.comms[step.comm];
     if ((is_p2p(step.op) || has_root(step.op)) && !comm.holds(step.peer)) return;
     const int self = comm.local_rank(rank);
-    if (step.op == Op::send) pairs_.emplace(step.comm, self, step.peer);
-    if (step.op == Op::recv) pairs_.emplace(step.comm, step.peer, self);
+    if (is_p2p(step.op)) {
+      const auto [from, to] = step.op == Op::send ? std::pair(self, step.peer) : std::pair(step.peer, self);
+      senders_[{step.comm, (to - from + comm.size()) % comm.size()}].insert(from);
+    }
     if (!is_collective(step.op) || step.count == 0) return;
     const std::uint64_t block = size_of(step.type) * widest(step, comm.size());
     const std::uint64_t count = std::clamp<std::uint64_t>(kLargestBytes / block, 1, step.count);
@@ -46,8 +48,9 @@ class Stretch {
             {.count = count, .peer = root, .comm = comm, .op = op, .type = type, .reduction = reduction});
       }
     }
-    for (const auto& [comm, sender, receiver] : pairs_) {
-      if (usable(comm)) all.push_back({.comm = comm, .sender = sender, .receiver = receiver});
+    for (const auto& [ring, senders] : senders_) {
+      const auto [comm, distance] = ring;
+      if (usable(comm)) all.push_back({.comm = comm, .senders = senders, .distance = distance});
     }
     return all;
   }
@@ -65,7 +68,7 @@ class Stretch {
   std::map<CommId, int> open_on_;
   std::map<std::pair<StepIndex, CommId>, Shapes> launches_;
   std::set<std::pair<CommId, Shapes>> groups_;
-  std::set<std::tuple<CommId, int, int>> pairs_;
+  std::map<std::pair<CommId, int>, std::set<int>> senders_;  ///< by communicator and distance
 };
 
 void follow_comms(const Step& step, std::set<CommId>& open) {
@@ -80,8 +83,11 @@ std::vector<Step> WarmUpRound::steps_of(const Program& program, int rank) const 
   const int self = program.comms[comm].local_rank(rank);
   if (self < 0) return {};
   std::vector<Step> steps = collectives;
-  if (self == sender) steps.push_back({.count = 1, .peer = receiver, .comm = comm, .op = Op::send});
-  if (self == receiver) steps.push_back({.count = 1, .peer = sender, .comm = comm, .op = Op::recv});
+  const int size = program.comms[comm].size();
+  const int to = (self + distance) % size;
+  const int from = (self - distance + size) % size;
+  if (senders.contains(self)) steps.push_back({.count = 1, .peer = to, .comm = comm, .op = Op::send});
+  if (senders.contains(from)) steps.push_back({.count = 1, .peer = from, .comm = comm, .op = Op::recv});
   return steps;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "scenarios/program/program.hpp"
@@ -11,8 +12,9 @@ namespace scn {
 struct WarmUpRound {
   CommId comm = kWorld;
   std::vector<Step> collectives;  ///< for every member; several make a group
-  int sender = -1;                ///< with no collectives: one element between two ranks of `comm`
-  int receiver = -1;
+  /// With no collectives: each of these ranks of `comm` sends one element to the rank `distance` after it.
+  std::set<int> senders;
+  int distance = 0;
 
   /// What a world rank issues, in one group. Empty if it takes no part.
   [[nodiscard]] std::vector<Step> steps_of(const Program& program, int rank) const;

@@ -139,7 +139,14 @@ TEST(Fisher, MatchesTailsCountedByHand) {
   EXPECT_NEAR(fisher_test({3, 4}, {1, 4}).smallest_p_value, 2.0 / 70, 1e-12);
   EXPECT_NEAR(fisher_test({0, 8}, {2, 2}).p_value, 2.0 / 45, 1e-12);
   EXPECT_EQ(fisher_test({0, 9}, {0, 3}).p_value, 1);
-  EXPECT_NEAR(fisher_test({1'000'000'000, 2'000'000'000}, {1'000'000'000, 2'000'000'000}).p_value, 1, 1e-3);
+  EXPECT_EQ(fisher_test({9, 9}, {3, 3}).p_value, 1);
+}
+
+TEST(Fisher, CopesWithBillionsOfRuns) {
+  constexpr std::int64_t kRuns = 2'000'000'000;
+  EXPECT_NEAR(fisher_test({kRuns / 2, kRuns}, {kRuns / 2, kRuns}).p_value, 1, 1e-3);
+  EXPECT_NEAR(fisher_test({0, kRuns}, {10, kRuns}).p_value, 2.0 / 1024, 1e-9);
+  EXPECT_NEAR(fisher_test({kRuns, kRuns}, {kRuns - 10, kRuns}).p_value, 2.0 / 1024, 1e-9);
 }
 
 TEST(CompareRates, OnlyAMoveBeyondChanceCounts) {

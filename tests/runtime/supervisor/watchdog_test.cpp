@@ -33,7 +33,8 @@ struct Standstill {
 
   Program program;
   Deployment deployment;
-  Deadlines deadlines{.timeout = 10s, .connecting = 60s, .starting = 60s, .per_byte = 10ns};
+  Deadlines deadlines{
+      .timeout = 10s, .connecting = 60s, .connecting_step = 60s, .starting = 60s, .per_byte = 10ns};
   ProgressSnapshot snapshot;
   int frozen_rank = -1;
 };
@@ -44,7 +45,7 @@ const char* const kCrossed =
 TEST(Watchdog, ACertainDeadlockIsReportedEarly) {
   const Hang hang = Standstill(kCrossed, {1, 0}).wait().hang;
   EXPECT_TRUE(hang.early_verdict);
-  EXPECT_NEAR(hang.quiet_seconds, 0.3, 0.02);
+  EXPECT_NEAR(hang.quiet_seconds, 0.1, 0.02);
 }
 
 TEST(Watchdog, StaleMarksProveNothing) {
@@ -104,6 +105,31 @@ TEST(Watchdog, ACallWithNothingToConnectGetsOnlyTheTimeout) {
   EXPECT_NEAR(seconds("warm_up\ngroup_start\ncomm_destroy\ngroup_end\n", 3), 60, 0.1);
 }
 
+TEST(Watchdog, AGivenTimeoutBoundsAStepThatConnectsButNotWarmUp) {
+  Standstill step("ranks 2\nrank all:\nall_reduce count=1\n", {0, 0});
+  Standstill warm_up("ranks 2\nrank all:\nwarm_up\n", {0, 0});
+  step.deadlines.connecting_step = warm_up.deadlines.connecting_step = 2s;
+  EXPECT_NEAR(step.wait().hang.quiet_seconds, 2, 0.1);
+  EXPECT_NEAR(warm_up.wait().hang.quiet_seconds, 60, 0.1);
+}
+
+TEST(Watchdog, AStartingStandbyEarnsSomeTimeButNotForEver) {
+  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {1, 1});
+  run.snapshot.standby_starting = true;
+  EXPECT_NEAR(run.wait().hang.quiet_seconds, 10 + 3, 0.1);
+}
+
+TEST(Triage, AHiddenPeerGpuIsNotBlamedOnPcie) {
+  const Result failure{
+      .faults = {{.message = "ncclCommInitRank: Cuda failure 101 'invalid device ordinal'"}}};
+  const auto any_switch_helps = [](const Environment&, const std::vector<int>&) {
+    return std::optional(Outcome::completed);
+  };
+  const std::string conclusion = triage_platform(failure, {0}, any_switch_helps).conclusion;
+  EXPECT_NE(conclusion.find("--gpu-bind=none"), std::string::npos);
+  EXPECT_EQ(conclusion.find("ACS"), std::string::npos);
+}
+
 TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
   const auto conclusion = [](int tries) {
     const auto across_sockets_fails = [&](const Environment&, const std::vector<int>& pair) {
@@ -123,7 +149,25 @@ TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
   Prediction prediction = check(run.program);
   EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::pass);
   prediction.diagnosis.culprits = {2};
-  EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::fail);
+  EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::observed);
+}
+
+TEST(Judge, AHangThatTheRulesCannotExplainFailsEvenAHangProgram) {
+  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\nrank 0:\nbarrier\n", {2, 2});
+  const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+  EXPECT_EQ(judge(run.program, Verdict::hang, check(run.program), attempt).status, Status::fail);
+}
+
+TEST(Judge, AnUnexplainedHangOnAnOverloadedGpuIsNoFailure) {
+  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\n", {2, 2});
+  const auto judged = [&](const std::string& overload) {
+    Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+    excuse_overload(overload, *attempt.stall);
+    return judge(run.program, Verdict::ok, {}, attempt);
+  };
+  EXPECT_EQ(judged("").status, Status::fail);
+  EXPECT_EQ(judged("Too many streams.").status, Status::observed);
+  EXPECT_EQ(judged("Too many streams.").reason, "hung, perhaps only because ranks share a GPU");
 }
 
 TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {

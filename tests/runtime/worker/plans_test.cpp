@@ -80,5 +80,15 @@ TEST(WarmUp, ScratchHoldsTheLargestBufferUpToALimit) {
   EXPECT_EQ(scratch("all_gather size=4GiB\n"), 256U << 20U);
 }
 
+TEST(WarmUp, ConnectsAllPeersAtOneDistanceInOneRound) {
+  const std::string text =
+      "ranks 8\nrank all:\nwarm_up\ngroup_start\nfor p in all\nsend to=$p count=1\nrecv from=$p "
+      "count=1\nend\ngroup_end\n";
+  EXPECT_EQ(plan_warm_ups(program_of(text)).at(0).size(), 8U);
+  const std::string chain = "ranks 4\nrank all:\nwarm_up\nrank 0..2:\nsend to=next count=1\n";
+  EXPECT_EQ(warmed_up(chain, 1), std::vector<std::string>{"send count=1 to=2; recv count=1 from=0"});
+  EXPECT_EQ(warmed_up(chain, 3), std::vector<std::string>{"recv count=1 from=2"});
+}
+
 }  // namespace
 }  // namespace scn

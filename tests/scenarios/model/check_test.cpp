@@ -360,5 +360,64 @@ TEST(Format, DotKeepsTextAsText) {
   EXPECT_NE(dot.find(R"(p0 -> p1 [label="send", color=red, style=dashed];)"), std::string::npos) << dot;
 }
 
+TEST(Check, AGroupConnectsItsPeersBeforeItsCollectives) {
+  const std::string steps =
+      "rank 0:;group_start;all_reduce count=1;send to=1 count=1;group_end;rank 1..2:;all_reduce count=1;"
+      "rank 1:;recv from=0 count=1";
+  expect_all({{"ranks 3;" + steps, kMay, {0, 1}}, {"ranks 3;rank all:;warm_up;" + steps, kOk}});
+}
+
+TEST(Check, AnyWorkOnASharedLegacyStreamHoldsUpBlockingStreams) {
+  for (const char* work : {"kernel 5us stream=legacy", "copy_to_host memory=pinned blocking=yes",
+                           "copy_to_host blocking=yes", "event_record e stream=legacy"}) {
+    const std::string text =
+        std::string("ranks 2;stream s blocking;rank all:;warm_up;all_reduce count=1 stream=s;rank 0:;") +
+        work;
+    EXPECT_EQ(check_text(text).verdict, kOk) << work;
+    EXPECT_EQ(check_text(text, {.device_of = {0, 0}}).diagnosis.cause, Cause::sharing) << work;
+  }
+}
+
+TEST(Check, AThirdRanksLegacyWorkOrdersTheBlockingStreamsOfOthers) {
+  const std::string pair =
+      "ranks 3;stream s blocking;rank all:;warm_up;rank 0:;send to=1 count=1 stream=s;rank 1:;recv from=0 "
+      "count=1 stream=s;";
+  const std::string third = pair + "rank 2:;kernel 5us stream=legacy";
+  EXPECT_EQ(check_text(pair, {.device_of = {0, 0, 0}}).verdict, kOk);
+  EXPECT_EQ(check_text(third, {.device_of = {0, 0, 1}}).verdict, kOk);
+  EXPECT_EQ(check_text(third, {.device_of = {0, 0, 0}}).diagnosis.cause, Cause::sharing);
+}
+
+TEST(Check, ABlockingLaunchMayWaitForTheOtherRanksOnItsGpu) {
+  const std::string once = "ranks 2;env CUDA_LAUNCH_BLOCKING=1;rank all:;warm_up;all_reduce count=1;";
+  EXPECT_EQ(check_text(once, {.device_of = {0, 0}}).verdict, kOk);
+  EXPECT_EQ(check_text(once + "all_reduce count=1").verdict, kOk);
+  EXPECT_EQ(check_text(once + "all_reduce count=1", {.device_of = {0, 0}}).diagnosis.cause, Cause::sharing);
+}
+
+TEST(Check, AGraphOfEmptyCollectivesMayNotHoldItsCommunicator) {
+  const auto text = [](int count) {
+    return strformat(
+        "ranks 2;rank all:;warm_up;capture_begin g;all_reduce count={};capture_end;graph_launch "
+        "g;comm_finalize",
+        count);
+  };
+  EXPECT_EQ(check_text(text(0)).verdict, kMay);
+  EXPECT_EQ(check_text(text(1)).verdict, kHang);
+}
+
+TEST(Check, ProgramsThatOnlyGiveWrongData) {
+  const std::string sends =
+      "ranks 2;rank 0:;send to=1 count=1 payload=1;send to=1 count=1 payload=2;rank 1:;";
+  expect_all({
+      {sends + "recv from=0 count=1 payload=2;recv from=0 count=1 payload=1", kUndefined, {1}},
+      {sends + "recv from=0 count=1 payload=1;recv from=0 count=1", kOk},
+      {"ranks 2;comm c blocking=no;rank all:;all_reduce count=1 comm=c stream=per_thread;comm_poll c",
+       kUndefined,
+       {0, 1}},
+      {"ranks 2;rank all:;all_reduce count=1 stream=per_thread", kOk},
+  });
+}
+
 }  // namespace
 }  // namespace scn

@@ -48,6 +48,11 @@ class Nvml {
     return ask("nvmlSystemGetDriverVersion", text.data(), unsigned{text.size()}) ? text.data() : "";
   }
 
+  int installed_gpus() {
+    unsigned count = 0;
+    return ask("nvmlDeviceGetCount_v2", &count) ? static_cast<int>(count) : 0;
+  }
+
   std::uint64_t free_memory(const Gpu& gpu) {
     struct {
       unsigned long long total, free, used;
@@ -92,7 +97,12 @@ Gpu describe_gpu(int index) {
   check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
   std::array<char, 32> bus_id{};
   check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index), "cudaDeviceGetPCIBusId");
-  return {index, properties.name, bus_id.data(), properties.totalGlobalMem};
+  return {.index = index,
+          .name = properties.name,
+          .bus_id = bus_id.data(),
+          .memory = properties.totalGlobalMem,
+          .multiprocessors = properties.multiProcessorCount,
+          .compute_capability = properties.major * 10 + properties.minor};
 }
 
 }  // namespace
@@ -108,7 +118,8 @@ Stack describe_machine() {
   Nvml nvml;
   Stack stack{.driver = nvml.driver(),
               .cuda_driver = format_cuda_version(driver_cuda_version()),
-              .cuda_runtime = format_cuda_version(CUDART_VERSION)};
+              .cuda_runtime = format_cuda_version(CUDART_VERSION),
+              .installed_gpus = nvml.installed_gpus()};
   for (int index = 0, count = count_gpus(); index < count; ++index) {
     Gpu& gpu = stack.gpus.emplace_back(describe_gpu(index));
     gpu.free_memory = nvml.free_memory(gpu);

@@ -30,7 +30,7 @@ CallError::Kind kind_of(Code code, const std::string& detail) {
   // Having no algorithm is NCCL's own fault unless its choice was narrowed, which from 2.24 the code tells.
   const bool narrowed = code == Code::invalid_usage || std::getenv("NCCL_ALGO") != nullptr ||
                         std::getenv("NCCL_PROTO") != nullptr;
-  if (narrowed && says("no algorithm/protocol available")) return CallError::Kind::unsupported;
+  if (narrowed && says("no algorithm/protocol")) return CallError::Kind::unsupported;
   // The second is NCCL 2.19, which on an NVSwitch registers only memory laid out as ncclMemAlloc's is.
   if (says("fp8 reduction support") || says("register fails, buffer")) return CallError::Kind::unsupported;
   if (code == Code::invalid_argument || code == Code::invalid_usage) return CallError::Kind::refused;

@@ -32,12 +32,8 @@ std::atomic<bool>& FirstUse::offer(Link link, bool own) const {
   return link.outgoing == own ? ring.sender_connected : ring.receiver_connected;
 }
 
-void FirstUse::connect() const {
+void FirstUse::connect_peers() const {
   machine_.maybe_wait_for_pageable_copy();
-  if (collectives_) {
-    fabric_.member(comm_.rank()).connected = true;
-    fabric_.ring_every_bell();
-  }
   // NCCL goes round the ring, and waits at each distance before it tries the next.
   const bool in_turn = machine_.chance.waits(true);
   for (auto first = links_.begin(); first != links_.end();) {
@@ -46,7 +42,6 @@ void FirstUse::connect() const {
     connect_links({first, end});
     first = end;
   }
-  if (collectives_ && machine_.connects_collectives_late && machine_.chance.waits(true)) await_collectives();
 }
 
 void FirstUse::connect_links(std::span<const Link> links) const {
@@ -72,7 +67,11 @@ void FirstUse::exchange_first_records(std::span<const Link> links) const {
   }
 }
 
-void FirstUse::await_collectives() const {
+void FirstUse::connect_collectives() const {
+  if (!collectives_) return;
+  fabric_.member(comm_.rank()).connected = true;
+  fabric_.ring_every_bell();
+  if (!machine_.connects_collectives_late || !machine_.chance.waits(true)) return;
   for (int peer = 0; peer < comm_.ranks(); ++peer) {
     comm_.wait_for_peers([&] { return fabric_.member(peer).connected.load(); });
   }

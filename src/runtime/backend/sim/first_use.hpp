@@ -17,10 +17,11 @@ class FirstUse {
  public:
   FirstUse(Machine& machine, const Communicator& comm, const Needs& needs);
 
-  /// False if connect() would return at once.
+  /// False if there is nothing to connect.
   [[nodiscard]] bool pending() const { return collectives_ || !links_.empty(); }
-  /// Throws CallError.
-  void connect() const;
+  /// A group connects the peers of all its communicators first. Both throw CallError.
+  void connect_peers() const;
+  void connect_collectives() const;
 
  private:
   /// One direction to one peer.
@@ -36,7 +37,6 @@ class FirstUse {
   [[nodiscard]] std::atomic<bool>& offer(Link link, bool own) const;
   void connect_links(std::span<const Link> links) const;
   void exchange_first_records(std::span<const Link> links) const;
-  void await_collectives() const;
 
   Machine& machine_;
   const Communicator& comm_;

@@ -71,14 +71,18 @@ void Group::Batch::run() {
   if (!work.empty() && work.front().launcher->machine()->nccl_version >= kLaunchesByHashSince) {
     std::ranges::stable_sort(work, {}, [](const CommWork& each) { return each.comm->fabric().identity(); });
   }
-  std::vector<std::function<void()>> connections;
+  std::vector<std::function<void()>> peers;
+  std::vector<std::function<void()>> collectives;
   for (CommWork& each : work) {
     each.kernel = std::make_shared<Kernel>(each.launcher->machine(), each.launcher->site(), each.comm,
                                            std::move(each.transfers));
-    if (const FirstUse cold = each.kernel->first_use(); cold.pending())
-      connections.emplace_back([cold] { cold.connect(); });
+    if (const FirstUse cold = each.kernel->first_use(); cold.pending()) {
+      peers.emplace_back([cold] { cold.connect_peers(); });
+      collectives.emplace_back([cold] { cold.connect_collectives(); });
+    }
   }
-  run_side_by_side(connections);
+  run_side_by_side(peers);
+  run_side_by_side(collectives);
   for (const CommWork& each : work) {
     each.launcher->launch({[kernel = each.kernel] { kernel->run(); }, each.comm}, each.streams);
   }

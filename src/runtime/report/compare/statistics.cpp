@@ -1,6 +1,7 @@
 #include "runtime/report/compare/statistics.hpp"
 
 #include <algorithm>
+#include <boost/math/distributions/binomial.hpp>
 #include <boost/math/distributions/hypergeometric.hpp>
 #include <boost/math/distributions/normal.hpp>
 #include <cmath>
@@ -13,6 +14,13 @@ namespace {
 
 /// The chance that `at_least` or more of all `hits` fall among `runs`, and the rest among `other_runs`.
 double upper_tail(std::int64_t at_least, std::int64_t hits, std::int64_t runs, std::int64_t other_runs) {
+  // The exact tail takes time in proportion to the runs. The binomial one is wider, so it adds no false
+  // alarm.
+  constexpr std::int64_t kMostExactRuns = 1'000'000;
+  if (runs + other_runs > kMostExactRuns) {
+    const boost::math::binomial wider(static_cast<double>(hits), Rate{runs, runs + other_runs}.share());
+    return cdf(complement(wider, at_least - 1));
+  }
   const boost::math::hypergeometric among(hits, runs, runs + other_runs);
   return at_least <= support(among).first ? 1 : cdf(complement(among, at_least - 1));
 }
@@ -21,6 +29,12 @@ double upper_tail(std::int64_t at_least, std::int64_t hits, std::int64_t runs, s
 
 RateTest fisher_test(Rate first, Rate second) {
   if (first.runs == 0 || second.runs == 0) return {};
+  // Counting the rarer outcome gives the same answer, and keeps the binomial tail close to the exact one.
+  if (2 * (first.hits + second.hits) > first.runs + second.runs) {
+    first.hits = first.runs - first.hits;
+    second.hits = second.runs - second.hits;
+  }
+  if (first.hits + second.hits == 0) return {};
   if (first.share() < second.share()) std::swap(first, second);
   const std::int64_t hits = first.hits + second.hits;
   const auto two_sided = [&](std::int64_t at_least, const Rate& among, const Rate& other) {

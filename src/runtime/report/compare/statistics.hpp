@@ -19,7 +19,7 @@ struct RateTest {
   double smallest_p_value = 1;  ///< of any table with the same totals
 };
 
-/// Fisher's exact test; two-sided, as twice the nearer tail.
+/// Fisher's exact test; two-sided, as twice the nearer tail. Above a million runs it is a cautious bound.
 RateTest fisher_test(Rate first, Rate second);
 
 /// The largest p-value that counts, if the chance of any false alarm among `tests` is to be at most `alpha`.

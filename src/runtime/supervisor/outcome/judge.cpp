@@ -43,17 +43,22 @@ bool refused_as_predicted(const Program& program, const RankFault& fault, const 
 Judgement judge_hang(Verdict expect, const Prediction& prediction, const Stall& stall, bool sees_all) {
   const Phase phase = stall.hang.phase;
   if (stall.frozen) return {Status::fail, "a worker process stopped running"};
+  if (stall.hang.diagnosis.cause == Cause::sharing) {
+    return {Status::observed, stall.settled ? "hung only because ranks share a GPU"
+                                            : "hung, perhaps only because ranks share a GPU"};
+  }
   if (!in_steps(phase)) {
     const bool excused = expect == Verdict::undefined && phase > Phase::init;
     return {excused ? Status::observed : Status::fail, strformat("hung in {}", name_of(phase))};
   }
-  if (stall.hang.diagnosis.cause == Cause::sharing)
-    return {Status::observed, "hung only because ranks share a GPU"};
+
   if (expect == Verdict::may_hang || expect == Verdict::undefined) return {Status::observed};
   if (expect == Verdict::ok) return {Status::fail, "hung"};
   if (!sees_all) return {Status::observed};
   if (expect == Verdict::error) return {Status::fail, "hung, but a call should have been refused"};
   if (hung_as_predicted(stall, prediction)) return {Status::pass};
+  if (stall.settled && stall.doomed)
+    return {Status::observed, "hung in a possible wait before the certain one"};
   return {Status::fail, "hung, but not where the rules predict"};
 }
 
@@ -107,6 +112,20 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};
+}
+
+void excuse_overload(const std::string& overload, Stall& stall) {
+  Diagnosis& diagnosis = stall.hang.diagnosis;
+  if (overload.empty() || stall.frozen || stall.hang.phase == Phase::set_up ||
+      diagnosis.cause != Cause::platform)
+    return;
+  diagnosis.cause = Cause::sharing;
+  diagnosis.explanation =
+      "The ranks may be waiting for room on the GPU that they share, so this hang does not show a fault.\n" +
+      overload;
+  diagnosis.fix =
+      strformat("Use fewer ranks to a GPU, and leave NCCL_MAX_CTAS and {} unset.", kQueuesVariable);
+  diagnosis.see = diagnosis.basis = "";
 }
 
 Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults) {

@@ -19,4 +19,8 @@ Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults)
 /// For a report: with the user's lines, and at most a screenful.
 std::vector<Fault> faults_of(const Program& program, const Attempt& attempt);
 
+/// Turns a hang that the rules cannot explain into one that sharing may have caused, if the GPU had too
+/// little room. `overload` is the Placement's.
+void excuse_overload(const std::string& overload, Stall& stall);
+
 }  // namespace scn

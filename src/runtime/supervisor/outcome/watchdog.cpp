@@ -8,8 +8,13 @@ namespace {
 using namespace std::chrono_literals;
 using State = ThreadProgress::State;
 
+/// Every thread and stream stands in a certain deadlock, so waiting can change nothing.
+constexpr Duration kQuietWhenCertain = 100ms;
+/// A certain deadlock lies ahead, but some thread may still move towards it.
 constexpr Duration kQuietWhenDoomed = 300ms;
 constexpr Duration kQuietWhenExpected = 1s;
+/// A worker that starts holds the driver's locks, and so delays the calls of others by up to this long.
+constexpr Duration kLongestDisturbance = 3s;
 /// A longer gap between two looks means that the whole machine, or this process, stood still.
 constexpr Duration kLongestStep = 100ms;
 /// An older heartbeat means that the marks on the table may be out of date.
@@ -101,7 +106,7 @@ bool Watchdog::note_progress(const ProgressSnapshot& snapshot, Duration step) {
 std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration elapsed) {
   const Duration step = std::min(elapsed, kLongestStep);
   if (note_progress(snapshot, step)) {
-    quiet_ = real_quiet_ = undisturbed_ = {};
+    quiet_ = real_quiet_ = undisturbed_ = beside_standby_ = {};
     live_.reset();
     allowance_.reset();
     return {};
@@ -110,8 +115,9 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
   real_quiet_ += elapsed;
   // The driver may hold everything up while it clears away a worker.
   undisturbed_ = snapshot.dying ? Duration() : undisturbed_ + step;
+  if (snapshot.standby_starting) beside_standby_ += step;
   if (starting_) return undisturbed_ < deadlines_.starting ? std::nullopt : std::optional(stall(false));
-  if (quiet_ < std::min(kQuietWhenDoomed, deadlines_.timeout)) return {};
+  if (quiet_ < std::min(kQuietWhenCertain, deadlines_.timeout)) return {};
 
   if (!allowance_) {
     allowance_ = allowance();
@@ -120,10 +126,14 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
     const bool in_steps = phase() == Phase::steps || phase() == Phase::drain;
     if (in_steps && std::ssize(ranks_) == program_.ranks())
       live_ = diagnose(program_, deployment_, observation);
-    connecting_ = phase() <= Phase::init || all_in_warm_up() || may_be_connecting();
+    limit_ = phase() <= Phase::init || all_in_warm_up() ? deadlines_.connecting
+             : may_be_connecting()                      ? deadlines_.connecting_step
+                                                        : deadlines_.timeout;
   }
   if (live_ && live_->settled && frozen_ranks(kFreshHeartbeat).empty()) {
-    if (live_->doomed) return stall(true);
+    if (live_->doomed &&
+        (live_->stands_for_certain || quiet_ >= std::min(kQuietWhenDoomed, deadlines_.timeout)))
+      return stall(true);
     const bool expected = deadlines_.hang_expected || live_->diagnosis.cause == Cause::sharing;
     if (expected && quiet_ >= kQuietWhenExpected && undisturbed_ >= kQuietWhenDoomed) return stall(false);
   }
@@ -132,7 +142,7 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
   if (phase() != Phase::set_up && quiet_ >= too_silent && !frozen_ranks(too_silent).empty())
     return stall(false);
   const Duration allowance = live_ && live_->settled ? Duration() : *allowance_;
-  if (quiet_ < (connecting_ ? deadlines_.connecting : deadlines_.timeout) + allowance) return {};
+  if (quiet_ < limit_ + allowance + std::min(beside_standby_, kLongestDisturbance)) return {};
   return stall(false);
 }
 
@@ -187,6 +197,7 @@ Stall Watchdog::stall(bool early) const {
       starting_ ? std::vector<int>() : frozen_ranks(std::max(quiet_ / 2, kFreshHeartbeat));
   found.frozen = !frozen.empty();
   found.settled = live_ && live_->settled && !found.frozen;
+  found.doomed = live_ && live_->doomed;
   if (found.frozen) {
     found.hang.diagnosis = diagnose_frozen(program_, ranks_, frozen);
   } else if (!ranks_.empty() && all_in_warm_up() && !found.settled) {

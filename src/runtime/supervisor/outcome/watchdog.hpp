@@ -8,10 +8,11 @@ namespace scn {
 
 /// How long a run may show no progress before it counts as hung.
 struct Deadlines {
-  Duration timeout{};     ///< without progress, in any phase
-  Duration connecting{};  ///< the same for set-up, init, warm_up and calls that do their work
-  Duration starting{};    ///< for a worker to open its GPUs
-  Duration per_byte{};    ///< more, for each byte that is being moved
+  Duration timeout{};          ///< without progress, in any phase
+  Duration connecting{};       ///< the same for set-up, init and warm_up
+  Duration connecting_step{};  ///< the same for a step that may create a communicator or connect one
+  Duration starting{};         ///< for a worker to open its GPUs
+  Duration per_byte{};         ///< more, for each byte that is being moved
   bool hang_expected = false;
 };
 
@@ -19,6 +20,7 @@ struct Deadlines {
 struct Stall {
   Hang hang;
   bool settled = false;  ///< as in LiveDiagnosis
+  bool doomed = false;   ///< likewise
   bool frozen = false;   ///< a whole worker was not running, which no scenario excuses
 };
 
@@ -46,12 +48,13 @@ class Watchdog {
   std::vector<RankProgress> ranks_;
   std::vector<Duration> silent_;  ///< since each of those ranks' heartbeat rose
   bool starting_ = true;
-  Duration quiet_{};       ///< since the last progress, less the time that the watchdog itself did not run
-  Duration real_quiet_{};  ///< with that time
-  Duration undisturbed_{};
+  Duration quiet_{};        ///< since the last progress, less the time that the watchdog itself did not run
+  Duration real_quiet_{};   ///< with that time
+  Duration undisturbed_{};  ///< of the quiet time, that since a worker last died
+  Duration beside_standby_{};  ///< of the quiet time, that in which a standby was starting
   std::optional<LiveDiagnosis> live_;
   std::optional<Duration> allowance_;
-  bool connecting_ = false;  ///< worked out with the allowance
+  Duration limit_{};  ///< the deadline that applies, worked out with the allowance
 };
 
 // Hangs that the model cannot speak about. These say where each rank stands, and name no culprit.

@@ -1,6 +1,9 @@
 #include "runtime/supervisor/placement/placement.hpp"
 
+#include <climits>
+
 #include "runtime/supervisor/pool/worker_pool.hpp"
+#include "scenarios/program/gpu_room.hpp"
 
 namespace scn {
 namespace {
@@ -28,14 +31,6 @@ bool is_loopback(std::string_view address) {
 
 }  // namespace
 
-void Placement::choose_queues(int needed, int for_new_workers) {
-  if (queues == 0) return;
-  queues = needed;
-  for (WorkerSpecs& of_pool : workers) {
-    for (auto& [slot, worker] : of_pool) worker.queues = for_new_workers;
-  }
-}
-
 Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
     : options_(options), pools_(pools), devices_(pools.size()) {
   // WorkerPools that see the same GPUs divide them, so that a process per node and a process per GPU both
@@ -57,8 +52,15 @@ Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
       devices_[group[i]].assign(all.begin() + first, all.begin() + std::max(end, first + 1));
     }
   }
+  for (int pool = 0; pool < std::ssize(pools); ++pool)
+    pool_of_gpu_.insert(pool_of_gpu_.end(), devices_[pool].size(), pool);
   if (const auto address = pools.front().environment.find("NCCL_COMM_ID"); !options.own_ranks.empty()) {
     one_host_ = address != pools.front().environment.end() && is_loopback(address->second);
+    // A process that was given only some of the machine's GPUs probably has peers on the others.
+    const Stack& stack = pools.front().stack;
+    const bool has_all = std::ssize(devices_.front()) >=
+                         std::max<std::ptrdiff_t>(stack.installed_gpus, std::ssize(stack.gpus));
+    joiners_see_same_gpus_ = one_host_ && (has_all || given("NCCL_MULTI_RANK_GPU_ENABLE", {}) == 1);
   }
   elastic_ = options.backend == BackendKind::sim && options.devices.empty() &&
              std::ssize(pools.front().stack.gpus) == sim_gpus(options);
@@ -83,6 +85,36 @@ std::pair<std::string, int> Placer::fewest_gpus() const {
   return {fewest->first, static_cast<int>(fewest->second.size())};
 }
 
+std::string Placer::lack_of_cores() const {
+  std::vector<int> ranks(pools_.size());
+  for (const RankPlacement& place : place_ranks(suite_ranks_, options_.layout, {})) {
+    if (place.pool != RankPlacement::kElsewhere) ++ranks[place.pool];
+  }
+  for (std::size_t pool = 0; pool < pools_.size() && options_.backend != BackendKind::sim; ++pool) {
+    if (pools_[pool].cores == 0 || pools_[pool].cores >= ranks[pool]) continue;
+    return strformat(
+        "{} on {} may use only {}, which slows them down; under Slurm give srun --cpus-per-task, "
+        "and under mpirun use --bind-to none",
+        counted(ranks[pool], "rank"), pools_[pool].stack.host, counted(pools_[pool].cores, "CPU core"));
+  }
+  return {};
+}
+
+int Placer::pool_of(int rank, int ranks) const {
+  // So few ranks each get a pool of their own, to cross the network.
+  if (ranks <= std::ssize(pools_)) return static_cast<int>(rank * std::ssize(pools_) / ranks);
+  return pool_of_gpu_[rank * std::ssize(pool_of_gpu_) / ranks];
+}
+
+/// The number that the case or the user has set the variable to.
+std::optional<int> Placer::given(const char* variable, const Environment& environment) const {
+  for (const Environment* variables : {&environment, &pools_.front().environment}) {
+    if (const auto found = variables->find(variable); found != variables->end())
+      return static_cast<int>(std::strtol(found->second.c_str(), nullptr, 0));
+  }
+  return std::nullopt;
+}
+
 std::vector<RankPlacement> Placer::place_ranks(int ranks, Layout layout,
                                                const std::vector<int>& devices) const {
   const auto& own = options_.own_ranks;
@@ -90,7 +122,7 @@ std::vector<RankPlacement> Placer::place_ranks(int ranks, Layout layout,
   std::vector<int> placed(pools_.size());
   std::map<std::string, int> physical;
   for (int rank = 0; rank < ranks; ++rank) {
-    const auto pool = static_cast<int>(rank * std::ssize(pools_) / ranks);
+    const int pool = pool_of(rank, ranks);
     const bool elsewhere = !own.empty() && std::ranges::find(own, rank) == own.end();
     const int nth = elsewhere ? rank : placed[pool]++;
     const std::vector<int>& gpus = devices.empty() ? devices_[pool] : devices;
@@ -98,7 +130,8 @@ std::vector<RankPlacement> Placer::place_ranks(int ranks, Layout layout,
     const int turn = own.empty() ? nth : rank;
     int gpu = gpus[static_cast<std::size_t>(turn) % gpus.size()];
     if (elastic_ && devices.empty() && turn >= std::ssize(gpus)) gpu = sim_gpus(options_) + rank;
-    const std::string name = elsewhere && !one_host_ ? std::to_string(rank) : identity(pool, gpu);
+    const std::string name =
+        elsewhere && !joiners_see_same_gpus_ ? std::to_string(rank) : identity(pool, gpu);
     all.push_back({elsewhere ? RankPlacement::kElsewhere : pool,
                    elsewhere || layout == Layout::processes ? nth : 0, gpu,
                    physical.emplace(name, physical.size()).first->second});
@@ -106,10 +139,27 @@ std::vector<RankPlacement> Placer::place_ranks(int ranks, Layout layout,
   return all;
 }
 
-void Placer::share_gpus(Placement& placement, const Environment& environment, bool& library_per_rank) const {
+void Placer::make_room_for_kernels(Placement& placement, const PlacementRequest& request) const {
+  int multiprocessors = INT_MAX;
+  for (const PoolInfo& pool : pools_) {
+    for (const int gpu : pool.devices)
+      multiprocessors = std::min(multiprocessors, pool.stack.gpus[gpu].multiprocessors);
+  }
   // Sized for the whole suite, so that a case with fewer ranks can have the same worker.
-  const std::vector<RankPlacement> most = place_ranks(
-      std::max(suite_ranks_, static_cast<int>(placement.ranks.size())), placement.deployment.layout, {});
+  const int ranks = per_gpu(place_ranks(std::max(suite_ranks_, request.ranks), request.layout, {}));
+  const std::optional<int> limit = cta_limit(ranks, request.kernels_per_rank, multiprocessors);
+  if (limit) placement.settings["NCCL_MAX_CTAS"] = std::to_string(*limit);
+
+  const int ctas = given("NCCL_MAX_CTAS", request.environment).value_or(limit.value_or(kMostCtas));
+  const int kernels = per_context(placement.ranks) * request.kernels_per_rank;
+  if (per_context(placement.ranks) > 1 && ctas > ctas_that_fit(kernels, multiprocessors)) {
+    placement.overload = strformat("The ranks on one GPU may run {} NCCL kernels of {} each, and it has {}.",
+                                   kernels, counted(ctas, "CTA"), counted(multiprocessors, "multiprocessor"));
+  }
+}
+
+void Placer::share_gpus(Placement& placement, const PlacementRequest& request, bool& library_per_rank) const {
+  const Environment& environment = request.environment;
   const bool threads_share = per_context(placement.ranks) > 1;
   Environment& settings = placement.settings;
   if (placement.deployment.nccl_version >= kNcclSharesGpus) {
@@ -122,11 +172,13 @@ void Placer::share_gpus(Placement& placement, const Environment& environment, bo
                        }) > 1;
   }
   if (one_host_) settings.insert({{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_IB_DISABLE", "1"}});
-  if (per_gpu(most) > 2) settings["NCCL_MAX_CTAS"] = "4";  // all ranks' kernels must fit at once
+  settings["NCCL_NVLS_ENABLE"] = "0";  // a multicast team cannot hold one GPU twice, and NCCL may not notice
+  make_room_for_kernels(placement, request);
   if (threads_share) {
     // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
     settings["NCCL_SET_STACK_SIZE"] = "1";
     settings[kQueuesVariable];
+    placement.queue_limit = given(kQueuesVariable, environment).value_or(kMostQueues);
   }
   std::erase_if(settings, [&](const auto& entry) {
     return environment.contains(entry.first) || pools_.front().environment.contains(entry.first);
@@ -134,16 +186,18 @@ void Placer::share_gpus(Placement& placement, const Environment& environment, bo
   if (settings.erase(kQueuesVariable) != 0) placement.queues = kMostQueues;
 }
 
-Placement Placer::place(int ranks, Layout layout, Environment environment,
-                        const std::vector<int>& devices) const {
-  Placement placement{.ranks = place_ranks(ranks, layout, devices),
+Placement Placer::place(PlacementRequest request) const {
+  const int ranks = request.ranks;
+  const Layout layout = request.layout;
+  Environment& environment = request.environment;
+  Placement placement{.ranks = place_ranks(ranks, layout, request.devices),
                       .workers = std::vector<WorkerSpecs>(pools_.size())};
   placement.deployment = {.layout = layout, .nccl_version = pools_.front().stack.nccl_version};
   placement.shares_gpus = per_gpu(placement.ranks) > 1;
   environment.insert(options_.environment.begin(), options_.environment.end());
   BackendOptions backend{.sim_gpus = sim_gpus(options_), .sim_seed = options_.sim_seed};
   if (placement.shares_gpus && options_.backend == BackendKind::nccl) {
-    share_gpus(placement, environment, backend.library_per_rank);
+    share_gpus(placement, request, backend.library_per_rank);
   }
   environment.insert(placement.settings.begin(), placement.settings.end());
   for (const RankPlacement& place : placement.ranks) {

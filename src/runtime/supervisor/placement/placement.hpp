@@ -29,13 +29,26 @@ struct Placement {
   Environment settings;  ///< made by the tool, so that ranks can share a GPU
   /// The hardware queues that a live worker must have; 0 if that is not the tool's to choose.
   int queues = 0;
+  /// The most that the workers can have; 0 if no ranks share a context, so that the default is enough.
+  int queue_limit = 0;
+  /// Why the ranks' work may not fit on the GPU that they share. Empty if it does.
+  std::string overload;
 
-  /// A live worker is reused if it has `needed` queues. A new one gets `for_new_workers`, which later cases
-  /// may need.
-  void choose_queues(int needed, int for_new_workers);
+  /// A live worker is reused if it has queues for the case's `streams`. A new one gets enough for
+  /// `streams_later`, which later cases need.
+  void choose_queues(int streams, int streams_later);
 };
 
-/// Spreads ranks evenly over the pools, and each pool's over its GPUs.
+/// What a case asks of the Placer.
+struct PlacementRequest {
+  int ranks = 0;
+  Layout layout = Layout::threads;
+  Environment environment;   ///< the case's own
+  int kernels_per_rank = 1;  ///< as kernels_per_rank() counts them
+  std::vector<int> devices;  ///< if not empty, these replace the first pool's
+};
+
+/// Spreads ranks over the pools in proportion to their GPUs, and each pool's ranks over its GPUs.
 class Placer {
  public:
   Placer(const RunOptions& options, const std::vector<PoolInfo>& pools);
@@ -46,21 +59,27 @@ class Placer {
   [[nodiscard]] std::pair<std::string, int> fewest_gpus() const;
   [[nodiscard]] const std::vector<int>& devices_of(int pool) const { return devices_.at(pool); }
 
-  /// `environment` is the case's own. `devices` replaces the first pool's.
-  [[nodiscard]] Placement place(int ranks, Layout layout, Environment environment,
-                                const std::vector<int>& devices = {}) const;
+  /// A warning if a pool is bound to fewer CPU cores than it has ranks; otherwise empty.
+  [[nodiscard]] std::string lack_of_cores() const;
+
+  [[nodiscard]] Placement place(PlacementRequest request) const;
 
  private:
   [[nodiscard]] std::string identity(int pool, int gpu) const;
   [[nodiscard]] std::vector<RankPlacement> place_ranks(int ranks, Layout layout,
                                                        const std::vector<int>& devices) const;
-  void share_gpus(Placement& placement, const Environment& environment, bool& library_per_rank) const;
+  [[nodiscard]] int pool_of(int rank, int ranks) const;
+  [[nodiscard]] std::optional<int> given(const char* variable, const Environment& environment) const;
+  void make_room_for_kernels(Placement& placement, const PlacementRequest& request) const;
+  void share_gpus(Placement& placement, const PlacementRequest& request, bool& library_per_rank) const;
 
   const RunOptions& options_;
   const std::vector<PoolInfo>& pools_;
   std::vector<std::vector<int>> devices_;  ///< by pool
+  std::vector<int> pool_of_gpu_;           ///< an entry for each of the pools' GPUs, in order
   bool one_host_ = true;
-  bool elastic_ = false;  ///< sim has more GPUs whenever a case has more ranks
+  bool joiners_see_same_gpus_ = false;  ///< the processes that join by NCCL_COMM_ID use this one's GPUs
+  bool elastic_ = false;                ///< sim has more GPUs whenever a case has more ranks
   int suite_ranks_ = 0;
 };
 
@@ -73,8 +92,11 @@ inline constexpr int kNcclSharesGpus = 23000;
 
 inline constexpr int kMostQueues = 32;
 
-/// 8, 16 or 32: enough for every stream that the ranks of one context use, NCCL's own included.
-int queues_needed(const Program& program, const Deployment& deployment);
+/// The streams that the ranks of the busiest context use, NCCL's own included.
+int streams_per_context(const Program& program, const Deployment& deployment);
+
+/// 8, 16 or 32: the fewest hardware queues that give each stream its own, as far as CUDA has them.
+int queues_for(int streams);
 
 // The next two functions say why a case must be skipped. They return an empty string if it can run.
 

@@ -1,6 +1,7 @@
 #include "runtime/supervisor/placement/placement.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 namespace scn {
@@ -22,14 +23,31 @@ int count_streams(const std::vector<Step>& steps) {
 
 }  // namespace
 
-int queues_needed(const Program& program, const Deployment& deployment) {
+int streams_per_context(const Program& program, const Deployment& deployment) {
   std::map<std::pair<int, int>, int> by_context;
   int most = 0;
   for (int rank = 0; rank < program.ranks(); ++rank) {
     int& streams = by_context[{deployment.process_of.at(rank), deployment.device_of.at(rank)}];
     most = std::max(most, streams += count_streams(program.steps_of(rank)));
   }
-  return most <= kDefaultQueues ? kDefaultQueues : most <= kMostQueues / 2 ? kMostQueues / 2 : kMostQueues;
+  return most;
+}
+
+int queues_for(int streams) {
+  return std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(streams))), kDefaultQueues,
+                    kMostQueues);
+}
+
+void Placement::choose_queues(int streams, int streams_later) {
+  if (queue_limit != 0 && streams > queue_limit && overload.empty()) {
+    overload = strformat("The ranks on one GPU use up to {} streams, and CUDA has {} for them.", streams,
+                         counted(queue_limit, "hardware queue"));
+  }
+  if (queues == 0) return;
+  queues = queues_for(streams);
+  for (WorkerSpecs& of_pool : workers) {
+    for (auto& [slot, worker] : of_pool) worker.queues = queues_for(streams_later);
+  }
 }
 
 }  // namespace scn

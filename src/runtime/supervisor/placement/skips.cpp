@@ -48,6 +48,25 @@ std::string lack_of_memory(const Case& the_case, const Program& program, const P
   return on_this_host > half_of_ram ? too_large(on_this_host, half_of_ram, "half of the host's") : "";
 }
 
+std::string lack_of_float8(const Program& program, const Placement& placement,
+                           const std::vector<PoolInfo>& pools) {
+  constexpr int kHopper = 90;
+  const auto reduces_float8 = [](const Step& step) {
+    const bool reduces = step.op == Op::all_reduce || step.op == Op::reduce || step.op == Op::reduce_scatter;
+    return reduces && step.type >= DataType::float8e4m3;
+  };
+  for (const RankPlacement& place : placement.ranks) {
+    if (place.pool == RankPlacement::kElsewhere) continue;
+    const std::vector<Gpu>& gpus = pools[place.pool].stack.gpus;
+    const int found = gpus[std::min<std::size_t>(place.gpu, gpus.size() - 1)].compute_capability;
+    if (found == 0 || found >= kHopper) continue;
+    if (!program.any_step(reduces_float8)) break;
+    return strformat("reducing 8-bit floats needs compute capability 9.0, and GPU {} has {}.{}", place.gpu,
+                     found / 10, found % 10);
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string unmet_requirement(const Case& the_case, const Placement& placement, const RunOptions& options) {
@@ -70,6 +89,7 @@ std::string unmet_requirement(const Case& the_case, const Placement& placement, 
 std::string unfit_program(const Case& the_case, const Program& program, const Placement& placement,
                           const RunOptions& options, const std::vector<PoolInfo>& pools) {
   std::string reason = too_old(oldest_nccl(program), placement.deployment.nccl_version);
+  if (reason.empty()) reason = lack_of_float8(program, placement, pools);
   if (reason.empty() && placement.deployment.layout == Layout::single_thread)
     reason = plan_lock_step(program).obstacle;
   return reason.empty() ? lack_of_memory(the_case, program, placement, options, pools) : reason;

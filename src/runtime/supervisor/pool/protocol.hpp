@@ -20,6 +20,7 @@ struct PoolInfo {
   Environment environment;
   std::map<std::string, std::string> inputs;
   std::vector<RankFault> faults;  ///< why there is no stack
+  int cores = 0;                  ///< the CPU cores that its workers may run on; 0 if unknown
 };
 
 struct PoolRequest {
@@ -54,19 +55,20 @@ struct ProgressSnapshot {
   std::map<CommId, UniqueId> ids;  ///< this and the next two hold only what is new
   std::vector<RankFault> faults;
   std::vector<TimerSample> samples;
-  bool busy = false;             ///< a worker is not done with the assignment
-  bool starting = false;         ///< a worker has yet to open its GPUs
-  bool ending = false;           ///< a worker of the assignment is crashing
-  bool dying = false;            ///< a killed worker has not exited yet, and its deadline has not passed
-  bool needs_replacing = false;  ///< a worker should take no further assignment
-  std::string log;               ///< the workers' last output, in answer to `retire`
-  std::string alarm;             ///< why the suite must stop
+  bool busy = false;              ///< a worker is not done with the assignment
+  bool starting = false;          ///< a worker has yet to open its GPUs
+  bool ending = false;            ///< a worker of the assignment is crashing
+  bool dying = false;             ///< a killed worker has not exited yet, and its deadline has not passed
+  bool standby_starting = false;  ///< a standby has yet to open its GPUs
+  bool needs_replacing = false;   ///< a worker should take no further assignment
+  std::string log;                ///< the workers' last output, in answer to `retire`
+  std::string alarm;              ///< why the suite must stop
 };
 
-SCN_WIRE_FIELDS(PoolInfo, stack, devices, environment, inputs, faults)
+SCN_WIRE_FIELDS(PoolInfo, stack, devices, environment, inputs, faults, cores)
 SCN_WIRE_FIELDS(PoolRequest, kind, assignment, shape, workers, exclusivity, standbys, arrivals, ids)
-SCN_WIRE_FIELDS(ProgressSnapshot, ranks, ids, faults, samples, busy, starting, ending, dying, needs_replacing,
-                log, alarm)
+SCN_WIRE_FIELDS(ProgressSnapshot, ranks, ids, faults, samples, busy, starting, ending, dying,
+                standby_starting, needs_replacing, log, alarm)
 
 /// Whether one worker can stand in for the other. Their GPUs do not count, since a worker opens them as it
 /// needs them. The caller compares their hardware queues.

@@ -1,6 +1,7 @@
 #include "runtime/supervisor/pool/worker_pool.hpp"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include "runtime/process/signals.hpp"
@@ -22,6 +23,11 @@ std::vector<int> usable_devices(const RunOptions& options, const Stack& stack) {
   std::vector<int> all;
   for (const Gpu& gpu : stack.gpus) all.push_back(gpu.index);
   return options.devices.empty() ? all : options.devices;
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
 }
 
 }  // namespace
@@ -78,7 +84,7 @@ PoolInfo WorkerPool::describe() {
     poll(nullptr, 0, 1);
     worker.update();
   }
-  PoolInfo info{.environment = user_environment(), .inputs = options_.inputs};
+  PoolInfo info{.environment = user_environment(), .inputs = options_.inputs, .cores = usable_cores()};
   if (worker.messages.empty()) {
     const std::string what = worker.gone() ? worker.fate() : "did not answer";
     const std::string message = strformat("the worker that asks for the GPUs {}\n{}", what, worker.log());
@@ -112,6 +118,7 @@ ProgressSnapshot WorkerPool::handle(const PoolRequest& request) {
   if (assigned_) observe(snapshot);
   snapshot.alarm = alarm();
   snapshot.dying = !dying_.empty() && snapshot.alarm.empty();
+  snapshot.standby_starting = std::ranges::any_of(standbys_, &WorkerSet::starting);
   return snapshot;
 }
 
@@ -161,9 +168,8 @@ void WorkerPool::begin_when_undisturbed() {
   if (assigned_->exclusivity != PoolRequest::Exclusivity::exclusive || dying_.empty())
     active_.start(assigned_->workers);
   if (assigned_->exclusivity != PoolRequest::Exclusivity::shared) {
-    const auto starting = [](const WorkerSet& workers) { return !workers.ready() && !workers.failed(); };
     const bool patient = Clock::now() - requested_ < kLongestWaitForStandbys;
-    if (!dying_.empty() || (patient && std::ranges::any_of(standbys_, starting))) return;
+    if (!dying_.empty() || (patient && std::ranges::any_of(standbys_, &WorkerSet::starting))) return;
   }
   table_.emplace(active_.table.number(), assigned_->shape, ProgressTable::Role::supervisor);
   for (const auto& [slot, worker] : assigned_->workers) {

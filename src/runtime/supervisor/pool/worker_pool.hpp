@@ -33,6 +33,7 @@ class WorkerPool {
     void start(const WorkerSpecs& wanted);
     [[nodiscard]] bool ready() const;
     [[nodiscard]] bool failed() const;
+    [[nodiscard]] bool starting() const { return !ready() && !failed(); }
   };
 
   [[nodiscard]] WorkerSpecs localised(WorkerSpecs workers) const;

@@ -22,6 +22,7 @@ void merge(ProgressSnapshot& all, ProgressSnapshot one) {
   all.starting |= one.starting;
   all.ending |= one.ending;
   all.dying |= one.dying;
+  all.standby_starting |= one.standby_starting;
   all.needs_replacing |= one.needs_replacing;
   constexpr std::size_t kEnoughLog = 16384;
   if (all.log.size() < kEnoughLog) all.log += one.log;
@@ -60,6 +61,11 @@ WorkerPools::WorkerPools(const RunOptions& options)
   }
   for (std::size_t pool = 0; pool < infos_.size(); ++pool) require_usable(pool);
   for (std::size_t pool = 1; pool < infos_.size(); ++pool) require_agreement(pool);
+}
+
+WorkerPools::WorkerPools(const RunOptions& options, PoolInfo known)
+    : options_(options), own_(options), infos_{std::move(known)} {
+  infos_.front().devices = options.devices;
 }
 
 std::string WorkerPools::name_of_pool(std::size_t pool) const {

@@ -10,6 +10,8 @@ class WorkerPools {
   /// Throws Unavailable if a pool has no usable GPU or NCCL. Throws InputError for a wrong flag, or if the
   /// pools differ in their scenarios, settings or NCCL version.
   explicit WorkerPools(const RunOptions& options);
+  /// One more pool on a host whose stack is `known`, for the GPUs that the options name.
+  WorkerPools(const RunOptions& options, PoolInfo known);
 
   [[nodiscard]] const std::vector<PoolInfo>& infos() const { return infos_; }
   [[nodiscard]] std::vector<int> own_pids() const { return own_.pids(); }

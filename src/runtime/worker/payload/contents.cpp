@@ -113,6 +113,10 @@ std::vector<Piece> Contents::assemble(int rank, StepIndex step) const {
   }
   std::vector<Piece> pieces;
   for (const Source& source : sources(rank, step)) {
+    if (call.op == Op::recv && source.step != kNoStep &&
+        expects_other_payload(call, program_.steps_of(source.rank)[source.step]))
+      return {{call.bytes(), moved_pattern(call.type, seed_for(seed_, Purpose::shared_input,
+                                                               key_of(source.rank, call.payload)))}};
     const std::uint64_t missing = call.bytes() - append(pieces, source, call);
     if (missing == 0) continue;
     // A shorter message of another type may end inside an element.

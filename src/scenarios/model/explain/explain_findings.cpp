@@ -92,6 +92,8 @@ void explain_mismatch(const Program& program, const Finding& finding, Diagnosis&
 /// The cause of a finding that is no mismatch, and a sentence that says what follows from it.
 std::pair<Cause, std::string_view> cause_of(const Finding& finding) {
   if (is_refusal(finding.rule)) return {Cause::refused, "NCCL or CUDA must refuse the call."};
+  if (finding.rule == Rule::other_payload)
+    return {Cause::mismatch, "Sends and receives pair up in order, so the data is wrong."};
   if (finding.rule == Rule::mixed_group) return {Cause::platform, "That is a known defect of this NCCL."};
   if (finding.calls.front().rank != finding.calls.back().rank)
     return {Cause::sharing, "That can happen only because the ranks share a GPU."};

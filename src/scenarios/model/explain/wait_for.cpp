@@ -48,7 +48,7 @@ void WaitFor::add_positions(int rank) {
   for (StepIndex index = 0; index < steps.size(); ++index) {
     const Call call{rank, index};
     const Step& step = steps[index];
-    if (search_.stuck(graph_.returned(call)) && !search_.stuck(graph_.entered(call))) {
+    if (is_in_call(call)) {
       hosts_.emplace(std::pair(rank, step.thread),
                      add_vertex(Vertex::Kind::host, call, {graph_.returned(call)}));
     }
@@ -67,6 +67,10 @@ void WaitFor::add_positions(int rank) {
   }
 }
 
+bool WaitFor::is_in_call(Call call) const {
+  return search_.stuck(graph_.returned(call)) && !search_.stuck(graph_.entered(call));
+}
+
 /// A helper that has not started is held up by its main thread.
 std::size_t WaitFor::thread_vertex(Call call) const {
   auto found = hosts_.find({call.rank, analysis_.step(call).thread});
@@ -81,6 +85,8 @@ void WaitFor::add_arc(std::vector<Arc>& arcs, Node target, Rule rule, bool certa
     const auto [found, added] = others_.emplace(target, vertices_.size());
     if (added) add_vertex(owner.rank < 0 ? Vertex::Kind::junction : Vertex::Kind::absence, owner, {target});
     arc.to = found->second;
+  } else if (rule == Rule::connect_order && is_in_call(owner) && !graph_.is_moment(target)) {
+    arc.to = thread_vertex(owner);  // the rank whose group is still connecting its peers
   } else if (!graph_.is_moment(target)) {
     return search_.each_wait(target, [&](Node next, const WaitGraph::Edge& edge) {
       if (search_.stuck(next))

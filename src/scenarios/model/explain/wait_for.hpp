@@ -46,6 +46,7 @@ class WaitFor {
   void add_positions(int rank);
   void add_arcs(std::size_t from);
   void add_arc(std::vector<Arc>& arcs, Node target, Rule rule, bool certain);
+  [[nodiscard]] bool is_in_call(Call call) const;
   [[nodiscard]] std::size_t thread_vertex(Call call) const;
   void find_root_causes();
 

@@ -81,6 +81,8 @@ constexpr auto kRules = std::to_array<RuleInfo>({
   {Rule::connect_collective, RuleClass::requested, "first-collective", "Since NCCL 2.22 the first use of an algorithm blocks the host until the other ranks arrive. So may a captured or registered collective on an NVSwitch.",
    "Issue collectives in the same order on every rank, with no host wait that keeps a peer from its call.",
    "comms/first-collective", "NCCL source, group.cc: ncclCollPreconnect, and transport/nvls.cc: nvlsRegisterBuffer"},
+  {Rule::connect_order, RuleClass::side_effect, "peers-first", "A group connects its new peers before it connects a collective, so a peer that is late holds up the collective's other ranks too.",
+   "Issue the collective before the group, or connect the peers beforehand.", "p2p/peers-before-collective", "NCCL source, group.cc: groupLaunch"},
   {Rule::overlap, RuleClass::side_effect, "no-overlap", "CUDA does not promise that kernels on different streams run at the same time.",
    "Use the communicators in the same order on every rank.", "comms/crossed-two-streams",
    "CUDA Programming Guide, More on Streams and Events; NCCL user guide, Using multiple NCCL communicators concurrently"},
@@ -139,6 +141,8 @@ constexpr auto kRules = std::to_array<RuleInfo>({
   {Rule::sharing_stack, RuleClass::sharing, "shared-kernel-stack", "A kernel that needs a larger stack waits for every kernel of the context, the other ranks' too.",
    "Set NCCL_SET_STACK_SIZE=1, or give each rank its own GPU.", "sharing/kernel-stack",
    "measured; the cause is inferred from NCCL user guide, NCCL_SET_STACK_SIZE"},
+  {Rule::sharing_blocking, RuleClass::sharing, "shared-launch-blocking", "With CUDA_LAUNCH_BLOCKING=1 a launch may wait for every kernel of the context, the other ranks' too.",
+   kOwnGpu, "sharing/launch-blocking", "measured"},
 
   {Rule::different_collective, RuleClass::mismatch, "collective", "NCCL pairs a communicator's collectives by their order and does not compare them.",
    "Call the same collectives in the same order on every rank; look for a skipped or extra call.", "mismatch/collective", kCollectives},
@@ -160,6 +164,10 @@ constexpr auto kRules = std::to_array<RuleInfo>({
 
   {Rule::stale_read, RuleClass::undefined, "stale-read", "reads a result that nothing has waited for, so it may see old data",
    "Use the same stream, or record an event after the operation and wait for it before the read.", "stream/stale-copy", kNcclStreams},
+  {Rule::other_payload, RuleClass::undefined, "other-payload", "expects another payload than the send that it pairs with",
+   "Receive the messages of one peer in the order in which it sends them.", "p2p/crossed-messages", kP2p},
+  {Rule::background_launch, RuleClass::undefined, "background-launch", "is launched by a thread of NCCL's, so it runs on that thread's per-thread stream and not on the caller's",
+   "Give a non-blocking communicator a stream that was created explicitly.", "misuse/per-thread-stream", "NCCL source, group.cc: ncclGroupEndInternal"},
   {Rule::unpolled, RuleClass::undefined, "unpolled", "comes while a call on a non-blocking communicator may still be in progress",
    "Poll the communicator until it is ready before using it or its stream.", "misuse/unpolled", kGroups},
   {Rule::open_group, RuleClass::undefined, "open-group", "is in a group that is never closed, so it is never launched",

@@ -11,12 +11,12 @@ enum class Rule : std::uint8_t {
   // clang-format off
   program_order, launch, same_launch, stream_order, stream_sync, comm_order, poll, collective, recv, event,
   joined_streams, barrier, thread_join, legacy_stream, flag, init, split, connect_peer, graph, launch_blocking,
-  one_thread, rooted, send, handshake, connect_collective, overlap, group_order, hardware_queue, launch_queue,
+  one_thread, rooted, send, handshake, connect_collective, connect_order, overlap, group_order, hardware_queue, launch_queue,
   relaunch, group_launch_mode, driver_lock, pageable_copy, allocation, free, free_host, init_sync, close_peers,
   close_sync, peer_aborted, lazy_load, shared_stream, sharing_sync, sharing_legacy, sharing_copy, sharing_relaunch,
-  sharing_stack, different_collective, different_count, different_type, different_operator, different_root,
+  sharing_stack, sharing_blocking, different_collective, different_count, different_type, different_operator, different_root,
   different_capture, different_grouping, different_message, crossed_peer_queue, facing_connections, stale_read,
-  unpolled, open_group, shared_comm, shared_event, beside_capture, mixed_group, concurrent_launches,
+  other_payload, background_launch, unpolled, open_group, shared_comm, shared_event, beside_capture, mixed_group, concurrent_launches,
   concurrent_init, too_large, bad_peer, lone_self_send, unopened_group, call_in_capture,
   // clang-format on
   count_of_rules,
@@ -63,7 +63,7 @@ inline Rule more_telling(Rule one, Rule other) {
 inline bool is_abortable(Rule rule) {
   return rule == Rule::collective || rule == Rule::recv || rule == Rule::rooted || rule == Rule::send ||
          rule == Rule::peer_aborted || rule == Rule::init || rule == Rule::connect_peer ||
-         rule == Rule::handshake || rule == Rule::connect_collective;
+         rule == Rule::handshake || rule == Rule::connect_collective || rule == Rule::connect_order;
 }
 
 }  // namespace scn

@@ -44,6 +44,7 @@ std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
     connecting.insert(analysis.connecting.begin(), analysis.connecting.end());
   }
   const bool locks = program.any_step([&](const Step& step) { return stalls_launches(program, step); });
+  const bool launches_block = program.sets("CUDA_LAUNCH_BLOCKING", "1");
   const std::ptrdiff_t quiet = quiet_creations(program);
   std::vector<HazardCandidate> candidates;
   for (int rank = 0; rank < program.ranks(); ++rank) {
@@ -63,7 +64,8 @@ std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
       const auto rule = implicit_sync(program, step);
       const bool connects = !connecting.empty() && connecting.contains({rank, index});
       const bool uses_stream =
-          (helpers || (sharing && program.streams[step.stream].kind != StreamKind::non_blocking)) &&
+          (helpers ||
+           (sharing && (launches_block || program.streams[step.stream].kind != StreamKind::non_blocking))) &&
           !step.replayed && (runs_on_stream(step) || step.op == Op::stream_sync);
       const bool stalls = connects || (copies && step.op == Op::graph_destroy) ||
                           ((sharing || helpers) && is_pageable_copy(step)) ||

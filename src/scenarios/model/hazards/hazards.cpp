@@ -86,10 +86,12 @@ class Sweep {
     return 2 * step + 1 + static_cast<std::uint32_t>(moment);
   }
 
-  /// An event's wait carries a kernel that spins elsewhere into a stream that others wait for.
+  /// An event's wait carries a kernel that spins elsewhere into a stream that others wait for. So does any
+  /// work on the legacy stream, which waits for the blocking streams and holds them up in turn.
   [[nodiscard]] bool may_hold_others(const Step& step) const {
     const bool blocking_stream = analysis_.program.streams[step.stream].kind != StreamKind::non_blocking;
-    return can_spin(step) || is_pageable_copy(step) || (step.op == Op::stream_wait && blocking_stream);
+    return can_spin(step) || is_pageable_copy(step) || (step.op == Op::stream_wait && blocking_stream) ||
+           (step.stream == kLegacyStream && runs_on_stream(step) && !step.captured);
   }
 
   void propagate(const HazardCandidate& candidate) {

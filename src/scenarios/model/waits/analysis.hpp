@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "scenarios/model/graph/wait_graph.hpp"
@@ -44,10 +45,13 @@ struct Analysis {
   const Matching matching{program};
   WaitGraph graph;
   std::vector<Finding> findings;
-  std::vector<Call> connecting;          ///< launchers that may connect a peer or an algorithm
-  std::vector<GroupOrder> other_orders;  ///< those that would change some group
-  std::map<Call, Call> relaunches;       ///< for a graph_launch, the next of the same graph
-  std::map<Call, Node> joined_ends;      ///< for the transfers of launches on several streams
+  std::vector<Call> connecting;  ///< launchers that may connect a peer or an algorithm
+  /// By launch: for each collective that it may connect, the junction at which all members are connecting it.
+  std::multimap<Node, Node> connected_collectives;
+  std::set<std::pair<int, ThreadId>> legacy_users;  ///< the (rank, thread) of all work on a legacy stream
+  std::vector<GroupOrder> other_orders;             ///< those that would change some group
+  std::map<Call, Call> relaunches;                  ///< for a graph_launch, the next of the same graph
+  std::map<Call, Node> joined_ends;                 ///< for the transfers of launches on several streams
 
  private:
   std::vector<Node> launches_;

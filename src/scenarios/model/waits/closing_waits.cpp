@@ -24,10 +24,11 @@ class Closings {
     bool initialised = false;
     Call finalize;
     Call release;
-    std::vector<Node> graphs_destroyed;  ///< of the graphs that exist when it first closes
+    /// The end of each graph that exists when it first closes, and whether that graph is sure to hold it.
+    std::vector<std::pair<Node, bool>> graphs_destroyed;
   };
   struct Graph {
-    std::set<CommId> comms;
+    std::map<CommId, bool> comms;  ///< with whether it has real work there: NCCL may drop an empty collective
     std::set<CommId> holds;
   };
 
@@ -37,7 +38,8 @@ class Closings {
     std::map<CommId, std::vector<Call>> launched;
     const bool any_abort = std::ranges::any_of(steps, aborts);
     const auto release = [&](const Graph& graph, Node destroyed) {
-      for (const CommId comm : graph.holds) members_[comm][rank].graphs_destroyed.push_back(destroyed);
+      for (const CommId comm : graph.holds)
+        members_[comm][rank].graphs_destroyed.emplace_back(destroyed, graph.comms.at(comm));
     };
     ObjectId capturing = 0;
     for (StepIndex index = 0; index < steps.size(); ++index) {
@@ -46,7 +48,7 @@ class Closings {
       if (step.op == Op::comm_init) members_[step.comm][rank].initialised = true;
       if (step.op == Op::capture_begin) capturing = step.object;
       if (step.captured && is_transfer(step.op) && program_.comms[step.comm].size() > 1)
-        graphs[capturing].comms.insert(step.comm);
+        graphs[capturing].comms[step.comm] |= is_p2p(step.op) || step.count > 0;
       if (step.op == Op::graph_destroy) {
         release(graphs[step.object], graph_.entered(call));
         graphs.erase(step.object);
@@ -115,7 +117,8 @@ class Closings {
     for (const int rank : comm.members()) {
       const auto found = members.find(rank);
       const Member& member = found == members.end() ? nothing : found->second;
-      all_held &= member.release.step != kNoStep && !member.graphs_destroyed.empty();
+      all_held &= member.release.step != kNoStep &&
+                  std::ranges::any_of(member.graphs_destroyed, &std::pair<Node, bool>::second);
       if (comm.origin == Comm::Origin::manual && !member.initialised) continue;
       const auto entry = [&](Call call) {
         return call.step == kNoStep ? graph_.absence(rank) : graph_.entered(analysis_.launcher(call));
@@ -136,8 +139,8 @@ class Closings {
         if (!aborts_later) graph_.may_wait(waiter, aborted, Rule::peer_aborted);
         if (call != first_close(member)) continue;
         // Of the ranks in one process, only the last to destroy or abort does the waiting.
-        for (const Node destroyed : member.graphs_destroyed)
-          graph_.add(waiter, destroyed, Rule::graph, call == member.finalize || all_held);
+        for (const auto& [destroyed, sure] : member.graphs_destroyed)
+          graph_.add(waiter, destroyed, Rule::graph, sure && (call == member.finalize || all_held));
       }
     }
   }

@@ -114,6 +114,7 @@ void CollectiveWaits::meet_collective(Call call, GroupPlace place, bool warm) {
     graph_.must_wait(match.all_entered, graph_.entered(launcher), Rule::connect_collective);
     graph_.may_wait(analysis_.launch(call), match.all_entered, Rule::connect_collective);
     analysis_.connecting.push_back(launcher);
+    analysis_.connected_collectives.emplace(analysis_.launch(call), match.all_entered);
   } else if (!warm && !step.replayed && match.warm.step != kNoStep) {
     // A peer makes the call only after a warm_up that this rank has not reached.
     graph_.may_wait(analysis_.launch(call), graph_.entered(match.warm), Rule::connect_collective);

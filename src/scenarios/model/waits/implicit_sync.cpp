@@ -1,6 +1,24 @@
 #include "scenarios/model/waits/implicit_sync.hpp"
 
 namespace scn {
+namespace {
+
+/// Work that a third thread puts on the legacy stream between two others' launches orders their blocking
+/// streams. Returns the rule by which `call` may then wait for `held`. Any such thread counts, whenever its
+/// work comes.
+std::optional<Rule> ordered_by_third_thread(const Analysis& analysis, Call call, Call held) {
+  std::optional<Rule> rule;
+  for (const auto& user : analysis.legacy_users) {
+    if (user == std::pair(call.rank, analysis.step(call).thread) ||
+        user == std::pair(held.rank, analysis.step(held).thread))
+      continue;
+    if (user.first == call.rank && user.first == held.rank) return Rule::shared_stream;
+    if (user.first == call.rank || analysis.share_gpu(user.first, call.rank)) rule = Rule::sharing_legacy;
+  }
+  return rule;
+}
+
+}  // namespace
 
 std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
   // NCCL allocates the work list of each captured launch, and CUDA the graph itself.
@@ -55,7 +73,7 @@ std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connec
     const bool same_way = is_pageable_copy(step) && step.op == other.op;
     if (connects || step.op == Op::graph_destroy || (same_way && same_rank)) return Rule::pageable_copy;
     if (same_way && analysis.share_gpu(call.rank, held.rank)) return Rule::sharing_copy;
-    return std::nullopt;
+    if (other.stream != kLegacyStream) return std::nullopt;
   }
   const auto rule = implicit_sync(analysis.program, step);
   if (rule && (same_rank || reaches_process(*rule))) return rule;
@@ -65,13 +83,19 @@ std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connec
   const bool creates_stream =
       step.thread != kMainThread && analysis.program.streams[step.stream].kind == StreamKind::per_thread;
   if (rule || (creates_stream && !same_rank)) return Rule::sharing_sync;
+  if ((runs_on_stream(step) || step.op == Op::group_end) &&
+      analysis.program.sets("CUDA_LAUNCH_BLOCKING", "1"))
+    return same_rank ? Rule::launch_blocking : Rule::sharing_blocking;
   if (runs_on_stream(step) || step.op == Op::stream_sync) {
     const auto& streams = analysis.program.streams;
-    const bool through_legacy = (step.stream == kLegacyStream || other.stream == kLegacyStream) &&
-                                streams[step.stream].kind != StreamKind::non_blocking &&
-                                streams[other.stream].kind != StreamKind::non_blocking;
+    const bool both_block = streams[step.stream].kind != StreamKind::non_blocking &&
+                            streams[other.stream].kind != StreamKind::non_blocking;
+    const bool through_legacy = both_block && (step.stream == kLegacyStream || other.stream == kLegacyStream);
     if (same_rank && (through_legacy || step.stream == other.stream)) return Rule::shared_stream;
     if (through_legacy) return Rule::sharing_legacy;
+    if (both_block && runs_on_stream(step)) {
+      if (const auto through_third = ordered_by_third_thread(analysis, call, held)) return through_third;
+    }
   }
   if (!same_rank && step.op == Op::graph_launch && other.replayed &&
       analysis.relaunches.contains(analysis.launcher(held)))

@@ -27,7 +27,8 @@ inline bool is_pageable_copy(const Step& step) {
 }
 
 /// The rule by which `call` may wait for `held`, of another thread, if that got there first. `held` is a
-/// kernel that can spin, or a pageable copy. `connects` says whether `call` makes a first-use connection.
+/// kernel that can spin, work that is queued behind one, or a pageable copy. `connects` says whether `call`
+/// makes a first-use connection.
 std::optional<Rule> timing_wait(const Analysis& analysis, Call call, bool connects, Call held);
 
 /// The moment from which `held` can hold a call up by that rule: its launch, or that of its graph's next run.

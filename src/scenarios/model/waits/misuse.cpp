@@ -73,6 +73,8 @@ class RankMisuse {
     const Comm& comm = program_.comms[step.comm];
     if (!comm.holds(step.peer)) return report(Rule::bad_peer, index, step.launched_by);
     if (step.launched_by == kNoStep) report(Rule::open_group, index);
+    if (!comm.blocking && program_.streams[step.stream].kind == StreamKind::per_thread)
+      report(Rule::background_launch, index);
     if (!is_p2p(step.op) || comm.member(step.peer) != rank_) return;
     auto& balance = thread.self_sends[step.comm];
     balance = {balance.first + (step.op == Op::send ? 1 : -1), index};

@@ -129,6 +129,8 @@ class Pairs {
   bool compare(Call send, Call recv, bool same_queue_place) {
     auto rule = difference(analysis_.step(send), analysis_.step(recv));
     if (!rule && !same_queue_place) rule = Rule::crossed_peer_queue;
+    if (!rule && expects_other_payload(analysis_.step(recv), analysis_.step(send)))
+      analysis_.findings.push_back({Rule::other_payload, {recv, send}});
     if (rule) analysis_.findings.push_back({*rule, {std::min(send, recv), std::max(send, recv)}});
     return !rule;
   }
@@ -197,7 +199,19 @@ class Pairs {
       if (one.absent >= 0) graph_.must_wait(junction, graph_.absence(one.absent), Rule::handshake);
       graph_.may_wait(one.launch, junction, Rule::handshake);
       analysis_.connecting.push_back(one.launcher);
+      hold_collectives(one.launch, one.launcher, junction);
     }
+  }
+
+  /// A launch turns to its collectives only after its handshake, and their other members wait for that.
+  void hold_collectives(Node launch, Call launcher, Node handshake) {
+    const auto [first, end] = analysis_.connected_collectives.equal_range(launch);
+    if (first == end) return;
+    const Node peers_connected = graph_.junction(launcher);
+    graph_.must_wait(peers_connected, graph_.entered(launcher), Rule::launch);
+    graph_.may_wait(peers_connected, handshake, Rule::connect_order);
+    for (auto collective = first; collective != end; ++collective)
+      graph_.must_wait(collective->second, peers_connected, Rule::connect_order);
   }
 
   /// A launch that connects.

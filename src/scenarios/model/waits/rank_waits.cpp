@@ -57,6 +57,8 @@ class RankWaits {
 
   void add_step(Call call, const Step& step) {
     const Node returned = graph_.returned(call);
+    if (step.stream == kLegacyStream && runs_on_stream(step))
+      analysis_.legacy_users.emplace(rank_, step.thread);
     if (is_transfer(step.op) || releases_comm(step.op)) return add_to_group(call, step);
     if (const auto rule = implicit_sync(program_, step);
         rule && !(step.op == Op::lazy_kernel && std::exchange(loaded_, true))) {

@@ -85,6 +85,8 @@ TEST(Library, TellsKindsOfFailureApart) {
   unsetenv("NCCL_ALGO");
   EXPECT_EQ(failure("3", no_algorithm), CallError::Kind::failed);
   EXPECT_EQ(failure("5", no_algorithm), CallError::Kind::unsupported);
+  EXPECT_EQ(failure("5", "No algorithm/protocol nor symKernelId available for function AllReduce"),
+            CallError::Kind::unsupported);
   EXPECT_EQ(failure("6", "Connection closed by remote peer"), CallError::Kind::failed);
   EXPECT_EQ(failure("5", "not in a group call.\n"), CallError::Kind::refused);
   EXPECT_EQ(message_of<CallError>(library->group_end), "ncclGroupEnd: meaning: not in a group call.");
