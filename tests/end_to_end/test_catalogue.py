@@ -41,7 +41,7 @@ class CatalogueTest(ToolTest):
 
     def test_what_the_default_suite_skips_on_sim(self) -> None:
         for arguments in (
-            ("--tag", "shared-gpu", "--devices", "0"),
+            ("--tag", "shared-gpu", "--devices", "0", "--exclude", "sharing/launch-blocking"),  # needs a GPU
             ("--tag", "extended", "--exclude", "conformance/*", "--exclude", "bench/*"),
             ("basic/back-to-back", "--ranks", "2"),
             ("p2p/send-before-recv:large", "--set", "size=16MiB"),

@@ -186,7 +186,7 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
   }
   bool needs_replacing = false;
   Attempt attempt = watch(task, pools_.command(requests), needs_replacing);
-  if (attempt.stall) excuse_overload(task.placement.overload, *attempt.stall);
+  if (attempt.stall) excuse_sharing(task.program, task.placement, *attempt.stall);
   if (attempt.stall && options_.on_hang) options_.on_hang(pools_.own_pids());
   if (attempt.outcome != Outcome::completed) {
     attempt.log = retire();

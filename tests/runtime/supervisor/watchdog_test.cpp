@@ -162,12 +162,31 @@ TEST(Judge, AnUnexplainedHangOnAnOverloadedGpuIsNoFailure) {
   Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\n", {2, 2});
   const auto judged = [&](const std::string& overload) {
     Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
-    excuse_overload(overload, *attempt.stall);
+    excuse_sharing(run.program, {.ranks = {{}, {}}, .overload = overload}, *attempt.stall);
     return judge(run.program, Verdict::ok, {}, attempt);
   };
   EXPECT_EQ(judged("").status, Status::fail);
   EXPECT_EQ(judged("Too many streams.").status, Status::observed);
   EXPECT_EQ(judged("Too many streams.").reason, "hung, perhaps only because ranks share a GPU");
+}
+
+TEST(Judge, AnUnexplainedHangInAGraphIsNoFailureOnlyIfSharingIsKnownToCauseIt) {
+  const auto status = [](int calls, const RankPlacement& second_rank) {
+    const auto in_sync = static_cast<StepIndex>(4 + 2 * calls);
+    Standstill run(
+        strformat("ranks 2\nrank all:\nwarm_up\ncapture_begin g\nrepeat {}\nall_reduce count=1\nend\n"
+                  "capture_end\ngraph_launch g\nstream_sync\n",
+                  calls),
+        {in_sync, in_sync});
+    EXPECT_EQ(run.program.steps_of(0)[in_sync].op, Op::stream_sync);
+    Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, *attempt.stall);
+    return judge(run.program, Verdict::ok, {}, attempt).status;
+  };
+  EXPECT_EQ(status(2, {}), Status::observed);
+  EXPECT_EQ(status(1, {}), Status::fail);
+  EXPECT_EQ(status(2, {.gpu = 1, .physical = 1}), Status::fail);
+  EXPECT_EQ(status(2, {.slot = 1}), Status::fail);  // processes have a context each
 }
 
 TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {
