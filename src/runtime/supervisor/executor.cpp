@@ -4,6 +4,7 @@
 
 #include "runtime/process/signals.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
+#include "runtime/supervisor/outcome/sharing.hpp"
 #include "runtime/supervisor/skew.hpp"
 
 namespace scn {

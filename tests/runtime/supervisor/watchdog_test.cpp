@@ -4,6 +4,7 @@
 
 #include "runtime/supervisor/outcome/attempt.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
+#include "runtime/supervisor/outcome/sharing.hpp"
 #include "runtime/supervisor/triage.hpp"
 
 namespace scn {
@@ -187,6 +188,18 @@ TEST(Judge, AnUnexplainedHangInAGraphIsNoFailureOnlyIfSharingIsKnownToCauseIt) {
   EXPECT_EQ(status(1, {}), Status::fail);
   EXPECT_EQ(status(2, {.gpu = 1, .physical = 1}), Status::fail);
   EXPECT_EQ(status(2, {.slot = 1}), Status::fail);  // processes have a context each
+}
+
+TEST(Judge, BlockingLaunchesOnASharedGpuExcuseAHangInTheWarmUp) {
+  const auto status = [](const std::string& setting, const RankPlacement& second_rank) {
+    Standstill run("ranks 2\n" + setting + "\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
+    Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
+    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, *attempt.stall);
+    return judge(run.program, Verdict::ok, {}, attempt).status;
+  };
+  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", {}), Status::observed);
+  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", {.gpu = 1, .physical = 1}), Status::fail);
+  EXPECT_EQ(status("", {}), Status::fail);
 }
 
 TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {

@@ -75,7 +75,10 @@ TEST_P(Labels, ThatAreBrokenComeWithCulpritsAndAScenarioToRead) {
     if (one.expect.verdict == Verdict::ok) continue;
     const Program program = expand(one, 4);
     const Diagnosis diagnosis = check(program, deployment_of(one, program.ranks(), 0)).diagnosis;
-    EXPECT_EQ(diagnosis.culprits.empty(), one.needs.shared_gpu) << one.name();
+    // A defect of NCCL is no rank's fault.
+    const bool defect =
+        diagnosis.cause == Cause::platform && diagnosis.explanation.find("defect") != std::string::npos;
+    EXPECT_EQ(diagnosis.culprits.empty(), one.needs.shared_gpu || defect) << one.name();
     const auto is_cited = [&](const auto& scenario) { return scenario->name == diagnosis.see; };
     EXPECT_TRUE(std::any_of(catalog().begin(), catalog().end(), is_cited))
         << one.name() << " points to '" << diagnosis.see << "'";

@@ -395,6 +395,24 @@ TEST(Check, ABlockingLaunchMayWaitForTheOtherRanksOnItsGpu) {
   EXPECT_EQ(check_text(once + "all_reduce count=1", {.device_of = {0, 0}}).diagnosis.cause, Cause::sharing);
 }
 
+TEST(Check, ARankThatLeavesASplitFirstMayStallTheOthersOnItsGpu) {
+  const auto split = [](const std::string& color, const std::string& then) {
+    return "ranks 3;rank all:;warm_up;comm_split part color=" + color + ";" + then + "all_reduce count=1";
+  };
+  const Deployment shared{.device_of = {0, 0, 0}};
+  EXPECT_EQ(check_text(split("rank%2", ""), shared).diagnosis.cause, Cause::sharing);
+  expect_all({{split("rank%2", "barrier;"), kOk}, {split("0", ""), kOk}}, shared);
+  expect_all({{split("rank%2", ""), kOk}}, {.device_of = {0, 1, 2}});
+}
+
+TEST(Check, NcclCannotAverageFloat8OnOneRank) {
+  const std::string call = "ranks 2;comm alone ranks=0;rank 0:;reduce_scatter comm=alone count=1 ";
+  expect_all({{call + "type=float8e5m2 op=avg", kUndefined},
+              {call + "type=float8e5m2 op=sum", kOk},
+              {call + "type=float16 op=avg", kOk},
+              {"ranks 2;rank all:;all_reduce count=1 type=float8e5m2 op=avg", kOk}});
+}
+
 TEST(Check, AGraphOfEmptyCollectivesMayNotHoldItsCommunicator) {
   const auto text = [](int count) {
     return strformat(

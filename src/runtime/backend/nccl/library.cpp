@@ -89,8 +89,9 @@ void Library::check(Code code, const char* what) const {
   std::string meaning = text_of("ncclGetErrorString", code);
   // The rest is advice to ask for the warning that `detail` holds.
   if (!detail.empty()) meaning = meaning.substr(0, meaning.find(" ("));
-  throw CallError(kind_of(code, detail),
-                  strformat("{}: {}{}{}", what, meaning, detail.empty() ? "" : ": ", detail));
+  // Some errors come with no warning, and then this one is about an earlier call.
+  const char* const label = detail.empty() ? "" : "; NCCL's last warning: ";
+  throw CallError(kind_of(code, detail), strformat("{}: {}{}{}", what, meaning, label, detail));
 }
 
 void Library::refuse_missing(const char* function) const {

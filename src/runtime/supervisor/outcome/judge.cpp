@@ -100,19 +100,6 @@ Judgement with_prediction(Judgement judgement, Verdict expect, const Prediction&
   return judgement;
 }
 
-/// Whether a stream stands in a graph of several NCCL calls, on a GPU that its process gave to several ranks.
-/// NCCL puts event nodes between those calls. The first launch of such a graph was seen to wait for the other
-/// ranks' kernels, in a program without NCCL too.
-bool stands_in_shared_graph(const Program& program, const Placement& placement, const Position& position) {
-  if (position.kind != Position::Kind::stream || position.step == kNoStep) return false;
-  const auto& steps = program.steps_of(position.rank);
-  const auto in_same_graph = [&](const Step& step) {
-    return step.replayed && is_transfer(step.op) && step.launched_by == steps[position.step].launched_by;
-  };
-  return std::ranges::count_if(steps, in_same_graph) > 1 &&
-         std::ranges::count(placement.ranks, placement.ranks[position.rank]) > 1;
-}
-
 }  // namespace
 
 Judgement judge(const Program& program, Verdict expect, const Prediction& prediction, const Attempt& attempt,
@@ -125,33 +112,6 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};
-}
-
-void excuse_sharing(const Program& program, const Placement& placement, Stall& stall) {
-  Diagnosis& diagnosis = stall.hang.diagnosis;
-  if (stall.frozen || stall.hang.phase == Phase::set_up || diagnosis.cause != Cause::platform) return;
-  const auto in_graph = [&](const Position& position) {
-    return stands_in_shared_graph(program, placement, position);
-  };
-  if (!placement.overload.empty()) {
-    diagnosis.explanation =
-        "The ranks may be waiting for room on the GPU that they share, so this hang does not show a "
-        "fault.\n" +
-        placement.overload;
-    diagnosis.fix =
-        strformat("Use fewer ranks to a GPU, and leave NCCL_MAX_CTAS and {} unset.", kQueuesVariable);
-  } else if (std::ranges::any_of(diagnosis.positions, in_graph)) {
-    diagnosis.explanation =
-        "The ranks' graphs may be waiting for each other on the GPU that they share, so this hang does not "
-        "show "
-        "a fault.\nThe first launch of a graph with several NCCL calls may wait for every kernel of its "
-        "context.";
-    diagnosis.fix = "Give each rank its own GPU, or run with --layout processes.";
-  } else {
-    return;
-  }
-  diagnosis.cause = Cause::sharing;
-  diagnosis.see = diagnosis.basis = "";
 }
 
 Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "runtime/supervisor/outcome/attempt.hpp"
-#include "runtime/supervisor/placement/placement.hpp"
 
 namespace scn {
 
@@ -19,9 +18,5 @@ Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults)
 
 /// For a report: with the user's lines, and at most a screenful.
 std::vector<Fault> faults_of(const Program& program, const Attempt& attempt);
-
-/// Turns a hang that the rules cannot explain into one that sharing may have caused, if the ranks on one GPU
-/// are known to get in each other's way there.
-void excuse_sharing(const Program& program, const Placement& placement, Stall& stall);
 
 }  // namespace scn

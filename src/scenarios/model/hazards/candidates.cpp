@@ -14,19 +14,33 @@ bool affects_others(const Step& step) {
          step.op == Op::graph_destroy || step.thread != kMainThread;
 }
 
-bool creates_with_everyone(const Program& program, const Step& step) {
-  return (step.op == Op::comm_split || step.op == Op::comm_init) &&
-         program.comms[step.comm].size() == program.ranks();
+bool any_share_gpu(const Analysis& analysis) {
+  const std::vector<int>& devices = analysis.deployment.device_of;
+  std::set<std::pair<int, int>> contexts;
+  for (int rank = 0; rank < analysis.program.ranks() && !devices.empty(); ++rank) {
+    if (!contexts.emplace(analysis.process_of(rank), devices[rank]).second) return true;
+  }
+  return false;
+}
+
+bool creates_with_everyone(const Program& program, const Step& step, bool sharing) {
+  const auto has_everyone = [&](CommId comm) {
+    return comm != kNoComm && program.comms[comm].size() == program.ranks();
+  };
+  if (step.op != Op::comm_split) return step.op == Op::comm_init && has_everyone(step.comm);
+  // The parts of a split are ready at different times, which matters where ranks share a GPU.
+  return has_everyone(sharing ? step.object : step.comm);
 }
 
 /// How many of those calls every rank makes before anything can spin. Most programs begin so, and need no
 /// sweep.
-std::ptrdiff_t quiet_creations(const Program& program) {
+std::ptrdiff_t quiet_creations(const Program& program, bool sharing) {
   std::ptrdiff_t fewest = program.threads.size() > 1 ? 0 : PTRDIFF_MAX;
   for (const auto& steps : program.steps) {
-    fewest = std::min(fewest,
-                      std::count_if(steps.begin(), std::ranges::find_if(steps, can_spin),
-                                    [&](const Step& step) { return creates_with_everyone(program, step); }));
+    fewest = std::min(
+        fewest, std::count_if(steps.begin(), std::ranges::find_if(steps, can_spin), [&](const Step& step) {
+          return creates_with_everyone(program, step, sharing);
+        }));
   }
   return fewest;
 }
@@ -36,7 +50,7 @@ std::ptrdiff_t quiet_creations(const Program& program) {
 std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
   const Program& program = analysis.program;
   const bool helpers = program.threads.size() > 1;
-  const bool sharing = !analysis.deployment.device_of.empty();
+  const bool sharing = any_share_gpu(analysis);
   if (analysis.deployment.layout != Layout::threads && !helpers) return {};
   std::set<Call> connecting;
   const bool copies = program.any_step(is_pageable_copy);
@@ -45,7 +59,7 @@ std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
   }
   const bool locks = program.any_step([&](const Step& step) { return stalls_launches(program, step); });
   const bool launches_block = program.sets("CUDA_LAUNCH_BLOCKING", "1");
-  const std::ptrdiff_t quiet = quiet_creations(program);
+  const std::ptrdiff_t quiet = quiet_creations(program, sharing);
   std::vector<HazardCandidate> candidates;
   for (int rank = 0; rank < program.ranks(); ++rank) {
     const auto& steps = program.steps_of(rank);
@@ -58,7 +72,7 @@ std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
     std::ptrdiff_t creations = 0;
     for (StepIndex index = 0; index < idle; ++index) {
       const Step& step = steps[index];
-      if (creates_with_everyone(program, step) && creations++ < quiet) continue;
+      if (creates_with_everyone(program, step, sharing) && creations++ < quiet) continue;
       if (locks && runs_on_stream(step) && step.launched_by != kNoStep)
         thread_of(step).launches.push_back(step.launched_by);
       const auto rule = implicit_sync(program, step);

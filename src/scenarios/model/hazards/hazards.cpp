@@ -228,17 +228,27 @@ class Sweep {
     }
   }
 
+  /// Whether the call makes a communicator without the other rank, which shares its GPU. That rank may leave
+  /// a split, and launch, while this one is still initialising.
+  [[nodiscard]] bool creates_apart(Call call, int other) const {
+    const Step& step = analysis_.step(call);
+    return step.op == Op::comm_split && step.object != kNoComm && analysis_.share_gpu(call.rank, other) &&
+           analysis_.program.comms[step.object].local_rank(other) < 0;
+  }
+
   std::optional<Hazard> examine(const HazardCandidate& candidate, Call held) {
     const Node launch = analysis_.launch(held);
     const std::uint32_t launched = needs_[launch].must;
     const std::uint32_t ends = awaited_by(held);
     if (ends <= launched) return std::nullopt;
     for (const auto& [kind, calls] : candidate.calls) {
-      // Whoever has come out of a new communicator's rendezvous is past its synchronising part.
       const Op op = std::get<0>(kind);
-      const Moment past = operation(op).subject == Subject::new_comm || op == Op::comm_init
-                              ? Moment::entered
-                              : Moment::returned;
+      const bool creates = operation(op).subject == Subject::new_comm || op == Op::comm_init;
+      // Whoever has come out of a new communicator's rendezvous is past its synchronising part.
+      const auto past = [&](StepIndex step) {
+        return creates && !creates_apart({candidate.rank, step}, held.rank) ? Moment::entered
+                                                                            : Moment::returned;
+      };
       // A call in a group takes effect at the group's end.
       const auto time_of = [&](StepIndex step, Moment moment) {
         const Call grouped{candidate.rank, step};
@@ -246,15 +256,15 @@ class Sweep {
       };
       const auto first_after = [&, &steps = calls](Node node) {
         const auto found = std::ranges::partition_point(
-            steps, [&](StepIndex step) { return time_of(step, past) <= needs_[node].must; });
+            steps, [&](StepIndex step) { return time_of(step, past(step)) <= needs_[node].must; });
         return found == steps.end() || time_of(*found, Moment::returned) > ends ? kNoStep : *found;
       };
       Call call{candidate.rank, first_after(launch)};
-      const auto rule =
-          call.step == kNoStep ? std::nullopt : timing_wait(analysis_, call, std::get<2>(kind), held);
+      auto rule = call.step == kNoStep ? std::nullopt : timing_wait(analysis_, call, std::get<2>(kind), held);
       if (!rule) continue;
       call.step = first_after(holds_from(analysis_, held, *rule));
       if (call.step == kNoStep) continue;
+      if (creates && time_of(call.step, Moment::entered) <= launched) rule = Rule::sharing_sync;
       std::optional<Hazard> found;
       offer(is_sharing(*rule) ? sharing : found, {call, held, *rule});
       if (found) return found;

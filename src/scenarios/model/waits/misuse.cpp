@@ -9,6 +9,11 @@ namespace {
 
 constexpr int kMixedGroupsCrash = 222;  // NCCL 2.22
 
+bool averages_float8(const Step& step) {
+  return reduces(step.op) && step.reduction == Reduction::avg && step.count != 0 &&
+         (step.type == DataType::float8e4m3 || step.type == DataType::float8e5m2);
+}
+
 /// Keeps a rank's first finding of each kind.
 class RankMisuse {
  public:
@@ -75,6 +80,7 @@ class RankMisuse {
     if (step.launched_by == kNoStep) report(Rule::open_group, index);
     if (!comm.blocking && program_.streams[step.stream].kind == StreamKind::per_thread)
       report(Rule::background_launch, index);
+    if (comm.size() == 1 && averages_float8(step)) report(Rule::lone_average, index);
     if (!is_p2p(step.op) || comm.member(step.peer) != rank_) return;
     auto& balance = thread.self_sends[step.comm];
     balance = {balance.first + (step.op == Op::send ? 1 : -1), index};

@@ -89,7 +89,8 @@ TEST(Library, TellsKindsOfFailureApart) {
             CallError::Kind::unsupported);
   EXPECT_EQ(failure("6", "Connection closed by remote peer"), CallError::Kind::failed);
   EXPECT_EQ(failure("5", "not in a group call.\n"), CallError::Kind::refused);
-  EXPECT_EQ(message_of<CallError>(library->group_end), "ncclGroupEnd: meaning: not in a group call.");
+  EXPECT_EQ(message_of<CallError>(library->group_end),
+            "ncclGroupEnd: meaning; NCCL's last warning: not in a group call.");
 }
 
 TEST(Library, EachCopyHasAHostIdOfItsOwn) {
