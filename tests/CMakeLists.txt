@@ -5,7 +5,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 # CI builds the target asan_tests and runs the tests with the label `asan`, and likewise for tsan. AddressSanitizer
 # gets every unit test, and ThreadSanitizer those of the layers that run a scenario. Both get these scripts.
-set(sanitized_scripts "^end_to_end[.](run|faults|layouts)")
+set(sanitized_scripts "^end_to_end[.](run|faults|layouts|scheduling)")
 add_custom_target(asan_tests DEPENDS nccl-scenarios)
 add_custom_target(tsan_tests DEPENDS nccl-scenarios)
 
@@ -61,7 +61,11 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B ${script} -v)
   set_tests_properties(${name} PROPERTIES LABELS end_to_end TIMEOUT 1800)
   set_property(TEST ${name} PROPERTY ENVIRONMENT SCN_BINARY=$<TARGET_FILE:nccl-scenarios>
-               SCN_SHARED=${SCN_SHARED_DIR} )
+               SCN_SHARED=${SCN_SHARED_DIR})
+  # The longest start first, so that no core is idle at the end.
+  if(name MATCHES "export|checker_against_sim|catalogue|faults|reproduce|clusters")
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
   if(name MATCHES ${sanitized_scripts})
     set_property(TEST ${name} APPEND PROPERTY LABELS asan tsan)
   endif()
