@@ -62,6 +62,12 @@ class Spreading(RunTest):
         failed = [result["devices"] for result in report["results"] if result["status"] == "fail"]
         self.assertEqual(failed, [[6, 7], [6, 7]])
 
+    def test_a_worker_opens_its_gpus_side_by_side(self) -> None:
+        # The first GPU never opens, so a worker that waited for it would never get to the last.
+        faults = fault("hang call=open gpu=0; segfault call=open gpu=3")
+        result = self.sim("fine.scn", "--ranks", 4, env=faults, code=1)["results"][0]
+        self.assert_ends(result, "fail", "crash")
+
     def test_every_pair_of_gpus_is_verified(self) -> None:
         self.assertEqual(self.sim("pair.scn", "--ranks", 8)["verified_gpu_pairs"], 28)
         self.assertEqual(self.sim("pair.scn", "--devices", 0)["verified_gpu_pairs"], 0)

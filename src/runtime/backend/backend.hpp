@@ -142,7 +142,7 @@ class Backend {
 
   /// All but the host's name, which the supervisor adds.
   virtual Stack describe() = 0;
-  /// Called for one rank after another, before the rank threads start.
+  /// Called before the rank threads start. Calls for different GPUs run side by side.
   virtual std::unique_ptr<Device> open(int world_rank, int gpu) = 0;
   /// ncclCommInitAll: a handle for each device, in order.
   virtual std::vector<CommHandle> comm_init_all(std::span<Device* const> devices) = 0;
