@@ -18,7 +18,8 @@ constexpr int kRunsPerWorker = 10;
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
-  return (std::ostringstream() << std::put_time(std::gmtime(&now), "%FT%TZ")).str();
+  std::tm utc{};
+  return (std::ostringstream() << std::put_time(gmtime_r(&now, &utc), "%FT%TZ")).str();
 }
 
 /// Of several runs, the one to report: the first failure, or else the first fault.
