@@ -81,19 +81,18 @@ std::size_t WaitFor::thread_vertex(Call call) const {
 void WaitFor::add_arc(std::vector<Arc>& arcs, Node target, Rule rule, bool certain) {
   const Call owner = graph_.owner(target);
   Arc arc{kNone, rule, certain, owner};
+  const bool is_moment = graph_.is_moment(target);
   if (graph_.is_absence(target) || graph_.is_shared(target)) {
     const auto [found, added] = others_.emplace(target, vertices_.size());
     if (added) add_vertex(owner.rank < 0 ? Vertex::Kind::junction : Vertex::Kind::absence, owner, {target});
     arc.to = found->second;
-  } else if (rule == Rule::connect_order && is_in_call(owner) && !graph_.is_moment(target)) {
-    arc.to = thread_vertex(owner);  // the rank whose group is still connecting its peers
-  } else if (!graph_.is_moment(target)) {
+  } else if (!is_moment && !(rule == Rule::connect_order && is_in_call(owner))) {
     return search_.each_wait(target, [&](Node next, const WaitGraph::Edge& edge) {
       if (search_.stuck(next))
         add_arc(arcs, next, more_telling(rule, edge.rule()), certain && edge.certain != 0);
     });
-  } else if (graph_.on_host(target) || !launched(owner)) {
-    arc.to = thread_vertex(owner);
+  } else if (!is_moment || graph_.on_host(target) || !launched(owner)) {
+    arc.to = thread_vertex(owner);  // also for a rank whose group is still connecting its peers
   } else {
     const Step& step = analysis_.step(owner);
     arc.to = streams_.at({owner.rank, step.thread, step.stream});
