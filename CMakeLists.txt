@@ -42,6 +42,8 @@ add_layer(worker src/runtime/worker RECURSIVE sim model Boost::thread ZLIB::ZLIB
 add_layer(supervisor src/runtime/supervisor RECURSIVE worker language report)
 add_layer(fuzzer src/runtime/fuzz supervisor generate)
 add_layer(reproduce src/runtime/reproduce supervisor shrink exporter)
+add_layer(watch src/runtime/watch process evidence)
+include(cmake/Recorder.cmake)
 if(SCN_HAVE_CUDA)
   add_layer(nccl_backend src/runtime/backend/nccl backend CUDA::cudart_static ${CMAKE_DL_LIBS})
   target_link_libraries(worker PUBLIC nccl_backend)

@@ -51,6 +51,10 @@ if(SCN_HAVE_CUDA)
 endif()
 
 add_subdirectory(fuzz)
+# The recorder cannot share a process with a sanitizer that was not loaded first.
+if(NOT SCN_SANITIZE)
+  add_subdirectory(stand_in)
+endif()
 
 # These drive the built binary as a user would.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import ROOT
 
 SOURCES = ROOT / "src"
+RECORDER = SOURCES / "runtime/recorder"
 VENDOR = re.compile(r"cuda|nccl[._]|nvml|nvtx")
 CONCURRENCY = re.compile(
     r"(thread|mutex|future|condition_variable|pthread\.h|spawn\.h)$|boost/(thread|process)"
@@ -39,12 +40,21 @@ class LayersTest(unittest.TestCase):
         return {layer}.union(*(self.below(other) for other in self.links[layer] if other in self.links))
 
     def test_a_layer_includes_only_what_it_links(self) -> None:
-        own = [(path, header) for path, header, is_own in includes_under(SOURCES) if is_own]
+        own = [
+            (path, header)
+            for path, header, is_own in includes_under(SOURCES)
+            if is_own and RECORDER not in path.parents
+        ]
         self.assertGreater(len(own), 20)
         for path, header in own:
             with self.subTest(file=path, header=header):
                 self.assertTrue((SOURCES / header).exists(), "not a path from src/")
                 self.assertIn(self.layer_of(SOURCES / header), self.below(self.layer_of(path)))
+
+    def test_the_recorder_shares_only_the_file_format(self) -> None:
+        own = {header for _, header, is_own in includes_under(RECORDER) if is_own}
+        outside = {header for header in own if not header.startswith("runtime/recorder/")}
+        self.assertEqual(outside, {"scenarios/evidence/recording/format.hpp"})
 
     def test_scenarios_know_nothing_of_running(self) -> None:
         for path, header, _ in includes_under(SOURCES / "scenarios"):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <charconv>
@@ -72,7 +73,13 @@ std::int64_t Arguments::integer(std::string_view flag, std::int64_t fallback, st
 Arguments parse_arguments(const Command& command, const std::vector<std::string>& words) {
   const Flags flags = command.flags() + Flags{{"help,h", "", ""}};
   Arguments arguments;
-  for (const po::option& option : recognise(flags, words)) {
+  const bool takes_command = command.words == kTakesCommand;
+  const auto dashes = takes_command ? std::ranges::find(words, "--") : words.end();
+  const auto asks_for_help = [](const std::string& word) { return word == "--help" || word == "-h"; };
+  if (takes_command && words.end() - dashes < 2 && (words.empty() || !asks_for_help(words.front())))
+    throw InputError(
+        strformat("give the command after --, as in: nccl-scenarios {} -- python3 train.py", command.name));
+  for (const po::option& option : recognise(flags, {words.begin(), dashes})) {
     const std::string value = option.value.empty() ? "" : option.value.front();
     if (option.string_key.empty()) {
       arguments.words.push_back(value);
@@ -90,9 +97,10 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
     if (!flag.value.empty() && !values.empty() && values.front().empty())
       throw InputError(strformat("--{}: the value is empty", long_name(flag)));
   }
-  if (command.words.empty() && !arguments.words.empty()) {
+  if ((command.words.empty() || takes_command) && !arguments.words.empty()) {
     throw InputError(strformat("{} takes only flags, not '{}'", command.name, arguments.words.front()));
   }
+  if (dashes != words.end()) arguments.words.assign(dashes + 1, words.end());
   return arguments;
 }
 

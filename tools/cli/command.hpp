@@ -56,6 +56,9 @@ struct Arguments {
   }
 };
 
+/// The Command::words of a command that runs the user's program.
+inline constexpr std::string_view kTakesCommand = "-- COMMAND [ARGUMENTS...]";
+
 struct Command {
   std::string_view name;
   std::string_view words;    ///< "[NAME|GLOB|FILE...]"; empty if it takes none
@@ -63,6 +66,14 @@ struct Command {
   Flags (*flags)();
   Exit (*run)(const Arguments&);
 };
+
+/// "nccl-scenarios show NAME [FLAGS]"
+inline std::string usage_of(const Command& command) {
+  if (command.words == kTakesCommand)
+    return strformat("nccl-scenarios {} [FLAGS] {}", command.name, command.words);
+  return strformat("nccl-scenarios {} {}{}[FLAGS]", command.name, command.words,
+                   command.words.empty() ? "" : " ");
+}
 
 /// Each file in tools/commands defines one of these, so adding a command edits no other file.
 class Registration {

@@ -17,8 +17,9 @@ std::vector<Command>& registry() {
 }
 
 std::ptrdiff_t help_order(const Command& command) {
-  constexpr auto kOrder = std::to_array<std::string_view>(
-      {"list", "show", "run", "check", "compare", "bench", "fuzz", "analyze", "reproduce", "export"});
+  constexpr auto kOrder =
+      std::to_array<std::string_view>({"list", "show", "run", "check", "compare", "bench", "fuzz", "watch",
+                                       "analyze", "reproduce", "export"});
   return std::find(kOrder.begin(), kOrder.end(), command.name) - kOrder.begin();
 }
 
@@ -38,8 +39,7 @@ std::string overview() {
 
 std::string help_for(const Command& command) {
   constexpr std::size_t kColumn = 28;
-  std::string text = strformat("Usage: nccl-scenarios {} {}{}[FLAGS]\n\n{}\n\n", command.name, command.words,
-                               command.words.empty() ? "" : " ", command.summary);
+  std::string text = strformat("Usage: {}\n\n{}\n\n", usage_of(command), command.summary);
   for (const Flag& flag : command.flags()) {
     const auto names = split(flag.name, ',');
     const std::string label =

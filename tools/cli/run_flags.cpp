@@ -38,12 +38,6 @@ std::vector<int> parse_indexes(std::string_view text) {
   return all;
 }
 
-Duration parse_timeout(std::string_view text) {
-  const Duration timeout = parse_duration(text);
-  if (timeout <= Duration::zero()) throw InputError("it must be more than zero");
-  return timeout;
-}
-
 std::uint64_t parse_memory(std::string_view text) {
   const Quantity quantity = parse_quantity(text);
   if (quantity.unit == Quantity::Unit::none || quantity.value <= 0)
@@ -70,6 +64,12 @@ void add_joining(const Arguments& arguments, RunOptions& options) {
 }
 
 }  // namespace
+
+Duration parse_timeout(std::string_view text) {
+  const Duration timeout = parse_duration(text);
+  if (timeout <= Duration::zero()) throw InputError("it must be more than zero");
+  return timeout;
+}
 
 Flags run_flags() {
   return {

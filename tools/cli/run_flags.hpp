@@ -21,4 +21,7 @@ void use_cluster(Cluster& processes);
 /// Of that cluster; 1 without one.
 int cluster_processes();
 
+/// A time that is more than zero.
+Duration parse_timeout(std::string_view text);
+
 }  // namespace scn

@@ -35,11 +35,6 @@ std::vector<std::string> flag_spellings(const Flag& flag) {
   return {strformat("-{}", names[1]), strformat("--{}", names[0])};
 }
 
-std::string usage_of(const Command& command) {
-  return strformat("nccl-scenarios {} {}{}[FLAGS]", command.name, command.words,
-                   command.words.empty() ? "" : " ");
-}
-
 std::string man_page(const std::vector<Command>& commands) {
   std::string text = strformat(R"(.TH NCCL\-SCENARIOS 1 "" "nccl\-scenarios {}"
 .nh

@@ -21,7 +21,7 @@ class SignalCatcher {
 /// "interrupted by SIGINT", or empty.
 std::string interruption();
 
-/// Dies of the signal that was caught, if any, as a shell or a barriers expects.
+/// Dies of the signal that was caught, if any, as a shell or a launcher expects.
 void pass_on_signal();
 
 /// "SIGSEGV".

@@ -4,6 +4,7 @@
 #include <spawn.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "runtime/process/descriptor.hpp"
 #include "scenarios/support/text.hpp"
@@ -30,7 +31,7 @@ Environment own_environment() {
 }
 
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
-            const std::map<int, int>& descriptors, Environment variables) {
+            const std::map<int, int>& descriptors, Environment variables, ChildKind kind) {
   variables.merge(own_environment());
   std::vector<std::string> entries;
   for (const auto& [name, value] : variables) entries.push_back(name + '=' + value);
@@ -41,11 +42,17 @@ pid_t spawn(const std::string& program, std::vector<std::string> arguments,
         Descriptor(checked(fcntl(ours, F_DUPFD_CLOEXEC, descriptors.rbegin()->first + 1), "fcntl"));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (kind == ChildKind::helper)
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   for (const auto& [theirs, copy] : copies) posix_spawn_file_actions_adddup2(&actions, copy.number(), theirs);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  sigset_t ignored_by_us;
+  sigemptyset(&ignored_by_us);
+  sigaddset(&ignored_by_us, SIGPIPE);
+  posix_spawnattr_setsigdefault(&attributes, &ignored_by_us);
+  posix_spawnattr_setflags(&attributes,
+                           kind == ChildKind::helper ? POSIX_SPAWN_SETPGROUP : POSIX_SPAWN_SETSIGDEF);
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers_to(arguments).data(),
                                  pointers_to(entries).data());

@@ -13,13 +13,22 @@ namespace scn {
 /// This process's environment variables.
 Environment own_environment();
 
+enum class ChildKind : bool {
+  /// Its standard input is empty. It has a process group of its own, so that Ctrl-C does not reach it and
+  /// look
+  /// like a crash.
+  helper,
+  /// It keeps our standard input and process group, as if the user had started it.
+  users_command,
+};
+
 /// Starts `program`, which is a path or a name on the PATH, and returns its process id. Throws
 /// std::system_error.
 ///
 /// `arguments` begin with the program's name. `descriptors` maps each of the child's descriptor numbers to
-/// one of ours; its standard input is empty. `variables` are set on top of our own. The child gets a process
-/// group of its own, so that Ctrl-C does not reach it and look like a crash.
+/// one of ours. `variables` are set on top of our own.
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
-            const std::map<int, int>& descriptors, Environment variables = {});
+            const std::map<int, int>& descriptors, Environment variables = {},
+            ChildKind kind = ChildKind::helper);
 
 }  // namespace scn

@@ -1,11 +1,10 @@
 #include "runtime/reproduce/debug_files.hpp"
 
-#include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <utility>
 
-#include "runtime/reproduce/tool_output.hpp"
+#include "runtime/process/temporary_folder.hpp"
+#include "runtime/process/tool_output.hpp"
 
 namespace scn {
 namespace {
@@ -23,24 +22,9 @@ std::string start_of(const fs::path& path) {
   return text.size() < kMostBytes ? text : text.substr(0, text.rfind('\n') + 1) + "[the rest is left out]\n";
 }
 
-std::optional<std::string> stacks_of(int pid) {
-  // Without debuginfod, so that nothing about the program leaves the machine.
-  return tool_output(
-      {"gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex", "set print thread-events off",
-       "-p", std::to_string(pid), "-ex", "thread apply all backtrace 40"},
-      kToolDeadline);
-}
-
 }  // namespace
 
-DebugFiles::DebugFiles() {
-  std::error_code error;
-  std::string pattern = (fs::temp_directory_path(error) / "nccl-scenarios-XXXXXX").string();
-  if (error || mkdtemp(pattern.data()) == nullptr) {
-    throw InputError("cannot make a temporary folder: " + (error ? error.message() : std::strerror(errno)));
-  }
-  folder_ = pattern;
-}
+DebugFiles::DebugFiles() : folder_(make_private_folder()) {}
 
 DebugFiles::~DebugFiles() {
   std::error_code ignored;
@@ -68,7 +52,7 @@ void DebugFiles::saw_hang(const std::vector<int>& pids) {
   hung_ = true;
   at_hang_ = read_logs();
   for (const int pid : pids) {
-    if (const auto stacks = stacks_of(pid)) {
+    if (const auto stacks = gdb_output(pid, "thread apply all backtrace 40", kToolDeadline)) {
       at_hang_[std::string(kStacksFile)] += strformat("== worker process {}\n{}\n", pid, *stacks);
     }
   }

@@ -4,16 +4,14 @@
 #include <filesystem>
 
 #include "scenarios/evidence/input/byte_source.hpp"
+#include "scenarios/evidence/recording/roster.hpp"
+#include "scenarios/evidence/recording/to_trace.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn::evidence {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 bool is_pickle(std::string_view head) {
   return head.size() >= 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
@@ -78,8 +76,9 @@ bool holds_evidence(const std::string& path) try {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
   const ByteSource source(path);
   const std::string_view head = source.peek();
-  return is_pickle(head) || (is_json_dump(head) && !contains(head, "\"tool_version\"")) ||
-         contains(head, " NCCL INFO ") || contains(head, " NCCL CALL ");
+  return recording::is_recording(head) || is_pickle(head) ||
+         (is_json_dump(head) && !contains(head, "\"tool_version\"")) || contains(head, " NCCL INFO ") ||
+         contains(head, " NCCL CALL ");
 } catch (const InputError&) {
   return false;
 }
@@ -107,6 +106,8 @@ void Evidence::add_file(const std::string& name, const std::string& path) {
 void Evidence::read(const std::string& name, ByteSource source) {
   const std::string_view head = source.peek();
   if (head.empty()) throw InputError(source.damaged() ? "a cut or damaged gzip file" : "an empty file");
+  if (recording::is_recording(head))
+    return recordings_.push_back(recording::parse_recording(name, whole_dump(source)));
   if (is_pickle(head)) return dumps_.push_back(read_dump(name, PlainData::from_pickle(whole_dump(source))));
   if (is_json_dump(head)) return dumps_.push_back(read_dump(name, PlainData::from_json(whole_dump(source))));
   if (const std::string_view kind = packaging_of(head); !kind.empty()) {
@@ -121,12 +122,17 @@ void Evidence::read(const std::string& name, ByteSource source) {
   if (!logs_.read(name, source)) throw InputError("neither an NCCL debug log nor a flight-recorder dump");
 }
 
-std::vector<Trace> Evidence::traces() && {
+std::vector<Trace> Evidence::traces(const recording::Symbolizer& symbolizer) && {
   constexpr std::size_t kShown = 10;
   Logs logs = std::move(logs_).finish();
   std::vector<Trace> traces;
   if (logs.coverage.files > 0) traces = traces_from_logs(std::move(logs));
   if (!dumps_.empty()) traces.push_back(trace_from_dumps(std::move(dumps_)));
+  if (!recordings_.empty()) {
+    std::ranges::for_each(recordings_, recording::presume_end);
+    for (auto& run : sort_into_runs(std::move(recordings_)))
+      traces.push_back(to_trace(std::move(run), symbolizer));
+  }
   for (Trace& trace : traces) trace.coverage.skipped = skipped_;
   if (!traces.empty()) return traces;
   if (skipped_.size() == 1) throw InputError(skipped_.front());

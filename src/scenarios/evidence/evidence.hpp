@@ -2,6 +2,7 @@
 
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/evidence/nccl_log/log_reader.hpp"
+#include "scenarios/evidence/recording/places.hpp"
 
 namespace scn::evidence {
 
@@ -14,18 +15,20 @@ class Evidence {
   /// One file, which messages call `name`.
   void add_file(const std::string& name, const std::string& path);
 
-  /// The runs in the logs, and then the run in the dumps. Throws InputError if every file was skipped.
-  std::vector<Trace> traces() &&;
+  /// The runs in the logs, then the run in the dumps, and then the runs in the recordings. Throws InputError
+  /// if every file was skipped.
+  std::vector<Trace> traces(const recording::Symbolizer& symbolizer = {}) &&;
 
  private:
   void read(const std::string& name, ByteSource source);
 
   LogReader logs_;
   std::vector<Dump> dumps_;
+  std::vector<recording::Recording> recordings_;
   std::vector<std::string> skipped_;
 };
 
-/// Whether this is a regular file that starts like an NCCL log or a flight-recorder dump.
+/// Whether this is a regular file that starts like an NCCL log, a flight-recorder dump or a recording.
 bool holds_evidence(const std::string& path);
 
 }  // namespace scn::evidence

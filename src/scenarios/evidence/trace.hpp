@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "scenarios/program/deployment.hpp"
-#include "scenarios/program/program.hpp"
+#include "scenarios/model/model.hpp"
+#include "scenarios/support/units.hpp"
 
 // The one type at which evidence meets the model. Every reader produces Traces, and the verdict reads nothing
 // else.
@@ -61,6 +61,9 @@ struct RankFacts {
       false;                ///< it was not seen, and the evidence shows that it did not reach its first init
   bool signed_off = false;  ///< its evidence goes on until all its communicators are destroyed or aborted
   bool behind = false;      ///< it has fewer collectives on some communicator than another member
+  std::string host;
+  int pid = 0;                  ///< 0 if it is not known, or the process has ended
+  int thread = 0;               ///< the id of the thread that last called NCCL; 0 if that is not known
   std::uint32_t last_call = 0;  ///< for Trace::cite; 0 if it made no call
 
   [[nodiscard]] bool seen() const { return !label.empty(); }
@@ -75,6 +78,25 @@ struct CallFacts {
   bool overtaken = false;  ///< a later call of its rank has finished, so this one holds nothing up
 };
 
+/// Where a job's threads and GPUs stood, for evidence that watched them.
+struct Standstill {
+  OpenObservation observation;
+  Duration waited{};   ///< the longest time for which a rank that waits in NCCL has made no progress
+  Duration timeout{};  ///< how long the user is willing to wait
+  bool over = false;   ///< the processes that waited have ended
+  /// The ranks with a thread that has called NCCL and is in no call, so that it may yet make one.
+  std::set<int> free_to_call;
+  /// What a rank is doing, as the end of a sentence about it: "is in its own code since ...".
+  std::function<std::string(int rank)> activity;
+  /// The rank's own work before one of its steps: "kernel scale". Empty if that is not known.
+  std::function<std::string(const Step&)> work_before;
+
+  /// A healthy job that is killed leaves some ranks a little behind the others, but not by a second.
+  [[nodiscard]] bool waited_enough() const {
+    return waited > Duration() && (waited >= timeout || (over && waited >= std::chrono::seconds(1)));
+  }
+};
+
 /// One run of a real job, as far as one kind of evidence shows it.
 struct Trace {
   /// The calls that could explain a hang. Step::line numbers the calls from 1, and is 0 for a step that the
@@ -84,6 +106,7 @@ struct Trace {
   std::vector<RankFacts> ranks;
   std::vector<CallFacts> calls = std::vector<CallFacts>(1);  ///< by Step::line
   Coverage coverage;
+  std::optional<Standstill> standstill;
   /// Where the evidence shows a rank's call, given its Step::line.
   std::function<Citation(int rank, std::uint32_t line)> cite;
 

@@ -23,14 +23,7 @@ class Live {
     const DeadlockSearch certain(graph_, DeadlockSearch::Waits::certain, seen_.known);
     const bool doomed = certain.any_stuck();
     const bool stands_for_certain = holds_everyone(certain);
-    // Guessed or differing groups alone do not outrank a deadlock that the rules can show.
-    const auto in_flight = [&](const Finding& finding) {
-      return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
-             finding.rule != Rule::different_grouping && std::ranges::any_of(finding.calls, [&](Call call) {
-               return !seen_.done(graph_.finished(call));
-             });
-    };
-    if (auto found = from_findings(in_flight)) return {*found, idle(), doomed};
+    if (auto found = mismatch_in_flight()) return {*found, idle(), doomed};
 
     for (int tier = 0; possible_waits && tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
@@ -53,7 +46,43 @@ class Live {
     return {blame_platform(), false, false};
   }
 
+  LiveDiagnosis diagnose_open(const OpenObservation& observation) {
+    if (auto found = mismatch_in_flight()) return {*found, true};
+    for (int tier = 0; tier <= 2; ++tier) {
+      if (tier > 0) add_timing_waits(tier == 2);
+      const DeadlockSearch worst(graph_, DeadlockSearch::Waits::all, seen_.known);
+      if (holds_everyone(worst)) return {as_observed(explain_waits(analysis_, worst)), true};
+    }
+    // Nothing that was recorded holds these back, so work of the rank's own does.
+    const DeadlockSearch recorded(graph_, DeadlockSearch::Waits::all, seen_.known);
+    const DeadlockSearch now = frozen();
+    for (const Call call : observation.unstarted) {
+      if (!recorded.stuck(graph_.started(call)) && !now.stuck(graph_.started(call)))
+        graph_.must_wait(graph_.started(call), graph_.absence(call.rank), Rule::own_work);
+    }
+    const DeadlockSearch worst(graph_, DeadlockSearch::Waits::all, seen_.known);
+    const auto stuck = [&](Call call) { return worst.stuck(analysis_.released(call)); };
+    bool settled = true;
+    for (const auto& head : seen_.heads) {
+      if (std::ranges::any_of(head, stuck) || !is_transfer(analysis_.step(head[0]).op)) continue;
+      // What the hosts have queued behind it means nothing.
+      if (!observation.in_graphs.contains(head[0]) || !worst.any_stuck()) return {blame_platform()};
+      settled = false;
+    }
+    return {as_observed(worst.any_stuck() ? explain_waits(analysis_, worst) : Diagnosis()), settled};
+  }
+
  private:
+  /// Guessed or differing groups alone do not outrank a deadlock that the rules can show.
+  [[nodiscard]] std::optional<Diagnosis> mismatch_in_flight() const {
+    return from_findings([&](const Finding& finding) {
+      return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
+             finding.rule != Rule::different_grouping && std::ranges::any_of(finding.calls, [&](Call call) {
+               return !seen_.done(graph_.finished(call));
+             });
+    });
+  }
+
   [[nodiscard]] bool holds_hosts(const DeadlockSearch& search) const {
     return std::ranges::all_of(seen_.in_calls, [&](Call call) {
       return analysis_.step(call).op == Op::finish || search.stuck(graph_.returned(call));
@@ -184,8 +213,8 @@ class Live {
     return {graph_, DeadlockSearch::Waits::certain, known};
   }
 
-  template <class Wanted>
-  [[nodiscard]] std::optional<Diagnosis> from_findings(Wanted wanted) const {
+  [[nodiscard]] std::optional<Diagnosis> from_findings(
+      const std::function<bool(const Finding&)>& wanted) const {
     const auto findings = reached_findings(analysis_, wanted, [&](Node node) { return seen_.done(node); });
     if (findings.empty()) return std::nullopt;
     const DeadlockSearch search = frozen();
@@ -207,7 +236,8 @@ class Live {
       if (seen && seen.mapped().step != position.step) position = std::move(seen.mapped());
     }
     for (auto& entry : observed) {
-      if (entry.second.line != 0) diagnosis.positions.push_back(std::move(entry.second));
+      if (analysis_.step({entry.second.rank, entry.second.step}).line != 0)
+        diagnosis.positions.push_back(std::move(entry.second));
     }
     sort_positions(diagnosis);
     return diagnosis;
@@ -267,6 +297,11 @@ LiveDiagnosis in_any_order(const Program& program, const Deployment& deployment,
 }
 
 }  // namespace
+
+LiveDiagnosis diagnose_open(const Program& program, const Deployment& deployment,
+                            const OpenObservation& observation) {
+  return Live(program, deployment, observation.threads, GroupOrder::as_written).diagnose_open(observation);
+}
 
 LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation) {
   LiveDiagnosis found = in_any_order(program, deployment, observation);

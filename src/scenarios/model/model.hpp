@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "scenarios/model/diagnosis.hpp"
@@ -52,5 +53,18 @@ struct LiveDiagnosis {
 
 /// Explains a run that was seen standing still.
 LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation);
+
+/// What is known of a real job that stands still. Its program holds only the calls made so far, and none of
+/// its own kernels.
+struct OpenObservation {
+  Observation threads;
+  std::set<Call> unstarted;  ///< launched transfers that their streams have not reached
+  std::set<Call> in_graphs;  ///< transfers of a running graph, which may have finished unseen
+};
+
+/// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and
+/// `none` if nothing waits for a rank. `settled` is false if such a transfer may be hiding in a graph.
+LiveDiagnosis diagnose_open(const Program& program, const Deployment& deployment,
+                            const OpenObservation& observation);
 
 }  // namespace scn

@@ -60,6 +60,7 @@ struct Stream {
 struct Transcript {
   std::function<std::string(const Step&)> call_text;  ///< the call, with only the arguments that are known
   std::function<std::string(int rank)> end_text;      ///< what is known of the rank after its last step
+  bool may_go_on = false;  ///< the job was seen alive, so a call that it lacks may yet come
 };
 
 /// For each rank, a finite list of calls. Every scenario, benchmark, random test and log becomes one.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <limits>
 
@@ -73,5 +74,13 @@ struct Step {
   [[nodiscard]] std::uint64_t bytes() const { return count * size_of(type); }
 };
 static_assert(sizeof(Step) == 40);
+
+/// One step of one rank.
+struct Call {
+  int rank = 0;
+  StepIndex step = kNoStep;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
+  auto operator<=>(const Call&) const = default;
+};
 
 }  // namespace scn

@@ -118,11 +118,10 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
   std::string_view best;
   std::size_t best_distance = std::max<std::size_t>(1, (word.size() + 1) / 3) + 1;
   for (const auto candidate : candidates) {
-    const bool contains = word.size() >= 4 && candidate.find(word) != std::string_view::npos;
     const std::size_t distance = edit_distance(word, candidate);
     if (distance < best_distance)
       best_distance = distance;
-    else if (!contains || !best.empty())
+    else if (word.size() < 4 || !contains(candidate, word) || !best.empty())
       continue;
     best = candidate;
   }

@@ -24,6 +24,10 @@ std::string capitalised(std::string text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 template <class Range>
 std::string join(const Range& parts, std::string_view separator) {
   std::string joined;

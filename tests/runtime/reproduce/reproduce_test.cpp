@@ -2,9 +2,9 @@
 
 #include <fstream>
 
+#include "runtime/process/tool_output.hpp"
 #include "runtime/reproduce/folder.hpp"
 #include "runtime/reproduce/mask.hpp"
-#include "runtime/reproduce/tool_output.hpp"
 
 namespace scn {
 namespace {

@@ -199,9 +199,13 @@ void SimDevice::copy(void* to, Memory to_memory, const void* from, Memory from_m
   }
 }
 
+void SimDevice::launch(std::string_view call, Launch work, StreamHandle stream) {
+  enter(call);
+  launcher_->launch(std::move(work), {queue_of(stream)});
+}
+
 void SimDevice::launch_timed(Duration time, StreamHandle stream) {
-  enter("launch_timed");
-  launcher_->launch({[time] { std::this_thread::sleep_for(time); }}, {queue_of(stream)});
+  launch("launch_timed", {[time] { std::this_thread::sleep_for(time); }}, stream);
 }
 
 void SimDevice::launch_lazy(StreamHandle stream) {

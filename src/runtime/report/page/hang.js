@@ -155,17 +155,23 @@ function timeline(hang) {
   ];
 }
 
-function hangView(result) {
-  const { phase, early_verdict: early, quiet_seconds: quiet } = result.hang;
+function diagnosisView(result) {
   const line = (title, text) => text && html("p", {}, html("b", {}, `${title}: `), text);
   return [
-    html("p", { class: "dim" }, `No progress for ${formatSeconds(quiet)} in ${phase}; `,
-      early ? "a certain deadlock ended the wait." : "the deadline ended the wait."),
     line(result.culprits.length === 1 ? "Culprit" : "Culprits", result.culprits.length > 0 && nameRanks(result.culprits)),
     html("p", {}, result.explanation),
     timeline(result),
     line("Fix", result.fix),
     line("See", result.see && html("code", {}, `nccl-scenarios show ${result.see}`)),
     line("Basis", result.basis),
+  ];
+}
+
+function hangView(result) {
+  const { phase, early_verdict: early, quiet_seconds: quiet } = result.hang;
+  return [
+    html("p", { class: "dim" }, `No progress for ${formatSeconds(quiet)} in ${phase}; `,
+      early ? "a certain deadlock ended the wait." : "the deadline ended the wait."),
+    diagnosisView(result),
   ];
 }

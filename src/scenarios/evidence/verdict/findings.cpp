@@ -166,7 +166,7 @@ std::string caveat_for(const JobDiagnosis& result) {
 }  // namespace
 
 void write_findings(JobDiagnosis& result) {
-  result.diagnosis = diagnosis_of(result);
+  if (!result.trace->standstill) result.diagnosis = diagnosis_of(result);
   result.caveat = caveat_for(result);
   result.citations = citations_for(result);
   result.notes = notes_on(*result.trace);

@@ -7,14 +7,6 @@ namespace {
 
 constexpr std::size_t kRowsShown = 6;
 
-std::string headline(const JobDiagnosis& result) {
-  const std::vector<int>& culprits = result.diagnosis.culprits;
-  const std::string blame = culprits.empty()
-                                ? "no culprit"
-                                : (culprits.size() == 1 ? "culprit: " : "culprits: ") + name_ranks(culprits);
-  return strformat("{}  {}\n\n", uppercase(name_of(result.verdict)), blame);
-}
-
 std::string more_than_shown(std::size_t total) {
   return total > kRowsShown ? strformat("    and {} more, which --json lists\n", total - kRowsShown) : "";
 }
@@ -56,8 +48,16 @@ std::string coverage_of(const JobDiagnosis& result) {
 
 }  // namespace
 
-std::string format_analysis(const JobDiagnosis& result) {
-  std::string text = headline(result) + format_diagnosis(result.diagnosis);
+std::string format_headline(const JobDiagnosis& result) {
+  const std::vector<int>& culprits = result.diagnosis.culprits;
+  const std::string blame = culprits.empty()
+                                ? "no culprit"
+                                : (culprits.size() == 1 ? "culprit: " : "culprits: ") + name_ranks(culprits);
+  return strformat("{}  {}", uppercase(name_of(result.verdict)), blame);
+}
+
+std::string format_findings(const JobDiagnosis& result) {
+  std::string text = format_diagnosis(result.diagnosis);
   if (!result.caveat.empty()) text += wrap("Caution: " + result.caveat, 2);
   text += citations(result) + coverage_of(result);
   if (!result.advice.empty()) text += '\n' + wrap("Next time: " + result.advice, 2);

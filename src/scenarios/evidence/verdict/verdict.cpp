@@ -163,13 +163,16 @@ class Judge {
 
 JobDiagnosis analyze(Trace trace) {
   // The model takes over a kilobyte for each rank, only to find that the waits end at the missing ones.
-  const bool too_thin = std::ssize(trace.missing_ranks()) > limits::kUnseenRanksModelled &&
+  const bool too_thin = !trace.standstill &&
+                        std::ssize(trace.missing_ranks()) > limits::kUnseenRanksModelled &&
                         !any_call(trace, &CallFacts::differs);
   if (too_thin) {
     trace.coverage.notes.push_back(
         strformat("Waits are not followed while over {} ranks are missing.", limits::kUnseenRanksModelled));
   }
-  JobDiagnosis result = trace.ranks.empty() || too_thin ? JobDiagnosis() : Judge(trace).run();
+  JobDiagnosis result = trace.standstill                  ? judge_standstill(trace)
+                        : trace.ranks.empty() || too_thin ? JobDiagnosis()
+                                                          : Judge(trace).run();
   result.trace = std::make_shared<const Trace>(std::move(trace));
   write_findings(result);
   return result;

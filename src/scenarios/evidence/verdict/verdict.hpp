@@ -32,10 +32,14 @@ struct JobDiagnosis {
   std::vector<Citation> citations;
   std::vector<std::string> notes;  ///< on the coverage: the reader's, and then the verdict's
   std::string advice;              ///< what to collect next time
+  bool certain = false;  ///< the job was seen in a deadlock or a mismatch, which no more waiting can mend
 };
 
 /// Runs the model on the trace, and keeps those of its culprits that the evidence bears out.
 JobDiagnosis analyze(Trace trace);
+
+/// The part of analyze() for a trace that has a Standstill. It words the diagnosis too.
+JobDiagnosis judge_standstill(const Trace& trace);
 
 /// Judges each trace by itself, and returns the diagnosis that tells most. A note lists the others.
 JobDiagnosis analyze(std::vector<Trace> traces);
@@ -49,7 +53,14 @@ void write_findings(JobDiagnosis& result);
 /// what `check` predicts. Throws InputError if the evidence holds no call to write.
 std::string emit_scenario(const JobDiagnosis& result);
 
-/// For a terminal: the verdict, the diagnosis, where the evidence shows it, and the coverage.
-std::string format_analysis(const JobDiagnosis& result);
+/// The verdict and the culprits, in one line with no newline.
+std::string format_headline(const JobDiagnosis& result);
+
+/// For a terminal: the diagnosis, where the evidence shows it, and the coverage.
+std::string format_findings(const JobDiagnosis& result);
+
+inline std::string format_analysis(const JobDiagnosis& result) {
+  return format_headline(result) + "\n\n" + format_findings(result);
+}
 
 }  // namespace scn::evidence

@@ -94,6 +94,13 @@ class Explainer {
 
   [[nodiscard]] Op op_of(Call call) const { return analysis_.step(call).op; }
 
+  /// The verb for so many absent ranks.
+  [[nodiscard]] std::string_view lacks_call(std::size_t ranks) const {
+    if (program_.transcript && program_.transcript->may_go_on)
+      return ranks == 1 ? "has not made" : "have not made";
+    return ranks == 1 ? "never makes" : "never make";
+  }
+
   /// Whether the hop is worth a line. A thread that waits for its own work, as it must, is not.
   [[nodiscard]] bool is_told(const Hop& hop) const {
     const bool own_work = hop.from->kind == Kind::host && hop.to->kind == Kind::stream &&
@@ -113,8 +120,9 @@ class Explainer {
     const Call target = next != nullptr && hop.to->kind != Kind::absence ? next->waiter : hop.to->call;
     if (hop.to->kind == Kind::absence) {
       if (hop.rule == Rule::peer_aborted) return strformat("waits for rank {}, which aborts", target.rank);
+      if (hop.rule == Rule::own_work) return "is queued behind the rank's own work on the GPU";
       const bool elsewhere = next != nullptr && op_of(next->to->call) != Op::finish;
-      return strformat("waits for a call that rank {} never makes{}", target.rank,
+      return strformat("waits for a call that rank {} {}{}", target.rank, lacks_call(1),
                        elsewhere ? "; that rank is in its " + cite(program_, next->to->call) : "");
     }
     const bool own = target.rank == hop.waiter.rank;
@@ -172,10 +180,13 @@ class Explainer {
     if (last.rule == Rule::peer_aborted)
       return strformat("{} while rank {}'s {} still waits.", capitalised(ranks_and_verb(ranks, "abort")),
                        last.waiter.rank, call);
+    if (last.rule == Rule::own_work)
+      return strformat("On {}, {} cannot start before other work on the GPU has ended.", name_ranks(ranks),
+                       call);
     const std::string whose =
         absent == std::set{last.waiter.rank} ? "its own" : strformat("rank {}'s", last.waiter.rank);
-    return strformat("{} never {} the call that {} {} waits for.", capitalised(name_ranks(ranks)),
-                     ranks.size() == 1 ? "makes" : "make", whose, call);
+    return strformat("{} {} the call that {} {} waits for.", capitalised(name_ranks(ranks)),
+                     lacks_call(ranks.size()), whose, call);
   }
 
   static Rule deciding_rule(const std::vector<Hop>& hops) {

@@ -54,6 +54,8 @@ constexpr auto kRules = std::to_array<RuleInfo>({
    "Run NCCL on a non-blocking stream, and copy asynchronously.", "stream/legacy", kLegacy},
   {Rule::flag, RuleClass::requested, "flag", "A kernel that spins on a flag holds its stream until the flag is set.",
    "Set the flag from the host, or from a stream that does not wait for the spinning one.", "stream/flag-wait", kOwn},
+  {Rule::own_work, RuleClass::requested, "own-work", "NCCL's kernel starts only when the work before it has ended.",
+   "Find out why that work does not end, or raise --timeout if it is only slow.", "stream/flag-wait", kNcclStreams},
   {Rule::init, RuleClass::requested, "init", "Initialisation waits for every rank of the new communicator.",
    "Create communicators in the same order, and at the same point, on every rank.", "init/crossed-order",
    "NCCL user guide, ncclCommInitRank"},

@@ -9,14 +9,6 @@
 
 namespace scn {
 
-/// One step of one rank.
-struct Call {
-  int rank = 0;
-  StepIndex step = kNoStep;
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
-  auto operator<=>(const Call&) const = default;
-};
-
 inline const Step& step_at(const Program& program, Call call) {
   return program.steps_of(call.rank)[call.step];
 }

@@ -1,4 +1,4 @@
-#include "runtime/reproduce/tool_output.hpp"
+#include "runtime/process/tool_output.hpp"
 
 #include <poll.h>
 #include <sys/wait.h>
@@ -50,6 +50,13 @@ std::optional<std::string> tool_output(const std::vector<std::string>& command, 
   return text;
 } catch (const std::system_error&) {
   return std::nullopt;
+}
+
+std::optional<std::string> gdb_output(int id, const std::string& command, Duration deadline) {
+  // Without debuginfod, so that nothing about the program leaves the machine.
+  return tool_output({"gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-iex",
+                      "set print thread-events off", "-p", std::to_string(id), "-ex", command},
+                     deadline);
 }
 
 }  // namespace scn

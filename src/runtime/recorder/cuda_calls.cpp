@@ -1,0 +1,108 @@
+// What the recorder notes before and after each call of the CUDA driver's.
+#include "runtime/recorder/intercept.hpp"
+
+namespace scn::recorder {
+namespace {
+
+/// The start of CUlaunchConfig.
+struct LaunchConfig {
+  std::array<unsigned, 7> shape;
+  Word stream;
+};
+
+/// A call that takes no stream uses the default one.
+StreamKey stream_of(const Invocation& call) {
+  return identify_stream(call.hook.argument < 0 ? 0 : call.argument(call.hook.argument), call.per_thread);
+}
+
+void add_kernel(Record& record, StreamKey stream, Word function) {
+  const auto [entry, is_first] = own_state().kernels.try_emplace(function);
+  if (is_first) {
+    // The driver may load the kernel now, and that waits for the GPU.
+    entry->second = journal().name_kernel(function);
+    record.kind = CallKind::load_module;
+    note_stack();
+  }
+  journal().add_own_work(stream, entry->second);
+}
+
+void add_copy(const Invocation& call, Record& record) {
+  const MemoryKind to =
+      record.kind == CallKind::copy_to_device ? MemoryKind::device : memory_at(call.argument(0));
+  const MemoryKind from =
+      record.kind == CallKind::copy_to_host ? MemoryKind::device : memory_at(call.argument(1));
+  const StreamKey stream = stream_of(call);
+  record.kind = from == to || (from != MemoryKind::device && to != MemoryKind::device) ? CallKind::own_work
+                : to == MemoryKind::device ? CallKind::copy_to_device
+                                           : CallKind::copy_to_host;
+  record.pageable = to == MemoryKind::pageable || from == MemoryKind::pageable ? 1 : 0;
+  record.blocking = call.hook.argument < 0 ? 1 : 0;
+  if (record.pageable != 0 || record.blocking != 0) {
+    record.stream = journal().settle_stream(stream);
+    note_stack();
+  }
+  journal().add_own_work(stream);
+}
+
+void add_ordering(const Invocation& call, Record& record, Word event) {
+  // Inside a capture it orders only the graph's nodes.
+  const StreamKey stream = stream_of(call);
+  if (capture_of(stream)) return;
+  record.stream = journal().settle_stream(stream);
+  record.turn = event;
+  journal().add_ordering(record);
+}
+
+void launch_graph(const Invocation& call, Record& record) {
+  const StreamKey stream = stream_of(call);
+  Transfers transfers = journal().transfers_of(call.argument(0));
+  if (transfers.empty()) return journal().add_own_work(stream);
+  if (const auto capture = capture_of(stream)) return journal().add_to_capture(*capture, transfers);
+  for (Transfer& transfer : transfers) {
+    transfer.stream = stream;
+    transfer.record.time = record.time;
+  }
+  begin_launch(transfers);
+  own_state().entry->last_nccl = transfers.back().record;
+}
+
+}  // namespace
+
+void before_cuda(const Invocation& call) {
+  const Action action = call.hook.action;
+  Record& record = enter(call);
+  if (action == Action::launch) add_kernel(record, stream_of(call), call.argument(0));
+  if (action == Action::launch_ex && call.argument(0) != 0) {
+    const Word stream = call.argument<const LaunchConfig*>(0)->stream;
+    add_kernel(record, identify_stream(stream, call.per_thread), call.argument(1));
+  }
+  if (action == Action::own_work) journal().add_own_work(stream_of(call));
+  if (action == Action::copy) add_copy(call, record);
+  if (action == Action::event_record) add_ordering(call, record, call.argument(0));
+  if (action == Action::stream_wait) add_ordering(call, record, call.argument(1));
+  if (action == Action::event_sync) record.turn = call.argument(0);
+  if (action == Action::stream_sync) record.stream = journal().settle_stream(stream_of(call));
+  if (action == Action::may_block || action == Action::event_sync || action == Action::stream_sync)
+    note_stack();
+  if (action == Action::stream_destroy) journal().forget_stream(stream_of(call));
+  if (action == Action::capture_end) own_state().ending_capture = capture_of(stream_of(call));
+  if (action == Action::graph_launch) launch_graph(call, record);
+  if (action == Action::graph_destroy) journal().forget_graph(call.argument(0));
+}
+
+void after_cuda(const Invocation& call, int result) {
+  const Action action = call.hook.action;
+  if (const auto capture = action == Action::capture_end ? own_state().ending_capture : std::nullopt) {
+    const Word* const graph = call.argument<const Word*>(1);
+    journal().end_capture(*capture, result == 0 && graph != nullptr ? *graph : 0);
+  }
+  if (action == Action::graph_launch && own_state().entry->records > 0) {
+    if (result != 0) throw std::runtime_error("the launch of a graph failed");
+    end_launch();
+  }
+  if (result != 0) return;
+  if (action == Action::instantiate) journal().instantiate(call.argument(1), *call.argument<const Word*>(0));
+  if (action == Action::exec_update) journal().instantiate(call.argument(1), call.argument(0));
+}
+
+}  // namespace scn::recorder

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "runtime/recorder/journal.hpp"
+
+namespace scn::recorder {
+
+/// A communicator that a call has begun to make. NCCL writes its handle to `handle`, perhaps only later.
+struct NewComm {
+  std::uint16_t index;
+  Word* handle;  ///< null once the call, or its group, has returned
+  void* nccl;    ///< a function of the library that makes it
+};
+
+/// What the recorder remembers of a thread between one call and the next.
+struct ThreadState {
+  recording::Thread* entry = nullptr;
+  int group_depth = 0;
+  Transfers group;
+  std::vector<Mark>
+      marks_due;  ///< after a launch that has not returned, or that NCCL makes in the background
+  std::vector<NewComm> new_comms;
+  std::optional<std::uint64_t> ending_capture;
+  std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names
+};
+
+/// The journal of this process, and the state of the calling thread. They are for before_nccl() and its like.
+Journal& journal();
+ThreadState& own_state();
+
+/// Shows the thread as being in the call. Returns its record, for the caller to fill in.
+Record& enter(const Invocation& call);
+
+/// Adds the callers of the thread's call. That takes microseconds, so it is for calls that wait anyway.
+void note_stack();
+
+/// Records the transfers as one launch, and queues the marks that precede it.
+void begin_launch(Transfers& transfers);
+/// Queues the marks that follow the thread's launches.
+void end_launch();
+
+}  // namespace scn::recorder

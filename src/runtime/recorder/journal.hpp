@@ -1,0 +1,115 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "runtime/recorder/driver.hpp"
+
+namespace scn::recorder {
+
+using recording::kNone;
+using recording::Record;
+
+/// A transfer that has not been launched yet: it is in an open group, or in a graph.
+struct Transfer {
+  Record record;
+  StreamKey stream;
+};
+using Transfers = std::vector<Transfer>;
+
+/// A mark that is due on a stream.
+struct Mark {
+  StreamKey stream;
+  std::uint32_t* address;
+  std::uint32_t value;
+};
+
+/// The process's file, and the indexes into it. Any thread may call any method. Each method locks for as long
+/// as it edits memory, and never across a call to NCCL or CUDA. It throws if a table is full.
+class Journal {
+ public:
+  /// Makes the file in the folder. Throws if it cannot.
+  explicit Journal(const char* folder);
+
+  [[nodiscard]] recording::Header& header() const;
+  /// The entries that the GPU writes to.
+  [[nodiscard]] std::span<recording::Stream> streams() const;
+  [[nodiscard]] recording::Comm& comm(std::uint16_t index) const;
+
+  /// An entry for the calling thread, which only that thread writes to.
+  recording::Thread& add_thread();
+  /// Lets a reader tell which file the address belongs to.
+  void note_module(Word address);
+
+  /// `comm.id` is made unique among those that the same rank has had.
+  std::uint16_t add_comm(recording::Comm comm);
+  void name_comm(Word handle, std::uint16_t index);
+  /// kNone if the recorder did not see it being made.
+  std::uint16_t find_comm(Word handle);
+  /// Counts a split of the communicator, and returns how many came before.
+  std::uint64_t count_split(std::uint16_t comm);
+
+  /// The stream's index, with the work that the program has queued there written to the ring.
+  std::uint16_t settle_stream(StreamKey stream);
+  void forget_stream(StreamKey stream);
+  /// The index of the kernel's name; kNone if the table is full.
+  std::uint16_t name_kernel(Word function);
+  /// Notes a kernel or other work of the program's.
+  void add_own_work(StreamKey stream, std::optional<std::uint16_t> kernel = {});
+  /// Writes a call that orders streams to the ring.
+  void add_ordering(Record record);
+  /// Gives the transfers their turns, and writes them to the ring as what `thread` is launching. Returns the
+  /// mark that is due after the launch on each of their streams.
+  std::vector<Mark> add_launch(Transfers& transfers, recording::Thread& thread);
+
+  /// A graph's transfers pass from its capture to the graph, and then to each executable graph made of it.
+  void add_to_capture(std::uint64_t capture, const Transfers& transfers);
+  void end_capture(std::uint64_t capture, Word graph);
+  void instantiate(Word graph, Word executable);
+  void forget_graph(Word graph);
+  Transfers transfers_of(Word executable);
+
+ private:
+  struct File;
+  struct StreamState {
+    std::uint16_t index = kNone;
+    std::uint64_t own_work = 0;  ///< launches since the stream's last record
+    std::uint16_t last_kernel = kNone;
+  };
+  struct Graph {
+    Transfers transfers;
+    bool followed = false;
+  };
+
+  void write(Record& record);
+  std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer);
+
+  File* file_;
+  std::mutex mutex_;
+  std::map<Word, std::uint16_t> comms_;
+  std::map<std::pair<std::uint64_t, int>, std::uint64_t> ids_used_;
+  std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
+  std::map<StreamKey, StreamState> streams_;
+  std::vector<std::uint16_t> spare_streams_;
+  std::map<Word, std::uint16_t> names_;
+  std::map<std::uint64_t, Transfers> captures_;
+  std::map<Word, Graph> graphs_;
+};
+
+/// Ends all recording in this process, and says so once. The job goes on.
+void stop_recording(const char* reason) noexcept;
+
+std::uint64_t time_now();
+std::uint64_t hash_of(std::uint64_t seed, const void* bytes, std::size_t size);
+
+/// Copies as much as fits, and ends it with a zero.
+template <std::size_t kSize>
+void copy_text(std::array<char, kSize>& field, std::string_view text) {
+  field[text.copy(field.data(), kSize - 1)] = '\0';
+}
+
+}  // namespace scn::recorder

@@ -1,0 +1,151 @@
+#include "runtime/watch/job.hpp"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "runtime/process/spawn.hpp"
+#include "scenarios/evidence/recording/format.hpp"
+#include "scenarios/support/embedded_file.hpp"
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
+
+namespace scn {
+std::span<const EmbeddedFile> recorder_files();
+}
+
+namespace scn::watch {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+std::atomic<int> job_pid = 0;
+std::atomic<int> last_signal = 0;
+
+void pass_on(int number, siginfo_t* sender, void* /*context*/) {
+  const int saved = errno;
+  last_signal = number;
+  // The terminal sends its keys' signals to the whole process group, so the job has those already.
+  const bool from_keyboard = sender->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+  if (!from_keyboard && job_pid != 0) kill(job_pid, number);
+  errno = saved;
+}
+
+/// A signal that is ignored, as under nohup, stays so for the job too.
+void pass_on_signals() {
+  struct sigaction action {};
+  action.sa_sigaction = pass_on;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+    struct sigaction current {};
+    if (sigaction(number, nullptr, &current) == 0 && current.sa_handler != SIG_IGN)
+      sigaction(number, &action, nullptr);
+  }
+  (void)std::signal(SIGCHLD, SIG_DFL);
+}
+
+/// The recorder as a file in memory. A folder might forbid running code.
+Descriptor unpack_recorder() {
+  Descriptor file(checked(memfd_create("nccl-scenarios-recorder", MFD_CLOEXEC), "memfd_create"));
+  for (std::string_view rest = recorder_files().front().content; !rest.empty();)
+    rest.remove_prefix(checked(static_cast<int>(write(file.number(), rest.data(), rest.size())), "write"));
+  return file;
+}
+
+/// The parent of a process that is running; nothing for any other.
+std::optional<int> parent_of(int pid) {
+  std::string line;
+  std::getline(std::ifstream(strformat("/proc/{}/stat", pid)), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  char state = 'Z';
+  int parent = 0;
+  fields >> state >> parent;
+  return state == 'Z' || state == 'X' ? std::nullopt : std::optional(parent);
+}
+
+std::vector<int> descendants() {
+  std::multimap<int, int> children;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
+    const auto pid = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    if (const auto parent = parent_of(pid)) children.emplace(*parent, pid);
+  }
+  std::vector<int> found{getpid()};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
+  }
+  return {found.begin() + 1, found.end()};
+}
+
+}  // namespace
+
+Job::Job(const std::vector<std::string>& command, const std::string& recordings, bool killable) try {
+  Environment variables;
+  if (!recordings.empty()) {
+    library_ = unpack_recorder();
+    // A launcher may pass the variable to another node, where a path in /proc would be a stranger's file.
+    const std::string link = recordings + "/recorder.so";
+    fs::create_symlink(fs::canonical("/proc/self") / "fd" / std::to_string(library_.number()), link);
+    // A sanitizer's runtime must stay the first library.
+    const std::string earlier = own_environment()["LD_PRELOAD"];
+    variables["LD_PRELOAD"] = earlier.empty() ? link : earlier + ':' + link;
+    variables[recording::kFolderVariable] = recordings;
+  }
+  // A process whose parent has ended then becomes our child, so that kill() still finds it.
+  if (killable) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  pass_on_signals();
+  pid_ = spawn(command.front(), command, {}, variables, ChildKind::users_command);
+  const int early = last_signal;
+  job_pid = pid_;
+  if (early != 0) ::kill(pid_, early);
+} catch (const std::system_error& error) {
+  throw InputError(error.what());
+}
+
+std::optional<int> Job::wait(Duration time) {
+  std::this_thread::sleep_for(time);
+  int status = 0;
+  for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (ended != pid_) continue;
+    job_pid = 0;
+    return status;
+  }
+  return std::nullopt;
+}
+
+bool Job::take_signal() { return last_signal.exchange(0) != 0; }
+
+void Job::kill() {
+  for (const int pid : descendants()) ::kill(pid, SIGTERM);
+  // A process that is stuck in the driver outlasts even SIGKILL, so the wait is bounded.
+  for (Duration waited{}; waited < 15s; waited += 50ms) {
+    wait(50ms);
+    const std::vector<int> left = descendants();
+    if (left.empty()) break;
+    if (waited < 5s) continue;
+    for (const int pid : left) ::kill(pid, SIGKILL);
+  }
+  wait({});
+}
+
+void exit_like(int status) {
+  if (WIFSIGNALED(status)) {
+    // A core file of ours could replace the job's.
+    prctl(PR_SET_DUMPABLE, 0);
+    (void)std::signal(WTERMSIG(status), SIG_DFL);
+    (void)std::raise(WTERMSIG(status));
+  }
+  std::exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+bool is_running(int pid) { return parent_of(pid).has_value(); }
+
+}  // namespace scn::watch

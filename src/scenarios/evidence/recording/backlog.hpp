@@ -1,0 +1,23 @@
+#pragma once
+
+#include "scenarios/evidence/recording/wording.hpp"
+
+namespace scn::recording {
+
+/// The calls of one rank that its GPU has not finished, and the finished ones that other ranks' calls meet.
+struct Backlog {
+  /// Transfers that the rank has finished and some partner has not. They keep the ranks' turns in step.
+  std::vector<ShownCall> finished;
+  /// Its unfinished transfers, and the calls that order other work behind them, in the order made.
+  std::vector<ShownCall> pending;
+  /// Why the recording may lack a call of the rank's; empty if there is no sign of that.
+  std::string doubt;
+  /// Whether `pending` and the rank's threads can be trusted to stand still.
+  bool at_rest = false;
+};
+
+/// By rank. With `connecting`, each pair that has exchanged a message before gets one in `finished`, so that
+/// the model can tell it from a pair that must still connect.
+std::vector<Backlog> find_backlogs(const RecordedRun& run, bool connecting);
+
+}  // namespace scn::recording

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The file in which the recorder keeps one process's calls. It is a Header, and then the tables that the
+// header locates. All numbers are little-endian, and all times are nanoseconds since 1970.
+//
+// Users save these files, so a change to any type or number here needs a new kVersion, and a reader for the
+// old one. The recorder includes this header, so it must depend on nothing else in the project.
+namespace scn::recording {
+
+inline constexpr std::array<char, 8> kMagic{'\x89', 'S', 'C', 'N', 'R', 'E', 'C', '\n'};
+inline constexpr std::uint32_t kVersion = 1;
+
+/// The variable that tells the recorder in which folder to make its file.
+inline constexpr const char* kFolderVariable = "NCCL_SCENARIOS_RECORD";
+inline constexpr const char* kExtension = ".rec";
+
+/// An index into a table that refers to no entry.
+inline constexpr std::uint16_t kNone = UINT16_MAX;
+
+enum class CallKind : std::uint8_t {
+  // clang-format off
+  all_reduce, all_gather, reduce_scatter, broadcast, reduce, all_to_all, gather, scatter, send, recv,
+  group_end, comm_init, comm_split, comm_shrink, comm_finalize, comm_destroy, comm_abort, other_nccl,
+  stream_sync, device_sync, event_record, stream_wait, event_sync, copy_to_host, copy_to_device,
+  malloc, malloc_host, free, free_host, load_module, graph_launch, graph_destroy,
+  own_work,  // the program's kernels, and whatever else it queues on a stream
+  other_cuda,
+  // clang-format on
+};
+
+constexpr bool is_transfer(CallKind kind) { return kind <= CallKind::recv; }
+constexpr bool is_nccl(CallKind kind) { return kind <= CallKind::other_nccl; }
+
+/// One call. The ring holds transfers, event_record, stream_wait, and one own_work for each run of such work.
+struct Record {
+  std::uint64_t number = 0;  ///< counts the records of the ring, from 0
+  std::uint64_t time = 0;    ///< of its entry
+  std::uint64_t caller = 0;  ///< the return address
+  std::uint64_t count = 0;
+  std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event
+  std::uint32_t mark = 0;  ///< for a transfer, the Stream's mark that follows its launch
+  std::int32_t peer = 0;   ///< or root
+  std::uint16_t comm = kNone;
+  std::uint16_t stream = kNone;
+  std::uint16_t name = kNone;  ///< for own_work, of the last kernel
+  CallKind kind = CallKind::other_cuda;
+  std::uint8_t type = 0;       ///< ncclDataType_t
+  std::uint8_t reduction = 0;  ///< ncclRedOp_t; sum for an operator of the user's
+  std::uint8_t joined = 0;     ///< it is in one group with the transfer before it
+  std::uint8_t replayed = 0;   ///< a graph launched it
+  std::uint8_t unordered =
+      0;                      ///< that graph was captured from several streams, in an order that is not known
+  std::uint8_t pageable = 0;  ///< for a copy
+  std::uint8_t blocking = 0;  ///< for a copy
+  std::array<std::uint8_t, 2> unused{};
+};
+
+/// The GPU's progress on a stream is told by marks, which the GPU itself writes into `reached`. The recorder
+/// queues an odd mark before each NCCL launch, and the next even one after it. Marks wrap round.
+struct Stream {
+  std::uint32_t reached = 0;
+  std::uint32_t issued = 0;  ///< the mark that follows the latest launch
+  std::uint8_t legacy = 0;
+  std::uint8_t blocking = 0;  ///< it waits for the legacy stream
+  std::array<std::uint8_t, 6> unused{};
+
+  [[nodiscard]] constexpr bool has_reached(std::uint32_t mark) const {
+    return static_cast<std::int32_t>(reached - mark) >= 0;
+  }
+};
+
+/// One rank's handle of a communicator.
+struct Comm {
+  enum class State : std::uint8_t { initialising, open, finalized, destroyed, aborted };
+  std::uint64_t id = 0;  ///< a hash that is the same for all members
+  std::uint64_t caller = 0;
+  std::uint64_t turn = 0;  ///< for a split, among those of its parent
+  std::int32_t rank = -1;  ///< -1 while a split or shrink has not told
+  std::int32_t size = 0;
+  std::int32_t device = 0;
+  std::int32_t creator = 0;  ///< the id of the thread
+  std::uint16_t parent = kNone;
+  CallKind origin = CallKind::comm_init;
+  State state = State::initialising;
+  std::array<std::uint8_t, 4> unused{};
+};
+
+/// How many calls of one kind a rank has made on a communicator. The k-th meets its partners' k-th.
+struct Sequence {
+  enum class Kind : std::uint8_t { collective, send, recv, split };
+  std::uint64_t total = 0;
+  std::int32_t peer = 0;  ///< 0 unless it sends or receives
+  std::uint16_t comm = 0;
+  Kind kind = Kind::collective;
+  std::uint8_t unused = 0;
+};
+
+/// A thread, and the latest call that it has entered.
+struct Thread {
+  enum class State : std::uint8_t { between_calls, in_call, ended };
+  Record call;
+  std::uint64_t returned = 0;  ///< when that call did
+  Record last_nccl;            ///< its time is 0 if the thread has made no NCCL call
+  /// The records of the transfers that `call` launches.
+  std::uint64_t first_record = 0;
+  std::uint32_t records = 0;
+  std::int32_t id = 0;
+  std::array<std::uint64_t, 12> frames{};  ///< return addresses, from the innermost; 0 ends them
+  std::array<char, 38> function{};         ///< the name of `call` in its library
+  State state = State::between_calls;
+  std::uint8_t in_group = 0;
+};
+
+/// A program or library that a recorded address lies in.
+struct Module {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t base = 0;      ///< what was added to the addresses in its file
+  std::uint64_t modified = 0;  ///< its file's time, in seconds
+  std::array<char, 480> path{};
+};
+
+/// A kernel's mangled name, cut to fit.
+using Name = std::array<char, 128>;
+
+/// What `watch` saw of the process from outside.
+struct Stamp {
+  std::uint64_t watcher = 0;   ///< the same for all processes under one `watch`
+  std::uint64_t progress = 0;  ///< progress_of() the recording, at the time of this stamp
+  std::uint64_t time = 0;      ///< when the process was last seen
+  std::uint64_t quiet = 0;     ///< for how many nanoseconds it had then made no progress
+  std::uint64_t timeout = 0;   ///< the value of --timeout, in nanoseconds
+  std::uint32_t ended = 0;
+  std::uint32_t aborted = 0;  ///< it has since aborted a communicator, and the recording is from before that
+};
+
+struct Table {
+  std::uint32_t offset = 0;  ///< in bytes, from the start of the file
+  std::uint32_t count = 0;
+};
+
+struct Header {
+  std::array<char, 8> magic{};
+  std::uint32_t version = 0;
+  std::int32_t pid = 0;
+  std::uint64_t started = 0;
+  std::int32_t launcher_rank = -1;  ///< from RANK or its like
+  std::int32_t launcher_size = -1;
+  std::int32_t nccl_version = 0;
+  std::uint32_t aborts = 0;
+  std::uint32_t unfollowed_graphs = 0;  ///< captured with NCCL calls, and not seen to be instantiated
+  std::uint32_t unused = 0;
+  std::uint64_t nccl_calls = 0;  ///< launches, and calls that make a communicator
+  std::uint64_t records_written = 0;
+  Table comms, streams, threads, sequences, modules, names;
+  Table ring;  ///< record N is entry N modulo its count
+  Stamp stamp;
+  std::array<char, 72> host{};
+  std::array<char, 160> stopped{};      ///< why the recorder stopped; empty if it has not
+  std::array<char, 256> environment{};  ///< lines of NAME=VALUE, for the variables that change who waits
+};
+
+static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 48 && sizeof(Sequence) == 16 &&
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 656);
+
+}  // namespace scn::recording

@@ -1,0 +1,80 @@
+#include "scenarios/evidence/recording/places.hpp"
+
+#include <algorithm>
+#include <boost/core/demangle.hpp>
+#include <set>
+
+#include "scenarios/support/text.hpp"
+
+namespace scn::recording {
+namespace {
+
+const Module* module_at(const Recording& recording, std::uint64_t address) {
+  const auto found = std::ranges::find_if(recording.modules, [&](const Module& module) {
+    return module.start <= address && address < module.end;
+  });
+  return found == recording.modules.end() ? nullptr : &*found;
+}
+
+std::string file_name(const Module& module) {
+  const std::string path = text_of(module.path);
+  return path.substr(path.rfind('/') + 1);
+}
+
+/// The CUDA runtime may be linked into the job's own file, and its headers have inline functions.
+bool is_of_cuda(const Place& place) {
+  return place.function.starts_with("cuda") || place.function.find("cudart") != std::string::npos ||
+         place.line.find("/include/") != std::string::npos;
+}
+
+std::span<const std::uint64_t> until_zero(std::span<const std::uint64_t> frames) {
+  return {frames.begin(), std::ranges::find(frames, 0U)};
+}
+
+std::string without_parameters(std::string name) {
+  if (!name.ends_with(')')) return name;
+  int depth = 0;
+  do {
+    depth += name.back() == ')' ? 1 : name.back() == '(' ? -1 : 0;
+    name.pop_back();
+  } while (depth > 0 && !name.empty());
+  return name;
+}
+
+}  // namespace
+
+Place place_of(const Recording& recording, std::span<const std::uint64_t> frames,
+               const Symbolizer& symbolizer) {
+  Place best;
+  std::string first_offset;
+  std::set<const Module*> without_lines;  // a large library takes long to search
+  for (const std::uint64_t address : until_zero(frames)) {
+    const Module* const module = module_at(recording, address);
+    if (module == nullptr || without_lines.contains(module) || file_name(*module).starts_with("libcuda"))
+      continue;
+    // A return address belongs to the line after the call.
+    const std::uint64_t offset = address - 1 - module->base;
+    if (first_offset.empty()) first_offset = strformat("{}+{:#x}", file_name(*module), offset);
+    for (Place& place : symbolizer ? symbolizer(*module, offset) : std::vector<Place>()) {
+      if (is_of_cuda(place)) continue;
+      place.function = without_parameters(place.function);
+      if (!place.line.empty()) return place;
+      if (best.function.empty()) best = place;
+      without_lines.insert(module);
+    }
+  }
+  return best.function.empty() ? Place{first_offset} : best;
+}
+
+bool is_in_nccl(const Recording& recording, std::span<const std::uint64_t> frames) {
+  return std::ranges::any_of(until_zero(frames), [&](std::uint64_t address) {
+    const Module* const module = module_at(recording, address);
+    return module != nullptr && file_name(*module).starts_with("libnccl.");
+  });
+}
+
+std::string kernel_name(const Name& name) {
+  return without_parameters(boost::core::demangle(text_of(name).c_str()));
+}
+
+}  // namespace scn::recording

@@ -1,0 +1,202 @@
+#include "scenarios/evidence/recording/recording.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <filesystem>
+#include <set>
+#include <span>
+
+#include "scenarios/program/data_type.hpp"
+#include "scenarios/program/limits.hpp"
+#include "scenarios/support/host.hpp"
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
+
+namespace scn::recording {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// How many records are kept before the oldest unfinished one. They hold the partners of other ranks' calls.
+constexpr std::size_t kContext = 64;
+
+void require(bool sound) {
+  if (!sound) throw InputError("a recording that is cut or damaged");
+}
+
+Header read_header(std::string_view bytes) {
+  Header header;
+  require(bytes.size() >= sizeof header && is_recording(bytes));
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.version != kVersion)
+    throw InputError(
+        strformat("a recording of version {}, which needs a newer nccl-scenarios", header.version));
+  return header;
+}
+
+template <class Entry>
+std::vector<Entry> read_table(std::string_view bytes, Table table) {
+  require(table.count < kNone && table.offset + std::size_t{table.count} * sizeof(Entry) <= bytes.size());
+  std::vector<Entry> entries(table.count);
+  if (!entries.empty())
+    std::memcpy(entries.data(), bytes.data() + table.offset, entries.size() * sizeof(Entry));
+  return entries;
+}
+
+std::uint64_t progress_of(const Header& header, std::span<const Stream> streams) {
+  std::uint64_t sum = header.nccl_calls;
+  for (const Stream& stream : streams) sum += stream.reached;
+  return sum;
+}
+
+template <class Entry>
+bool refers_to(const std::vector<Entry>& table, std::uint16_t index) {
+  return index == kNone || index < table.size();
+}
+
+bool is_sound_call(const Recording& file, const Record& call) {
+  return call.kind <= CallKind::other_cuda && refers_to(file.comms, call.comm) &&
+         refers_to(file.streams, call.stream) && refers_to(file.names, call.name) &&
+         call.type <= static_cast<int>(DataType::float8e5m2) &&
+         call.reduction <= static_cast<int>(Reduction::avg) && call.count <= limits::kElements;
+}
+
+bool is_sound_in_ring(const Recording& file, const Record& record) {
+  if (!is_sound_call(file, record) || record.stream == kNone) return false;
+  if (!is_transfer(record.kind))
+    return record.kind == CallKind::own_work || record.kind == CallKind::event_record ||
+           record.kind == CallKind::stream_wait;
+  return record.comm != kNone && file.comms[record.comm].rank >= 0 && record.peer >= 0 &&
+         record.peer < file.comms[record.comm].size;
+}
+
+void check_tables(Recording& file) {
+  for (std::size_t index = 0; index < file.comms.size(); ++index) {
+    const Comm& comm = file.comms[index];
+    require(comm.state <= Comm::State::aborted && (comm.parent == kNone || comm.parent < index) &&
+            comm.size <= limits::kRanks && comm.rank < std::max(comm.size, 0));
+  }
+  for (const Sequence& sequence : file.sequences) require(sequence.comm < file.comms.size());
+  // A thread writes its own entry with no lock, so a call that it was entering may be half there.
+  for (Thread& thread : file.threads) {
+    if (!is_sound_call(file, thread.call)) thread.call = {};
+    if (!is_sound_call(file, thread.last_nccl)) thread.last_nccl = {};
+  }
+}
+
+void read_ring(Recording& file, std::string_view bytes) {
+  const Table ring = file.header.ring;
+  std::uint64_t unfinished = 0;  // launches, each counted once for each of its streams
+  for (const Stream& stream : file.streams)
+    unfinished += stream.has_reached(stream.issued) ? 0 : (stream.issued - stream.reached + 1) / 2;
+  std::set<std::pair<std::uint16_t, std::uint32_t>> found;
+  std::size_t context = 0;
+  const std::uint64_t end = file.header.records_written;
+  for (std::uint64_t back = 1; back <= std::min<std::uint64_t>(end, ring.count) && context < kContext;
+       ++back) {
+    const std::size_t at = ring.offset + (end - back) % ring.count * sizeof(Record);
+    Record record;
+    if (at + sizeof record > bytes.size()) break;
+    std::memcpy(&record, bytes.data() + at, sizeof record);
+    if (record.number != end - back || !is_sound_in_ring(file, record)) break;
+    const bool pending = is_transfer(record.kind) && !file.has_finished(record);
+    if (pending) found.emplace(record.stream, record.mark);
+    context = pending || found.size() < unfinished ? 0 : context + 1;
+    file.records.push_back(record);
+  }
+  // If the oldest record is a part of a launch, the rest of that launch may be gone.
+  const bool partial = !file.records.empty() && is_transfer(file.records.back().kind) &&
+                       !file.has_finished(file.records.back()) && file.records.back().number != 0;
+  file.lost_records = found.size() != unfinished || partial;
+  std::ranges::reverse(file.records);
+}
+
+}  // namespace
+
+bool Recording::waits_in_nccl() const {
+  const auto in_nccl = [](const Thread& thread) {
+    return thread.state == Thread::State::in_call && is_nccl(thread.call.kind);
+  };
+  return std::ranges::any_of(threads, in_nccl) ||
+         std::ranges::count(comms, Comm::State::initialising, &Comm::state) > 0 ||
+         std::ranges::any_of(streams,
+                             [](const Stream& stream) { return !stream.has_reached(stream.issued); });
+}
+
+Duration Recording::quiet() const {
+  const bool current = header.stamp.progress == progress_of(header, streams);
+  return Duration(current ? std::min<std::uint64_t>(header.stamp.quiet, INT64_MAX / 2) : 0);
+}
+
+bool Recording::is_held_up() const {
+  return header.stopped[0] == '\0' && quiet() >= kAtRest && waits_in_nccl();
+}
+
+bool Recording::hides_nccl() const {
+  // The kernels of a call that the recorder saw are not recorded, unless NCCL launched them in the
+  // background.
+  return comms.empty() && std::ranges::any_of(names, [](const Name& name) {
+           return contains(text_of(name), "ncclDevKernel") || contains(text_of(name), "ncclKernel");
+         });
+}
+
+std::string Recording::label() const { return strformat("{}:{}", text_of(header.host), header.pid); }
+
+std::uint64_t wall_time() { return Duration(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+void presume_end(Recording& recording) {
+  const Header& header = recording.header;
+  const std::uint64_t silence = wall_time() - std::min(wall_time(), header.stamp.time);
+  const std::uint64_t margin = Duration(std::chrono::minutes(1)).count();
+  std::error_code ignored;
+  recording.gone |= silence > header.stamp.timeout + margin ||
+                    (text_of(header.host) == host_name() &&
+                     !std::filesystem::exists(strformat("/proc/{}/exe", header.pid), ignored));
+}
+
+bool is_recording(std::string_view head) { return head.starts_with({kMagic.data(), kMagic.size()}); }
+
+std::uint64_t progress_of(std::string_view bytes) {
+  const Header header = read_header(bytes);
+  return progress_of(header, read_table<Stream>(bytes, header.streams));
+}
+
+Recording parse_recording(std::string file, std::string_view bytes) {
+  const Header header = read_header(bytes);
+  Recording recording{std::move(file),
+                      header,
+                      read_table<Comm>(bytes, header.comms),
+                      read_table<Stream>(bytes, header.streams),
+                      read_table<Thread>(bytes, header.threads),
+                      read_table<Sequence>(bytes, header.sequences),
+                      read_table<Module>(bytes, header.modules),
+                      read_table<Name>(bytes, header.names)};
+  recording.gone = header.stamp.ended != 0;
+  check_tables(recording);
+  read_ring(recording, bytes);
+  return recording;
+}
+
+std::string serialise(const Recording& recording) {
+  Header header = recording.header;
+  std::string bytes(sizeof header, '\0');
+  const auto add = [&](const auto& entries) {
+    const Table table{static_cast<std::uint32_t>(bytes.size()), static_cast<std::uint32_t>(entries.size())};
+    bytes.append(reinterpret_cast<const char*>(entries.data()), std::span(entries).size_bytes());
+    return table;
+  };
+  std::vector<Record> ring(recording.records.size());
+  for (const Record& record : recording.records) ring[record.number % ring.size()] = record;
+  header.comms = add(recording.comms);
+  header.streams = add(recording.streams);
+  header.threads = add(recording.threads);
+  header.sequences = add(recording.sequences);
+  header.modules = add(recording.modules);
+  header.names = add(recording.names);
+  header.ring = add(ring);
+  std::memcpy(bytes.data(), &header, sizeof header);
+  return bytes;
+}
+
+}  // namespace scn::recording

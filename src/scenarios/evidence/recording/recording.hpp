@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scenarios/evidence/recording/format.hpp"
+#include "scenarios/support/units.hpp"
+
+namespace scn::recording {
+
+/// The part of one process's file that bears on a hang. Every index in it is valid.
+struct Recording {
+  std::string file;  ///< for messages
+  Header header;
+  std::vector<Comm> comms;
+  std::vector<Stream> streams;
+  std::vector<Thread> threads;
+  std::vector<Sequence> sequences;
+  std::vector<Module> modules;
+  std::vector<Name> names;
+  /// The latest records, in order, from a little before the oldest transfer that has not finished.
+  std::vector<Record> records;
+  /// Some unfinished transfers are not among them: the ring has wrapped, or the file is cut or damaged.
+  bool lost_records = false;
+  /// The process has ended, whether or not `watch` lived to see that.
+  bool gone = false;
+
+  [[nodiscard]] bool has_finished(const Record& transfer) const {
+    return streams[transfer.stream].has_reached(transfer.mark);
+  }
+  [[nodiscard]] bool has_started(const Record& transfer) const {
+    return streams[transfer.stream].has_reached(transfer.mark - 1);
+  }
+  /// Whether a thread is in a call of NCCL's, or NCCL has work on a GPU.
+  [[nodiscard]] bool waits_in_nccl() const;
+  /// For how long the process had made no progress when it was last seen.
+  [[nodiscard]] Duration quiet() const;
+  /// Whether it is at rest and waits in NCCL, as far as its recording can be trusted.
+  [[nodiscard]] bool is_held_up() const;
+  /// Whether it launches NCCL's kernels from calls that the recorder cannot see, as with a static NCCL.
+  [[nodiscard]] bool hides_nccl() const;
+  /// "host:pid"
+  [[nodiscard]] std::string label() const;
+};
+
+/// A process is at rest once it has been quiet for this long. Before that, its recording may be torn.
+inline constexpr Duration kAtRest = std::chrono::milliseconds(400);
+
+bool is_recording(std::string_view head);
+
+/// Throws InputError if the file is of another version, or is cut or damaged before its ring.
+Recording parse_recording(std::string file, std::string_view bytes);
+
+/// Sets `gone` if the process is no longer on this host, or if its `watch` has long been silent.
+void presume_end(Recording& recording);
+
+/// The time as recordings give it.
+std::uint64_t wall_time();
+
+/// A file that parse_recording() reads back, with no room to spare.
+std::string serialise(const Recording& recording);
+
+/// A number that changes whenever the process launches NCCL work, or its GPU starts or ends some.
+/// `bytes` are those of a file that is being written. Throws InputError if they are not.
+std::uint64_t progress_of(std::string_view bytes);
+
+/// The text of a field, which may lack its final zero.
+template <std::size_t kSize>
+std::string text_of(const std::array<char, kSize>& field) {
+  const std::string_view all(field.data(), kSize);
+  return std::string(all.substr(0, all.find('\0')));
+}
+
+}  // namespace scn::recording

@@ -1,0 +1,103 @@
+#include "scenarios/evidence/recording/to_trace.hpp"
+
+#include <numeric>
+
+#include "scenarios/evidence/recording/rank_steps.hpp"
+
+namespace scn::recording {
+namespace {
+
+using evidence::RankFacts;
+using evidence::Trace;
+
+constexpr evidence::EvidenceKind kRecording{.name = "recording",
+                                            .file_noun = "recording",
+                                            .record_noun = "record",
+                                            .advice =
+                                                "Run every node's processes under `watch`, with one --out "
+                                                "folder that they share. The recorder sees NCCL "
+                                                "only if it is a shared library.",
+                                            .shows_completion = true,
+                                            .shows_streams = true,
+                                            .shows_roots = true,
+                                            .may_lose_calls = false};
+
+constexpr int kNewestKnownNccl = 23299;
+
+bool is_launching(const Recording& recording) {
+  return std::ranges::any_of(recording.threads, [](const Thread& thread) {
+    return thread.state == Thread::State::in_call && thread.records > 0;
+  });
+}
+
+void describe_run(const RecordedRun& run, Trace& trace) {
+  evidence::Standstill& standstill = trace.standstill.emplace();
+  evidence::Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
+  standstill.over = true;
+  bool hidden = false;
+  for (const Recording& recording : run.recordings) {
+    const Header& header = recording.header;
+    for (const Sequence& sequence : recording.sequences) coverage.calls += sequence.total;
+    coverage.left_out |= recording.waits_in_nccl() && !recording.is_held_up();
+    trace.deployment.nccl_version = std::max(trace.deployment.nccl_version, header.nccl_version);
+    const std::string settings = text_of(header.environment);
+    for (const std::string_view line : split(settings, '\n')) {
+      if (const auto parts = split(line, '='); parts.size() == 2)
+        trace.program.environment.emplace(parts[0], parts[1]);
+    }
+    if (recording.hides_nccl()) coverage.left_out = hidden = true;
+    if (!recording.is_held_up()) continue;
+    standstill.waited = std::max(standstill.waited, recording.quiet());
+    standstill.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
+    standstill.over &= recording.gone;
+  }
+  if (hidden)
+    coverage.notes.emplace_back(
+        "A process runs NCCL's kernels from a static NCCL, whose calls cannot be recorded.");
+  coverage.has_work = coverage.calls > 0;
+  coverage.completed = standstill.waited == Duration();
+  if (trace.deployment.nccl_version > kNewestKnownNccl)
+    coverage.notes.push_back(strformat("NCCL {} may have calls that the recorder does not know.",
+                                       format_nccl_version(trace.deployment.nccl_version)));
+}
+
+RankFacts facts_of(RecordedRun& run, int rank, const Backlog& backlog,
+                   const evidence::Standstill& standstill) {
+  const Recording& recording = run.recording_of(rank);
+  const Header& header = recording.header;
+  // A process that is killed along with the others has been quiet for about as long as they have.
+  run.whereabouts[rank].left =
+      header.stamp.ended != 0 && (!standstill.over || 2 * recording.quiet() < standstill.waited);
+  return {.label = recording.label(),
+          .cut = backlog.doubt,
+          .host = text_of(header.host),
+          .pid = recording.gone ? 0 : header.pid};
+}
+
+}  // namespace
+
+Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
+  const auto run = std::make_shared<RecordedRun>(std::move(recordings), std::move(symbolizer));
+  Trace trace;
+  describe_run(*run, trace);
+  const bool connecting = std::ranges::any_of(run->recordings, is_launching);
+  const std::vector<Backlog> backlogs = find_backlogs(*run, connecting);
+  const int ranks = static_cast<int>(backlogs.size());
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto& [process, device, certain] = run->roster.ranks[rank];
+    const bool seen = process != kUnknown;
+    trace.ranks.push_back(seen ? facts_of(*run, rank, backlogs[rank], *trace.standstill) : RankFacts());
+    trace.deployment.process_of.push_back(seen ? process : static_cast<int>(run->recordings.size()) + rank);
+    trace.deployment.device_of.push_back(device);
+  }
+  trace.program.source = std::make_shared<SourceFile>("the recordings", "");
+  trace.program.transcript = {[run](const Step& step) { return run->call_text(step.line); },
+                              std::bind_front(&RecordedRun::end_text, run), true};
+  trace.cite = std::bind_front(&RecordedRun::cite, run);
+  trace.standstill->activity = std::bind_front(&RecordedRun::activity, run);
+  trace.standstill->work_before = [run](const Step& step) { return run->work_before(step.line); };
+  add_steps(*run, backlogs, connecting, trace);
+  return trace;
+}
+
+}  // namespace scn::recording

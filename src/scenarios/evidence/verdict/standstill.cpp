@@ -1,0 +1,233 @@
+// The verdict on a job that was watched, so that the evidence says where its threads and GPUs stand.
+#include <algorithm>
+
+#include "scenarios/evidence/verdict/verdict.hpp"
+
+namespace scn::evidence {
+namespace {
+
+class StandstillJudge {
+ public:
+  explicit StandstillJudge(const Trace& trace) : trace_(trace), seen_(trace.standstill.value()) {}
+
+  JobDiagnosis run() && {
+    result_.trial.program = trace_.program;
+    if (seen_.waited == Duration()) return without_waits();
+    const LiveDiagnosis live = diagnose_open(trace_.program, trace_.deployment, seen_.observation);
+    result_.trial.prediction = {Verdict::hang, live.diagnosis};
+    result_.diagnosis = live.diagnosis;
+    switch (model_.cause) {
+      case Cause::mismatch: return on_mismatch();
+      case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
+      case Cause::absent_rank: return on_waits(JobVerdict::absent_rank, live.settled);
+      case Cause::sharing: return conclude(JobVerdict::cycle, "");
+      case Cause::platform: return on_platform();
+      case Cause::none:
+      case Cause::race:
+      case Cause::refused: break;
+    }
+    return on_unexplained_call();
+  }
+
+ private:
+  [[nodiscard]] bool is_complete() const { return std::ranges::all_of(trace_.ranks, &RankFacts::whole); }
+
+  [[nodiscard]] std::string waiting_time() const {
+    return strformat("{:.0f} s", Seconds(seen_.waited).count());
+  }
+
+  static std::string have(const std::vector<int>& ranks) {
+    return capitalised(name_ranks(ranks)) + (ranks.size() == 1 ? " has" : " have");
+  }
+
+  /// `answer` comes before the model's words.
+  JobDiagnosis conclude(JobVerdict verdict, const std::string& answer) {
+    result_.verdict = verdict;
+    if (!answer.empty()) diagnosis_.explanation = std::string(trim(answer + '\n' + diagnosis_.explanation));
+    return std::move(result_);
+  }
+
+  void only_suspect(std::vector<int> ranks) {
+    result_.suspects = std::move(ranks);
+    diagnosis_.culprits.clear();
+    diagnosis_.victims.clear();
+    diagnosis_.see = diagnosis_.basis = "";
+    diagnosis_.fix = how_to_look_at(result_.suspects);
+  }
+
+  JobDiagnosis undecided(JobVerdict verdict, const std::string& answer) {
+    diagnosis_ = {.positions = model_.positions, .waits = model_.waits};
+    return conclude(verdict, answer);
+  }
+
+  JobDiagnosis without_waits() {
+    if (trace_.ranks.empty())
+      return undecided(JobVerdict::insufficient_evidence,
+                       "No process made an NCCL communicator that the recorder saw.");
+    if (!is_complete() || trace_.coverage.left_out) {
+      return undecided(
+          JobVerdict::insufficient_evidence,
+          "No recorded rank is held up in NCCL, but the recordings do not show the whole job at rest.");
+    }
+    return undecided(JobVerdict::no_fault, "No rank waits in NCCL, and all of its work has completed.");
+  }
+
+  JobDiagnosis on_mismatch() {
+    const Step& step =
+        result_.trial.step_at(*std::ranges::find(model_.positions, Position::Kind::call, &Position::kind));
+    const std::vector<int>& members = trace_.program.comms[step.comm].members();
+    const auto calls = std::ranges::count(model_.positions, Position::Kind::call, &Position::kind);
+    const bool outvoted = 2 * (calls - std::ssize(model_.culprits)) > std::ssize(members);
+    result_.certain = is_p2p(step.op) || outvoted || calls == std::ssize(members);
+    if (result_.certain || (is_complete() && seen_.waited_enough()))
+      return conclude(JobVerdict::mismatch, "");
+    only_suspect(model_.culprits);
+    return conclude(JobVerdict::mismatch,
+                    "Some calls differ, and too few ranks have made theirs to tell which is right.");
+  }
+
+  /// Whether the culprits wait for each other in such a way that none can ever go on.
+  [[nodiscard]] bool is_closed() const {
+    bool cycle = false;
+    for (const Wait& wait : model_.waits) {
+      if (!wait.causal) continue;
+      const Position& target = model_.positions[wait.to];
+      const bool on_host = target.kind != Position::Kind::stream || model_.cause == Cause::absent_rank;
+      const bool open =
+          target.kind == Position::Kind::finished || (on_host && seen_.free_to_call.contains(target.rank));
+      if (!wait.certain || open || wait.rule == "own-work") return false;
+      cycle = true;
+    }
+    return cycle && std::ranges::none_of(model_.positions, [&](const Position& position) {
+             return position.kind == Position::Kind::not_reached &&
+                    seen_.free_to_call.contains(position.rank);
+           });
+  }
+
+  /// The step of the rank's that its own work on the GPU holds back; null if there is none.
+  [[nodiscard]] const Step* held_step(int rank) const {
+    for (const Wait& wait : model_.waits) {
+      const Position& waiter = model_.positions[wait.from];
+      if (wait.rule == "own-work" && waiter.rank == rank) return &result_.trial.step_at(waiter);
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] std::string activity_of(int rank) const {
+    const Step* const held = held_step(rank);
+    if (held == nullptr) return seen_.activity(rank);
+    const std::string work = seen_.work_before(*held);
+    return "has not ended its own work on the GPU" + (work.empty() ? "" : ", the last of which is " + work);
+  }
+
+  /// "rank 2, which is in its own code", or with a line for each of a few ranks.
+  [[nodiscard]] std::string with_activities(const std::vector<int>& ranks) const {
+    constexpr std::size_t kMostLines = 3;
+    if (ranks.size() == 1) return strformat("rank {}, which {}.", ranks[0], activity_of(ranks[0]));
+    std::string text = name_ranks(ranks) + '.';
+    for (const int rank : std::span(ranks).first(std::min(ranks.size(), kMostLines)))
+      text += strformat("\nRank {} {}.", rank, activity_of(rank));
+    return text;
+  }
+
+  [[nodiscard]] std::string how_to_look_at(const std::vector<int>& ranks) const {
+    if (ranks.empty() || !trace_.ranks[ranks[0]].seen()) return {};
+    const RankFacts& rank = trace_.ranks[ranks[0]];
+    if (rank.pid == 0) return strformat("Read the last output of rank {} ({}).", ranks[0], rank.label);
+    return strformat("See what rank {0} is doing, on {1}: py-spy dump --pid {2}, or gdb -p {2}.", ranks[0],
+                     rank.host, rank.pid);
+  }
+
+  JobDiagnosis on_waits(JobVerdict verdict, bool settled) {
+    const std::vector<int>& ends = model_.culprits;
+    const std::vector<int>& waiting = model_.victims;
+    const bool seen_whole = std::ranges::all_of(ends, [&](int rank) { return trace_.ranks[rank].whole(); });
+    result_.certain = settled && seen_whole && is_closed();
+    if (verdict == JobVerdict::cycle && seen_whole && settled && (result_.certain || seen_.waited_enough()))
+      return conclude(verdict, "");
+    if (verdict == JobVerdict::absent_rank && waiting.empty() && held_step(ends[0]) != nullptr) {
+      return undecided(
+          JobVerdict::insufficient_evidence,
+          "No rank waits for another. Each one's NCCL call is queued behind its own work on the GPU.");
+    }
+    const std::string answer = waiting.empty() ? "The waits end at " + with_activities(ends)
+                                               : strformat("{} waited {} for {}", have(waiting),
+                                                           waiting_time(), with_activities(ends));
+    if (!seen_whole || !settled || !(result_.certain || seen_.waited_enough())) {
+      only_suspect(ends);
+      diagnosis_.explanation =
+          !seen_whole  ? "The recording is missing or incomplete there, so that is only a lead."
+          : !settled   ? "A running graph may be stuck at an earlier call, so that is only a lead."
+          : seen_.over ? "The job ended too soon after that to tell a hang from a small delay."
+                       : "That is less than the timeout, so the job may yet go on.";
+      return conclude(JobVerdict::insufficient_evidence, answer);
+    }
+    if (!waiting.empty() && waiting.size() < ends.size() && held_step(ends[0]) == nullptr)
+      return on_extra_call();
+    if (!result_.certain && held_step(ends[0]) == nullptr)
+      diagnosis_.fix = how_to_look_at(ends) + ' ' + diagnosis_.fix;
+    return conclude(in_init() ? JobVerdict::stuck_in_init : verdict, answer);
+  }
+
+  JobDiagnosis on_extra_call() {
+    const std::vector<int>& few = model_.victims;
+    only_suspect(few);
+    diagnosis_.explanation = strformat(
+        "Either that call is one too many, or the others are held up together, perhaps waiting for {} "
+        "outside NCCL.\n"
+        "The call is lacking on {}",
+        name_ranks(few), with_activities(model_.culprits));
+    return conclude(JobVerdict::absent_rank,
+                    "An NCCL call that most ranks have not made holds up " + with_activities(few));
+  }
+
+  [[nodiscard]] bool in_init() const {
+    return std::ranges::any_of(model_.positions, [&](const Position& position) {
+      return !position.waits_for.empty() && result_.trial.step_at(position).op == Op::comm_init;
+    });
+  }
+
+  JobDiagnosis on_platform() {
+    if (!is_complete() || !seen_.waited_enough()) {
+      return undecided(JobVerdict::insufficient_evidence,
+                       strformat("NCCL has made no progress for {}, and the recorded calls show no cause.",
+                                 waiting_time()));
+    }
+    diagnosis_.explanation = strformat(
+        "Every rank has reached the oldest unfinished NCCL call, and it has not ended in {}.\n{}",
+        waiting_time(),
+        seen_.observation.in_graphs.empty() ? "Suspect the platform (network, GPU, driver), or a kernel of "
+                                              "the job's that leaves NCCL no room on a GPU."
+                                            : "The call is in a graph. So one of the graph's own kernels may "
+                                              "be stuck, or else the platform.");
+    return conclude(JobVerdict::all_launched, "");
+  }
+
+  /// A thread is in an NCCL call that needs nothing more from any rank that was seen.
+  JobDiagnosis on_unexplained_call() {
+    const std::vector<int> starting = trace_.ranks_where(&RankFacts::in_init);
+    if (starting.empty() || !seen_.waited_enough()) {
+      return undecided(JobVerdict::insufficient_evidence,
+                       strformat("NCCL has made no progress for {}, and the recorded calls show no cause.",
+                                 waiting_time()));
+    }
+    return undecided(
+        JobVerdict::stuck_in_init,
+        strformat("{} been making a communicator for {}.\n{}", have(starting), waiting_time(),
+                  is_complete()
+                      ? "No member is lacking, so suspect the network set-up (NCCL_SOCKET_IFNAME, firewalls)."
+                      : "The recordings do not show which member is lacking."));
+  }
+
+  const Trace& trace_;
+  const Standstill& seen_;
+  JobDiagnosis result_;
+  const Diagnosis& model_ = result_.trial.prediction.diagnosis;
+  Diagnosis& diagnosis_ = result_.diagnosis;
+};
+
+}  // namespace
+
+JobDiagnosis judge_standstill(const Trace& trace) { return StandstillJudge(trace).run(); }
+
+}  // namespace scn::evidence

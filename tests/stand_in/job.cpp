@@ -1,0 +1,218 @@
+// One rank of a small training job, which calls NCCL and CUDA as PyTorch does. Usage: job MISTAKE CULPRIT
+// RANK and WORLD_SIZE number the rank, and NCCL_COMM_ID joins it to the others.
+#include <nccl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <string>
+#include <thread>
+
+#ifdef BY_DLOPEN
+#define NCCL(name) \
+  reinterpret_cast<decltype(&nccl##name)>(dlsym(dlopen("libnccl.so.2", RTLD_NOW), "nccl" #name))
+#else
+#define NCCL(name) nccl##name
+#endif
+
+namespace {
+
+using namespace std::chrono_literals;
+using std::this_thread::sleep_for;
+
+int number_in(const char* variable) { return std::stoi(std::getenv(variable)); }
+
+struct Rank {
+  void connect() {
+    ncclUniqueId id;
+    NCCL(GetUniqueId)(&id);
+    NCCL(CommInitRank)(&comm, size, id, rank);
+    cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
+    cudaEventCreate(&event);
+    cudaMalloc(&data, 1U << 20U);
+    cudaLoadKernel(kForward);
+  }
+
+  /// The call runs on a stream of its own, which events tie to the default stream.
+  void beside(const std::function<void()>& call) const {
+    cudaEventRecord(event, nullptr);
+    cudaStreamWaitEvent(side, event);
+    call();
+    cudaEventRecord(event, side);
+    cudaStreamWaitEvent(nullptr, event);
+  }
+  void all_reduce(std::size_t count) const {
+    beside([&] { NCCL(AllReduce)(data, data, count, ncclFloat32, ncclSum, comm, side); });  // the all-reduce
+  }
+  void forward() const {
+    beside([&] { NCCL(Bcast)(data, 512, ncclFloat32, 0, comm, side); });  // the broadcast
+    cudaLaunchKernel(kForward, nullptr, [] {});
+  }
+  void read_loss() const {
+    float loss = 0;
+    cudaMemcpyAsync(&loss, data, sizeof loss, cudaMemcpyDeviceToHost, nullptr);  // the read
+    cudaStreamSynchronize(nullptr);
+  }
+  void train(int steps, bool backward = true) const {
+    for (int step = 0; step < steps; ++step) {
+      forward();
+      if (backward) all_reduce(4096);
+      all_reduce(1);
+      read_loss();
+    }
+  }
+  void host_barrier() const {
+    std::ofstream("barrier" + std::to_string(rank)).flush();
+    for (int other = 0; other < size; ++other) {
+      while (!std::filesystem::exists("barrier" + std::to_string(other))) sleep_for(10ms);
+    }
+  }
+  void stop_if_mine(std::chrono::seconds time = 1h) const { sleep_for(mine ? time : 0s); }
+
+  void pipeline() const {
+    for (int turn = 0; turn < 4; ++turn) {
+      const bool sends_first = rank % 2 == 0 && !(mine && turn == 3);
+      for (const bool sends : {sends_first, !sends_first}) {
+        beside([&] {
+          sends ? NCCL(Send)(data, 4096, ncclFloat32, rank ^ 1, comm, side)
+                : NCCL(Recv)(data, 4096, ncclFloat32, rank ^ 1, comm, side);
+        });
+      }
+      cudaDeviceSynchronize();
+    }
+  }
+
+  void replay() const {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    cudaStreamBeginCapture(side, cudaStreamCaptureModeThreadLocal);
+    NCCL(AllReduce)(data, data, 1024, ncclFloat32, ncclSum, comm, side);
+    cudaStreamEndCapture(side, &graph);
+    cudaGraphInstantiateWithFlags(&executable, graph, 0);
+    cudaGraphDestroy(graph);
+    for (int turn = 0; turn < 5; ++turn) {
+      if (turn == 4) stop_if_mine();
+      cudaGraphLaunch(executable, nullptr);
+      cudaDeviceSynchronize();
+    }
+    cudaGraphExecDestroy(executable);
+  }
+
+  /// As PyTorch's watchdog does at its own timeout.
+  void abort_later() const {
+    std::thread([this] {
+      sleep_for(2s);
+      NCCL(CommAbort)(comm);
+      sleep_for(200ms);
+      _exit(6);
+    }).detach();
+    train(1);
+    sleep_for(1h);
+  }
+
+  /// As a data loader does. The child makes a CUDA call, and then becomes another program.
+  static void fork_child() {
+    if (fork() == 0) {
+      cudaLoadKernel(kForward);
+      execlp("true", "true", nullptr);
+    }
+    wait(nullptr);
+  }
+
+  static constexpr const char* kForward = "_Z7forwardPf";
+  bool mine = false;
+  int rank = number_in("RANK");
+  int size = number_in("WORLD_SIZE");
+  ncclComm_t comm = nullptr;
+  cudaStream_t side = nullptr;
+  cudaEvent_t event = nullptr;
+  float* data = nullptr;
+};
+
+/// One thread drives every GPU.
+void one_thread(int culprit) {
+  std::array<ncclComm_t, 3> comms{};
+  std::array<cudaStream_t, 3> streams{};
+  std::array<float*, 3> buffers{};
+  NCCL(CommInitAll)(comms.data(), 3, nullptr);
+  for (int gpu = 0; gpu < 3; ++gpu) {
+    cudaSetDevice(gpu);
+    cudaStreamCreate(&streams.at(gpu));
+    cudaMalloc(&buffers.at(gpu), 64);
+  }
+  for (const int left_out : {-1, culprit}) {
+    NCCL(GroupStart)();
+    for (int gpu = 0; gpu < 3; ++gpu) {
+      if (gpu != left_out) NCCL(AllReduce)
+      (buffers.at(gpu), buffers.at(gpu), 8, ncclFloat32, ncclSum, comms.at(gpu), streams.at(gpu));
+    }
+    NCCL(GroupEnd)();
+  }
+  for (int gpu = 0; gpu < 3; ++gpu) {
+    cudaSetDevice(gpu);
+    cudaStreamSynchronize(streams.at(gpu));
+  }
+}
+
+/// What the rank does in the middle of its training, by the name of the mistake.
+std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
+  return {
+      {"healthy", [] {}},
+      {"forks", Rank::fork_child},
+      {"idle", [] { sleep_for(2s); }},
+      {"long-run", [&] { own.train(3000); }},
+      {"slow-checkpoint", [&] { own.stop_if_mine(2s); }},
+      {"stuck-loader", [&] { own.stop_if_mine(); }},
+      {"dies", [&] { own.mine ? _exit(3) : void(); }},
+      {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
+      {"skips-backward", [&] { own.train(1, !own.mine); }},
+      {"pipeline-receives-first", [&] { own.pipeline(); }},
+      {"skips-graph-replay", [&] { own.replay(); }},
+      {"evaluates-alone",
+       [&] {
+         if (own.mine) own.forward();
+         own.all_reduce(1);
+       }},
+      {"reads-before-host-barrier",
+       [&] {
+         if (!own.mine) own.host_barrier();
+         own.all_reduce(1);
+         own.read_loss();
+         if (own.mine) own.host_barrier();
+       }},
+      {"endless-kernel", [&] { cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(); }); }},
+      {"all-in-long-kernels", [] { cudaLaunchKernel("_Z4spinx", nullptr, [] { sleep_for(2s); }); }},
+      {"runs-ahead",
+       [&] {
+         own.stop_if_mine();
+         for (int step = 0; step < 5000; ++step) own.all_reduce(1);
+       }},
+  };
+}
+
+}  // namespace
+
+int main(int /*count*/, char** words) {
+  const std::string mistake = words[1];
+  const int culprit = std::stoi(words[2]);
+  if (mistake == "one-thread") return one_thread(culprit), 0;
+  if (mistake == "static-nccl") {
+    cudaLaunchKernel("_Z21ncclDevKernel_Genericv", nullptr, [] {});
+    return sleep_for(1s), 0;
+  }
+  Rank own;
+  own.mine = own.rank == culprit;
+  cudaDeviceSynchronize();
+  if (mistake == "never-connects") own.stop_if_mine();
+  own.connect();
+  own.train(3);
+  if (const auto mistakes = mistakes_of(own); mistakes.contains(mistake)) mistakes.at(mistake)();
+  own.train(2);
+  NCCL(CommDestroy)(own.comm);
+  std::printf("rank %d is done\n", own.rank);
+}

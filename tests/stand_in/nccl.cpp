@@ -1,0 +1,157 @@
+// libnccl.so.2 on sim. STAND_IN_NCCL sets the version that it claims.
+#include <nccl.h>
+
+#include "gpus.hpp"
+
+using scn::Op;
+using scn::sim::SimDevice;
+
+struct ncclComm {
+  int gpu;
+  bool blocking;
+  scn::CommHandle handle;
+};
+
+namespace {
+
+thread_local int group_depth = 0;
+thread_local bool in_background = false;
+
+ncclResult_t on_gpu(int gpu, const std::function<void(SimDevice&)>& call) {
+  return stand_in::attempt(gpu, call) ? ncclSuccess : ncclInvalidUsage;
+}
+
+/// A call that a non-blocking communicator makes in the background.
+ncclResult_t start(const ncclComm& comm, const std::function<void(SimDevice&)>& call) {
+  in_background |= !comm.blocking;
+  const ncclResult_t result = on_gpu(comm.gpu, call);
+  return group_depth == 0 && std::exchange(in_background, false) && result == ncclSuccess ? ncclInProgress
+                                                                                          : result;
+}
+
+ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
+                      const std::function<scn::CommHandle(SimDevice&)>& call) {
+  return on_gpu(parent->gpu, [&](SimDevice& gpu) {
+    const scn::CommHandle handle = call(gpu);
+    *made = handle == scn::CommHandle::none ? nullptr : new ncclComm{parent->gpu, parent->blocking, handle};
+  });
+}
+
+ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
+  *made = new ncclComm(comm);
+  return start(comm, [&](SimDevice& gpu) {
+    (*made)->handle = gpu.comm_init(std::bit_cast<scn::UniqueId>(id), ranks, rank, comm.blocking);
+  });
+}
+
+ncclResult_t transfer(Op op, NCCL_BUFFERS, ncclRedOp_t reduction, int peer, NCCL_PLACE) {
+  scn::Step step{.count = count};
+  step.op = op;
+  step.peer = peer;
+  step.type = static_cast<scn::DataType>(type);
+  step.reduction = static_cast<scn::Reduction>(reduction);
+  return start(*comm, [&](SimDevice& gpu) {
+    gpu.transfer(step, input, output, comm->handle, stand_in::stream_at(stream));
+  });
+}
+
+}  // namespace
+
+ncclResult_t ncclGetVersion(int* version) {
+  const char* const chosen = std::getenv("STAND_IN_NCCL");
+  *version = chosen == nullptr ? NCCL_VERSION_CODE : std::stoi(chosen);
+  return ncclSuccess;
+}
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  return on_gpu(0, [&](SimDevice& gpu) { *id = std::bit_cast<ncclUniqueId>(gpu.unique_id()); });
+}
+ncclResult_t ncclCommInitRank(ncclComm_t* made, int ranks, ncclUniqueId id, int rank) {
+  return init(made, {stand_in::current_gpu(), true}, ranks, id, rank);
+}
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  return init(made, {stand_in::current_gpu(), config == nullptr || config->blocking != 0}, ranks, id, rank);
+}
+ncclResult_t ncclCommInitAll(ncclComm_t* made, int ranks, const int* gpus) {
+  ncclUniqueId id;
+  ncclGetUniqueId(&id);
+  ncclGroupStart();
+  for (int rank = 0; rank < ranks; ++rank)
+    init(made + rank, {gpus == nullptr ? rank : gpus[rank], true}, ranks, id, rank);
+  return ncclGroupEnd();
+}
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* made, ncclConfig_t* /*config*/) {
+  return add_part(comm, made, [&](SimDevice& gpu) { return gpu.comm_split(comm->handle, color, key); });
+}
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* made,
+                            ncclConfig_t* /*config*/, int flags) {
+  return add_part(comm, made, [&](SimDevice& gpu) {
+    return gpu.comm_shrink(comm->handle, {excluded, excluded + count}, flags != 0);
+  });
+}
+ncclResult_t ncclCommCount(ncclComm_t comm, int* ranks) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { *ranks = gpu.communicator(comm->handle).ranks(); });
+}
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { *rank = gpu.communicator(comm->handle).rank(); });
+}
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    *state = gpu.comm_ready(comm->handle) ? ncclSuccess : ncclInProgress;
+  });
+}
+ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** /*handle*/) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_register(comm->handle, address, bytes); });
+}
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  return start(*comm, [&](SimDevice& gpu) { gpu.comm_finalize(comm->handle); });
+}
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_destroy(comm->handle); });
+}
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_abort(comm->handle); });
+}
+ncclResult_t ncclGroupStart() {
+  ++group_depth;
+  return on_gpu(0, &SimDevice::group_start);
+}
+ncclResult_t ncclGroupEnd() {
+  --group_depth;
+  return start({0, true}, &SimDevice::group_end);
+}
+
+ncclResult_t ncclAllReduce(NCCL_BUFFERS, ncclRedOp_t op, NCCL_PLACE) {
+  return transfer(Op::all_reduce, input, output, count, type, op, 0, comm, stream);
+}
+ncclResult_t ncclReduceScatter(NCCL_BUFFERS, ncclRedOp_t op, NCCL_PLACE) {
+  return transfer(Op::reduce_scatter, input, output, count, type, op, 0, comm, stream);
+}
+ncclResult_t ncclReduce(NCCL_BUFFERS, ncclRedOp_t op, int root, NCCL_PLACE) {
+  return transfer(Op::reduce, input, output, count, type, op, root, comm, stream);
+}
+ncclResult_t ncclAllGather(NCCL_BUFFERS, NCCL_PLACE) {
+  return transfer(Op::all_gather, input, output, count, type, ncclSum, 0, comm, stream);
+}
+ncclResult_t ncclAlltoAll(NCCL_BUFFERS, NCCL_PLACE) {
+  return transfer(Op::all_to_all, input, output, count, type, ncclSum, 0, comm, stream);
+}
+ncclResult_t ncclBroadcast(NCCL_BUFFERS, int root, NCCL_PLACE) {
+  return transfer(Op::broadcast, input, output, count, type, ncclSum, root, comm, stream);
+}
+ncclResult_t ncclGather(NCCL_BUFFERS, int root, NCCL_PLACE) {
+  return transfer(Op::gather, input, output, count, type, ncclSum, root, comm, stream);
+}
+ncclResult_t ncclScatter(NCCL_BUFFERS, int root, NCCL_PLACE) {
+  return transfer(Op::scatter, input, output, count, type, ncclSum, root, comm, stream);
+}
+// As in NCCL, this goes through the exported symbol, where the recorder sees it a second time.
+ncclResult_t ncclBcast(void* data, size_t count, ncclDataType_t type, int root, NCCL_PLACE) {
+  return ncclBroadcast(data, data, count, type, root, comm, stream);
+}
+ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer, NCCL_PLACE) {
+  return transfer(Op::send, input, nullptr, count, type, ncclSum, peer, comm, stream);
+}
+ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer, NCCL_PLACE) {
+  return transfer(Op::recv, nullptr, output, count, type, ncclSum, peer, comm, stream);
+}

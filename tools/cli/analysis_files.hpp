@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cli/output_files.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
+
+namespace scn {
+
+/// The files in which `analyze` and `watch` save a diagnosis.
+class AnalysisFiles : public OutputFiles {
+ public:
+  static Flags flags();
+
+  /// Throws InputError for a path that cannot be written, or that holds evidence.
+  explicit AnalysisFiles(const Arguments& arguments);
+
+  void save(const evidence::JobDiagnosis& analysis) const;
+};
+
+}  // namespace scn
