@@ -48,6 +48,17 @@ class Live {
 
   LiveDiagnosis diagnose_open(const OpenObservation& observation) {
     if (auto found = mismatch_in_flight()) return {*found, true};
+    LiveDiagnosis waits = explain_open_waits(observation);
+    // NCCL may let unlike calls end. They explain the wait if their ranks are one whole side of it.
+    const auto earlier = from_findings(has_unlike_calls);
+    const bool explains = earlier && waits.diagnosis.cause == Cause::absent_rank &&
+                          (std::ranges::includes(earlier->culprits, waits.diagnosis.culprits) ||
+                           earlier->culprits == waits.diagnosis.victims);
+    return explains ? LiveDiagnosis{*earlier} : waits;
+  }
+
+ private:
+  LiveDiagnosis explain_open_waits(const OpenObservation& observation) {
     for (int tier = 0; tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
       const DeadlockSearch worst(graph_, DeadlockSearch::Waits::all, seen_.known);
@@ -72,12 +83,15 @@ class Live {
     return {as_observed(worst.any_stuck() ? explain_waits(analysis_, worst) : Diagnosis()), settled};
   }
 
- private:
   /// Guessed or differing groups alone do not outrank a deadlock that the rules can show.
+  static bool has_unlike_calls(const Finding& finding) {
+    return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
+           finding.rule != Rule::different_grouping;
+  }
+
   [[nodiscard]] std::optional<Diagnosis> mismatch_in_flight() const {
     return from_findings([&](const Finding& finding) {
-      return is_mismatch(finding.rule) && finding.rule != Rule::facing_connections &&
-             finding.rule != Rule::different_grouping && std::ranges::any_of(finding.calls, [&](Call call) {
+      return has_unlike_calls(finding) && std::ranges::any_of(finding.calls, [&](Call call) {
                return !seen_.done(graph_.finished(call));
              });
     });

@@ -63,7 +63,8 @@ struct OpenObservation {
 };
 
 /// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and
-/// `none` if nothing waits for a rank. `settled` is false if such a transfer may be hiding in a graph.
+/// `none` if nothing waits for a rank. `settled` is false if such a transfer may be hiding in a graph, or if
+/// the cause is a mismatch of calls that have ended.
 LiveDiagnosis diagnose_open(const Program& program, const Deployment& deployment,
                             const OpenObservation& observation);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scenarios/program/matching.hpp"
+
 namespace scn::recording {
 namespace {
 
@@ -143,6 +145,7 @@ class FinishedPartners {
           unfinished_[channel_of(call.process, call.record)].try_emplace(call.record.turn, call.record);
       }
     }
+    for (int process = 0; process < std::ssize(run_.recordings); ++process) compare_collectives(process);
     for (int process = 0; process < std::ssize(run_.recordings); ++process) add_process(process, connecting);
   }
 
@@ -162,6 +165,22 @@ class FinishedPartners {
   }
   [[nodiscard]] Channel channel_of(int process, const Record& record) const {
     return channel_of(process, record.comm, kind_of(record), record.peer);
+  }
+
+  /// Unlike calls may end, and leave their ranks out of step. They are shown like unfinished ones.
+  void compare_collectives(int process) {
+    const std::vector<Record>& records = run_.recordings[process].records;
+    for (auto record = records.begin(); record != records.end(); ++record) {
+      // NCCL may reorder a group, and a graph's calls may be in another order than they were captured in.
+      const bool in_order = record->joined == 0 && record->unordered == 0 &&
+                            (record + 1 == records.end() || record[1].joined == 0);
+      if (!is_transfer(record->kind) || kind_of(*record) != Sequence::Kind::collective || !in_order) continue;
+      const auto turns = unfinished_.find(channel_of(process, *record));
+      if (turns == unfinished_.end()) continue;
+      const Signature own = Signature::of(transfer_of(*record));
+      if (signatures_.try_emplace({turns->first.comm, record->turn}, own).first->second != own)
+        turns->second.try_emplace(record->turn, *record);
+    }
   }
 
   void add_process(int process, bool connecting) {
@@ -219,6 +238,7 @@ class FinishedPartners {
   const RecordedRun& run_;
   std::vector<Backlog>& backlogs_;
   std::map<Channel, Turns> unfinished_;
+  std::map<std::pair<int, std::uint64_t>, Signature> signatures_;  ///< by communicator and turn
 };
 
 }  // namespace

@@ -18,8 +18,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// How many records are kept before the oldest unfinished one. They hold the partners of other ranks' calls.
-constexpr std::size_t kContext = 64;
+/// How many records are kept before the oldest unfinished one. They hold the partners of other ranks' calls,
+/// and perhaps the calls at which the ranks got out of step.
+constexpr std::size_t kContext = 256;
 
 void require(bool sound) {
   if (!sound) throw InputError("a recording that is cut or damaged");

@@ -21,6 +21,15 @@ Op op_of(CallKind kind) {
   return kOps.at(static_cast<std::size_t>(kind));
 }
 
+Step transfer_of(const Record& record) {
+  Step step{.count = record.count};
+  step.op = op_of(record.kind);
+  step.peer = record.peer;
+  step.type = DataType{record.type};
+  step.reduction = Reduction{record.reduction};
+  return step;
+}
+
 RecordedRun::RecordedRun(std::vector<Recording> run, Symbolizer symbolizer)
     : recordings(std::move(run)),
       roster(recordings),
@@ -86,6 +95,7 @@ std::string RecordedRun::work_before(std::uint32_t line) const {
 std::string RecordedRun::end_text(int rank) const {
   if (roster.ranks[rank].process == kUnknown) return "left no recording";
   if (whereabouts[rank].left) return "has ended";
+  if (whereabouts[rank].in_call != 0) return "in " + call_text(whereabouts[rank].in_call);
   return whereabouts[rank].in_group ? "in its own code, inside an open group" : "in its own code";
 }
 
@@ -99,9 +109,9 @@ std::string RecordedRun::activity(int rank) const {
   if (where.last_nccl == 0) return state + ", and has made no NCCL call";
   const std::uint64_t then = calls_[where.last_nccl].record.time;
   const std::string when =
-      where.left ? ""
-                 : strformat(", {:.0f} s earlier",
-                             static_cast<double>(stamp.time - std::min(then, stamp.time)) / 1e9);
+      where.left || then == 0 ? ""
+                              : strformat(", {:.0f} s earlier",
+                                          static_cast<double>(stamp.time - std::min(then, stamp.time)) / 1e9);
   return strformat("{}. Its last NCCL call was {}{}", state, call_text(where.last_nccl), when);
 }
 

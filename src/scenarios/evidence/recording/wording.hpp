@@ -36,7 +36,7 @@ class RecordedRun {
   /// Where a rank's thread that calls NCCL stands. The numbers are for call_text(), and 0 if there is no
   /// call.
   struct Whereabouts {
-    std::uint32_t in_call = 0;
+    std::uint32_t in_call = 0;  ///< if the thread serves several ranks, the call may be another's
     std::uint32_t last_nccl = 0;
     bool in_group = false;
     bool left = false;  ///< it ended while others went on waiting
@@ -57,5 +57,8 @@ class RecordedRun {
 
 /// The step for a call. A call that the language lacks has the step that waits as it does, or else `sleep`.
 Op op_of(CallKind kind);
+
+/// A step with the arguments of a transfer, but no communicator or stream.
+Step transfer_of(const Record& record);
 
 }  // namespace scn::recording

@@ -170,7 +170,10 @@ void write_findings(JobDiagnosis& result) {
   result.caveat = caveat_for(result);
   result.citations = citations_for(result);
   result.notes = notes_on(*result.trace);
-  if (result.verdict != JobVerdict::no_fault && result.diagnosis.culprits.empty())
+  const Trace& trace = *result.trace;
+  const bool saw_all = trace.standstill && !trace.coverage.left_out && !trace.ranks.empty() &&
+                       std::ranges::all_of(trace.ranks, &RankFacts::whole);
+  if (result.verdict != JobVerdict::no_fault && result.diagnosis.culprits.empty() && !saw_all)
     result.advice = result.trace->kind().advice;
 }
 

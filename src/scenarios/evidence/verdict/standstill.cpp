@@ -17,7 +17,7 @@ class StandstillJudge {
     result_.trial.prediction = {Verdict::hang, live.diagnosis};
     result_.diagnosis = live.diagnosis;
     switch (model_.cause) {
-      case Cause::mismatch: return on_mismatch();
+      case Cause::mismatch: return on_mismatch(live.settled);
       case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
       case Cause::absent_rank: return on_waits(JobVerdict::absent_rank, live.settled);
       case Cause::sharing: return conclude(JobVerdict::cycle, "");
@@ -72,15 +72,17 @@ class StandstillJudge {
     return undecided(JobVerdict::no_fault, "No rank waits in NCCL, and all of its work has completed.");
   }
 
-  JobDiagnosis on_mismatch() {
+  JobDiagnosis on_mismatch(bool in_flight) {
     const Step& step =
         result_.trial.step_at(*std::ranges::find(model_.positions, Position::Kind::call, &Position::kind));
     const std::vector<int>& members = trace_.program.comms[step.comm].members();
     const auto calls = std::ranges::count(model_.positions, Position::Kind::call, &Position::kind);
     const bool outvoted = 2 * (calls - std::ssize(model_.culprits)) > std::ssize(members);
-    result_.certain = is_p2p(step.op) || outvoted || calls == std::ssize(members);
-    if (result_.certain || (is_complete() && seen_.waited_enough()))
-      return conclude(JobVerdict::mismatch, "");
+    const bool decided = is_p2p(step.op) || outvoted || calls == std::ssize(members);
+    result_.certain = decided && in_flight;
+    if (!in_flight)
+      diagnosis_.explanation += "\nNCCL let those calls end, and the ranks now wait at a later call.";
+    if (decided || (is_complete() && seen_.waited_enough())) return conclude(JobVerdict::mismatch, "");
     only_suspect(model_.culprits);
     return conclude(JobVerdict::mismatch,
                     "Some calls differ, and too few ranks have made theirs to tell which is right.");
@@ -165,7 +167,8 @@ class StandstillJudge {
     if (!waiting.empty() && waiting.size() < ends.size() && held_step(ends[0]) == nullptr)
       return on_extra_call();
     if (!result_.certain && held_step(ends[0]) == nullptr)
-      diagnosis_.fix = how_to_look_at(ends) + ' ' + diagnosis_.fix;
+      diagnosis_.fix =
+          how_to_look_at(ends) + " If all is well there, its calls are at fault. " + diagnosis_.fix;
     return conclude(in_init() ? JobVerdict::stuck_in_init : verdict, answer);
   }
 

@@ -50,9 +50,12 @@ std::string coverage_of(const JobDiagnosis& result) {
 
 std::string format_headline(const JobDiagnosis& result) {
   const std::vector<int>& culprits = result.diagnosis.culprits;
-  const std::string blame = culprits.empty()
-                                ? "no culprit"
-                                : (culprits.size() == 1 ? "culprit: " : "culprits: ") + name_ranks(culprits);
+  const auto named = [](std::string_view role, const std::vector<int>& ranks) {
+    return strformat("{}{}: {}", role, ranks.size() == 1 ? "" : "s", name_ranks(ranks));
+  };
+  const std::string blame = !culprits.empty()         ? named("culprit", culprits)
+                            : result.suspects.empty() ? "no culprit"
+                                                      : "no culprit; " + named("suspect", result.suspects);
   return strformat("{}  {}", uppercase(name_of(result.verdict)), blame);
 }
 

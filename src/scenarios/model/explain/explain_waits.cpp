@@ -94,10 +94,11 @@ class Explainer {
 
   [[nodiscard]] Op op_of(Call call) const { return analysis_.step(call).op; }
 
+  [[nodiscard]] bool seen_alive() const { return program_.transcript && program_.transcript->may_go_on; }
+
   /// The verb for so many absent ranks.
   [[nodiscard]] std::string_view lacks_call(std::size_t ranks) const {
-    if (program_.transcript && program_.transcript->may_go_on)
-      return ranks == 1 ? "has not made" : "have not made";
+    if (seen_alive()) return ranks == 1 ? "has not made" : "have not made";
     return ranks == 1 ? "never makes" : "never make";
   }
 
@@ -236,8 +237,10 @@ class Explainer {
     }
     if (hops.empty()) return;
     // An absence need not hang: a wait on the way there that is only possible is what makes it so.
-    const Rule rule =
-        class_of(deciding_rule(hops)) > RuleClass::requested ? deciding_rule(hops) : hops.back().rule;
+    // In a job that was seen alive, the last wait is a fact, and those before it only follow from it.
+    const Rule rule = !seen_alive() && class_of(deciding_rule(hops)) > RuleClass::requested
+                          ? deciding_rule(hops)
+                          : hops.back().rule;
     const std::string earlier = result_.explanation;
     conclude(result_, Cause::absent_rank, rule, culprits);
     result_.explanation =
