@@ -1,6 +1,8 @@
 // libcuda.so.1 on sim. A context is its GPU's number plus one. STAND_IN_CUDA sets the version.
+// With STAND_IN_DELAY=N, the process's N-th call of CUDA or NCCL is slow, as on a busy node.
 #include <cstdio>
 #include <set>
+#include <thread>
 
 #include "gpus.hpp"
 
@@ -95,6 +97,9 @@ bool load(const char* kernel) {
 int current_gpu() { return gpu_stack.back(); }
 
 bool attempt(int gpu, const std::function<void(SimDevice&)>& call) try {
+  static std::atomic<int> calls = 0;
+  if (std::to_string(++calls) == scn::sim::variable("STAND_IN_DELAY"))
+    std::this_thread::sleep_for(std::chrono::milliseconds(900));
   SimDevice& device = *driver().devices.at(gpu);
   device.make_current();
   call(device);

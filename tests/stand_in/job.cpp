@@ -148,8 +148,8 @@ void one_thread(int culprit) {
   for (const int left_out : {-1, culprit}) {
     NCCL(GroupStart)();
     for (int gpu = 0; gpu < 3; ++gpu) {
-      if (gpu != left_out) NCCL(AllReduce)
-      (buffers.at(gpu), buffers.at(gpu), 8, ncclFloat32, ncclSum, comms.at(gpu), streams.at(gpu));
+            if (gpu == left_out) continue;
+      NCCL(AllReduce)(buffers.at(gpu), buffers.at(gpu), 8, ncclFloat32, ncclSum, comms.at(gpu), streams.at(gpu));
     }
     NCCL(GroupEnd)();
   }
@@ -186,6 +186,11 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
          if (own.mine) own.host_barrier();
        }},
       {"endless-kernel", [&] { cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(); }); }},
+      {"slow-kernel",
+       [&] {
+         cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(2s); });
+         cudaDeviceSynchronize();
+       }},
       {"all-in-long-kernels", [] { cudaLaunchKernel("_Z4spinx", nullptr, [] { sleep_for(2s); }); }},
       {"runs-ahead",
        [&] {

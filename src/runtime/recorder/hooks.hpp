@@ -42,6 +42,10 @@
   X(ncclMemAlloc, none, other_nccl, -1)                        \
   X(ncclMemFree, none, other_nccl, -1)
 
+#define SCN_HOST_HOOKS(X)                                      \
+  X(pthread_barrier_wait, thread_barrier, host_barrier, -1)    \
+  X(MPI_Barrier, mpi_barrier, host_barrier, -1)
+
 // A driver function's first two columns are the suffixes of its current symbol and of its per-thread form.
 #define SCN_CUDA_STREAM_HOOKS(X)                                           \
   X(, _ptsz, cuLaunchKernel, launch, own_work, 8)                          \

@@ -125,14 +125,17 @@ void end_launch() {
 }
 
 int intercept(const Invocation& call) {
-  if (inside_call || stopped) return call_with(call.real, call.words);
+  // A thread that has not used a GPU is no rank's.
+  const bool barrier = call.hook.kind == CallKind::host_barrier;
+  if (inside_call || stopped || (barrier && state_of_thread == nullptr))
+    return call_with(call.real, call.words);
   inside_call = true;
   const std::unique_ptr<bool, void (*)(bool*)> leave(&inside_call, [](bool* flag) { *flag = false; });
   const bool nccl = recording::is_nccl(call.hook.kind);
   // A poll is no call to be in: the thread is in its own loop.
   const bool shown = call.hook.action != Action::poll;
   const bool entered = guarded([&] {
-    nccl ? before_nccl(call) : before_cuda(call);
+    nccl ? before_nccl(call) : barrier ? before_barrier(call) : before_cuda(call);
     if (shown) std::atomic_ref(own_state().entry->state).store(State::in_call, std::memory_order_release);
   });
   const int result = call_with(call.real, call.words);

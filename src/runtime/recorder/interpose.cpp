@@ -1,6 +1,7 @@
 // How a job's calls reach the recorder. A program that is linked to NCCL or the driver binds to the symbols
 // exported here. One that asks dlsym or cuGetProcAddress, as the CUDA runtime does, gets a thunk.
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 #include <atomic>
@@ -22,7 +23,7 @@ namespace {
 #define SCN_HOOK(name, action, kind, argument) Hook{#name, Action::action, CallKind::kind, argument},
 #define SCN_CUDA_HOOK(version, ...) SCN_HOOK(__VA_ARGS__)
 #define SCN_STREAM_HOOK(version, per_thread, ...) SCN_HOOK(__VA_ARGS__)
-constexpr std::array kHooks{SCN_NCCL_HOOKS(SCN_HOOK) SCN_CUDA_HOOKS(SCN_CUDA_HOOK)
+constexpr std::array kHooks{SCN_NCCL_HOOKS(SCN_HOOK) SCN_HOST_HOOKS(SCN_HOOK) SCN_CUDA_HOOKS(SCN_CUDA_HOOK)
                                 SCN_CUDA_STREAM_HOOKS(SCN_STREAM_HOOK)};
 
 constexpr bool is_per_thread(std::string_view symbol) {
@@ -30,7 +31,6 @@ constexpr bool is_per_thread(std::string_view symbol) {
 }
 
 constexpr const Hook* hook_for(std::string_view symbol) {
-  if (!symbol.starts_with("cu") && !symbol.starts_with("nccl")) return nullptr;
   if (is_per_thread(symbol)) symbol.remove_suffix(std::string_view("_ptsz").size());
   if (symbol.ends_with("_v2")) symbol.remove_suffix(std::string_view("_v2").size());
   const auto* const found =
@@ -117,8 +117,17 @@ void* find_hidden(const char* symbol, const void* caller) {
   if (void* const local = find_symbol_beside(caller, symbol); local != nullptr && !is_own(local))
     return local;
   // After a tail call, the return address is not in the library that named the symbol.
-  void* const library = dlopen(symbol[0] == 'n' ? "libnccl.so.2" : "libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : find_symbol(library, symbol);
+  std::vector<const void*> libraries;
+  const auto list = [](dl_phdr_info* object, std::size_t /*size*/, void* found) {
+    static_cast<std::vector<const void*>*>(found)->push_back(object->dlpi_phdr);
+    return 0;
+  };
+  dl_iterate_phdr(list, &libraries);
+  for (const void* const library : libraries) {
+    if (void* const found = find_symbol_beside(library, symbol); found != nullptr && !is_own(found))
+      return found;
+  }
+  return nullptr;
 }
 
 int call_export(const Hook& hook, const char* symbol, bool per_thread, Word caller, const Words& words) {
@@ -156,10 +165,12 @@ int call_export(const Hook& hook, const char* symbol, bool per_thread, Word call
 
 void* find_symbol_beside(const void* address, const char* name) {
   Dl_info place{};
-  // The handle is never closed, so that a function that was found stays loaded.
+  // The handle stays open if the function is found, so that the function stays loaded.
   void* const library =
       dladdr(address, &place) == 0 ? nullptr : dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : find_symbol(library, name);
+  void* const found = library == nullptr ? nullptr : find_symbol(library, name);
+  if (library != nullptr && found == nullptr) dlclose(library);
+  return found;
 }
 
 }  // namespace scn::recorder
@@ -169,16 +180,18 @@ extern "C" {
 
 /// The C library's dlsym searches from its caller's library. So the last line must be a tail call, and the
 /// build always optimises this file.
-void* dlsym(void* library,
-            const char* symbol) noexcept {  // NOLINT(readability-inconsistent-declaration-parameter-name)
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+void* dlsym(void* library, const char* symbol) noexcept {
   using namespace scn::recorder;
   if (const Hook* const hook = library == RTLD_NEXT ? nullptr : hook_for(symbol))
     return find_and_wrap(*hook, library, symbol, __builtin_return_address(0));
   return real_dlsym()(library, symbol);
 }
 
+// The C++ name differs from the symbol, since a system header may declare that with its true arguments.
 #define SCN_EXPORT(symbol, ...)                                                             \
-  int symbol(SCN_WORDS(scn::recorder::Word)) {                                              \
+  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) __asm__(#symbol);                       \
+  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) {                                       \
     using namespace scn::recorder;                                                          \
     constexpr const Hook* kHook = hook_for(#symbol);                                        \
     return call_export(*kHook, #symbol, is_per_thread(#symbol), SCN_CALLER, {SCN_WORDS()}); \
@@ -188,6 +201,7 @@ void* dlsym(void* library,
   SCN_EXPORT(name##version, ) SCN_EXPORT(name##version##per_thread, )
 
 SCN_NCCL_HOOKS(SCN_EXPORT)
+SCN_HOST_HOOKS(SCN_EXPORT)
 SCN_CUDA_HOOKS(SCN_CUDA_EXPORT)
 SCN_CUDA_STREAM_HOOKS(SCN_STREAM_EXPORT)
 SCN_EXPORT(cuGetProcAddress, )

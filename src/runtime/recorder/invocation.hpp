@@ -12,6 +12,7 @@
 //
 //   interpose.cpp   gets the calls: by exported symbols, by dlsym and by cuGetProcAddress
 //   nccl_calls.cpp, cuda_calls.cpp   say what each call means, and queue the marks
+//   barriers.cpp    does so for the barriers of pthreads and MPI
 //   journal.cpp     keeps the file
 //
 // It must never harm the job. It waits for nothing on the GPU, and holds no lock while it calls NCCL or CUDA.
@@ -32,6 +33,7 @@ enum class Action : std::uint8_t {
   transfer, group_start, group_end, group_simulate, init_rank, init_scalable, init_all, split, shrink, poll, close,
   get_proc_address, launch, launch_ex, own_work, copy, event_record, stream_wait, event_sync, stream_sync,
   stream_destroy, capture_end, instantiate, exec_update, graph_launch, graph_destroy,
+  thread_barrier, mpi_barrier,
   // clang-format on
 };
 
@@ -76,6 +78,7 @@ void before_nccl(const Invocation& call);
 void after_nccl(const Invocation& call, int result);
 void before_cuda(const Invocation& call);
 void after_cuda(const Invocation& call, int result);
+void before_barrier(const Invocation& call);
 
 /// The C library's dlsym, which the recorder's own hides.
 void* find_symbol(void* library, const char* name);

@@ -297,6 +297,7 @@ void Journal::end_capture(std::uint64_t capture, Word graph) {
   Transfers& transfers = graphs_[graph].transfers;
   if (transfers.empty()) ++header().unfollowed_graphs;
   transfers.insert(transfers.end(), entry.mapped().begin(), entry.mapped().end());
+  for (const Transfer& transfer : entry.mapped()) ++comm(transfer.record.comm).captured;
   const auto elsewhere = [&](const Transfer& other) {
     return other.stream != transfers[0].stream && other.record.comm != transfers[0].record.comm;
   };
@@ -309,16 +310,23 @@ void Journal::end_capture(std::uint64_t capture, Word graph) {
 
 void Journal::instantiate(Word graph, Word executable) {
   const std::lock_guard lock(mutex_);
-  graphs_.erase(executable);
+  erase_graph(executable);
   const auto found = graphs_.find(graph);
   if (found == graphs_.end()) return;
   if (!std::exchange(found->second.followed, true)) --header().unfollowed_graphs;
   graphs_[executable] = found->second;
+  for (const Transfer& transfer : found->second.transfers) ++comm(transfer.record.comm).captured;
 }
 
 void Journal::forget_graph(Word graph) {
   const std::lock_guard lock(mutex_);
-  graphs_.erase(graph);
+  erase_graph(graph);
+}
+
+void Journal::erase_graph(Word graph) {
+  const auto entry = graphs_.extract(graph);
+  if (!entry) return;
+  for (const Transfer& transfer : entry.mapped().transfers) --comm(transfer.record.comm).captured;
 }
 
 Transfers Journal::transfers_of(Word executable) {

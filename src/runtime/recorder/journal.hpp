@@ -86,6 +86,7 @@ class Journal {
   };
 
   void write(Record& record);
+  void erase_graph(Word graph);
   std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer);
 
   File* file_;

@@ -58,7 +58,22 @@ class Live {
   }
 
  private:
+  /// The program has neither the graphs nor the kernels that would show these waits.
+  void add_unlisted_waits(const OpenObservation& observation) {
+    for (const Call call : observation.held_by_graphs)
+      graph_.may_wait(graph_.returned(call), graph_.absence(call.rank), Rule::graph);
+    std::multimap<int, Call> launches;
+    for (const Call call : seen_.in_calls) {
+      if (analysis_.step(call).op == Op::kernel) launches.emplace(call.rank, call);
+    }
+    for (const auto& head : seen_.heads) {
+      for (auto [launch, end] = launches.equal_range(head[0].rank); launch != end; ++launch)
+        graph_.may_wait(graph_.returned(launch->second), graph_.finished(head[0]), Rule::launch_queue);
+    }
+  }
+
   LiveDiagnosis explain_open_waits(const OpenObservation& observation) {
+    add_unlisted_waits(observation);
     for (int tier = 0; tier <= 2; ++tier) {
       if (tier > 0) add_timing_waits(tier == 2);
       const DeadlockSearch worst(graph_, DeadlockSearch::Waits::all, seen_.known);

@@ -50,7 +50,8 @@ struct Wait {
   std::size_t to = 0;
   std::string rule;
   bool certain = true;
-  bool causal = false;  ///< on the cycle, or on the chain to the absent rank
+  bool causal = false;           ///< on the cycle, or on the chain to the absent rank
+  bool for_absent_call = false;  ///< the awaited call is one that the rank of `to` has not made
 };
 
 /// Who waits for whom, why, and the fix. Plain data, so that it outlives its program and fits in a report.

@@ -58,8 +58,9 @@ LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, con
 /// its own kernels.
 struct OpenObservation {
   Observation threads;
-  std::set<Call> unstarted;  ///< launched transfers that their streams have not reached
-  std::set<Call> in_graphs;  ///< transfers of a running graph, which may have finished unseen
+  std::set<Call> unstarted;       ///< launched transfers that their streams have not reached
+  std::set<Call> in_graphs;       ///< transfers of a running graph, which may have finished unseen
+  std::set<Call> held_by_graphs;  ///< calls that close a communicator which a graph still uses
 };
 
 /// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and

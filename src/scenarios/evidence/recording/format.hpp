@@ -28,6 +28,7 @@ enum class CallKind : std::uint8_t {
   malloc, malloc_host, free, free_host, load_module, graph_launch, graph_destroy,
   own_work,  // the program's kernels, and whatever else it queues on a stream
   other_cuda,
+  host_barrier,  // of pthreads or MPI
   // clang-format on
 };
 
@@ -39,7 +40,7 @@ struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
   std::uint64_t time = 0;    ///< of its entry
   std::uint64_t caller = 0;  ///< the return address
-  std::uint64_t count = 0;
+  std::uint64_t count = 0;   ///< elements; for own_work, launches; for a barrier, those who take part
   std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event
   std::uint32_t mark = 0;  ///< for a transfer, the Stream's mark that follows its launch
   std::int32_t peer = 0;   ///< or root
@@ -51,11 +52,11 @@ struct Record {
   std::uint8_t reduction = 0;  ///< ncclRedOp_t; sum for an operator of the user's
   std::uint8_t joined = 0;     ///< it is in one group with the transfer before it
   std::uint8_t replayed = 0;   ///< a graph launched it
-  std::uint8_t unordered =
-      0;                      ///< that graph was captured from several streams, in an order that is not known
-  std::uint8_t pageable = 0;  ///< for a copy
-  std::uint8_t blocking = 0;  ///< for a copy
-  std::array<std::uint8_t, 2> unused{};
+  std::uint8_t unordered = 0;  ///< the graph was captured from several streams, so its order is unknown
+  std::uint8_t pageable = 0;   ///< for a copy
+  std::uint8_t blocking = 0;   ///< for a copy
+  std::uint8_t shared = 0;     ///< for a barrier, that other processes may take part
+  std::uint8_t unused = 0;
 };
 
 /// The GPU's progress on a stream is told by marks, which the GPU itself writes into `reached`. The recorder
@@ -85,7 +86,7 @@ struct Comm {
   std::uint16_t parent = kNone;
   CallKind origin = CallKind::comm_init;
   State state = State::initialising;
-  std::array<std::uint8_t, 4> unused{};
+  std::uint32_t captured = 0;  ///< its transfers in graphs that have not been destroyed
 };
 
 /// How many calls of one kind a rank has made on a communicator. The k-th meets its partners' k-th.

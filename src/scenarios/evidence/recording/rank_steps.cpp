@@ -134,6 +134,14 @@ class RankSteps {
     return run_.add_call(call);
   }
 
+  /// A barrier does not say who takes part, but only how many.
+  [[nodiscard]] bool is_for_all_ranks(const Record& barrier) const {
+    return barrier.count == run_.roster.ranks.size() &&
+           (barrier.shared != 0 || std::ranges::all_of(run_.roster.ranks, [&](const Roster::Rank& rank) {
+              return rank.process == process_;
+            }));
+  }
+
   Step step_of(const ShownCall& call, bool finished = false) {
     const Record& record = call.record;
     Step step = is_transfer(record.kind) ? transfer_of(record) : Step{.op = op_of(record.kind)};
@@ -141,215 +149,224 @@ class RankSteps {
     step.stream = finished ? kMainStream : stream_id(record.stream);
     // The graph itself is not in the program.
     if (operation(step.op).subject == Subject::graph || step.op == Op::group_end) step.op = Op::sleep;
+    if (step.op == Op::barrier && !is_for_all_ranks(record)) step.op = Op::sleep;
+    if (step.op == Op::barrier) return step;
     if (uses_comm(step.op) && comm_id(record.comm) == kNoComm) step.op = Op::sleep;
     if (uses_comm(step.op)) step.comm = comm_id(record.comm);
     if (step.op == Op::comm_split) step.object = kNoComm;
     if (operation(step.op).subject == Subject::event) step.object = event_id(record.turn);
-    
-  if (is_copy(step.op)) {
-    step.count = step.op == Op::copy_to_device ? 1 : 0;
-    step.memory = record.pageable != 0 ? HostMemory::pageable : HostMemory::pinned;
-    step.blocking = record.blocking != 0;
+
+    if (is_copy(step.op)) {
+      step.count = step.op == Op::copy_to_device ? 1 : 0;
+      step.memory = record.pageable != 0 ? HostMemory::pageable : HostMemory::pinned;
+      step.blocking = record.blocking != 0;
+    }
+    return step;
   }
-  return step;
-}
 
   void add_creation(std::uint16_t handle, const Comm& comm) {
-  const bool is_split = comm.origin == CallKind::comm_split && comm.parent != kNone;
-  const Record record{.caller = comm.caller,
-                      .comm = is_split ? comm.parent : handle,
-                      .kind = is_split               ? comm.origin
-                              : comm.parent == kNone ? CallKind::comm_init
-                                                     : CallKind::comm_shrink};
-  const CommId id = comm_id(record.comm);
-  if (comm.state == Comm::State::initialising) {
-    trace_.ranks[rank_].in_init = true;
-    if (id == kNoComm) doubt("it is making a communicator with unknown members");
-    if (backlog_.at_rest) open_calls_.push_back({{step_of({process_, record})}});
-    return;
+    const bool is_split = comm.origin == CallKind::comm_split && comm.parent != kNone;
+    const Record record{.caller = comm.caller,
+                        .comm = is_split ? comm.parent : handle,
+                        .kind = is_split               ? comm.origin
+                                : comm.parent == kNone ? CallKind::comm_init
+                                                       : CallKind::comm_shrink};
+    const CommId id = comm_id(record.comm);
+    if (comm.state == Comm::State::initialising) {
+      trace_.ranks[rank_].in_init = true;
+      if (id == kNoComm) doubt("it is making a communicator with unknown members");
+      if (backlog_.at_rest) open_calls_.push_back({{step_of({process_, record})}});
+      return;
+    }
+    if (id == kNoComm) return;
+    const auto first = plan_.first_split.find(handles()[record.comm].comm);
+    const bool met = is_split ? first != plan_.first_split.end() && comm.turn >= first->second
+                              : program_.comms[id].origin == scn::Comm::Origin::manual;
+    if (met) steps_.push_back(step_of({process_, record}));
   }
-  if (id == kNoComm) return;
-  const auto first = plan_.first_split.find(handles()[record.comm].comm);
-  const bool met = is_split ? first != plan_.first_split.end() && comm.turn >= first->second
-                            : program_.comms[id].origin == scn::Comm::Origin::manual;
-  if (met) steps_.push_back(step_of({process_, record}));
-}
 
-void add_closing(std::uint16_t handle, const Comm& comm) {
-  if (comm.state == Comm::State::aborted && awaited_by_others(handle)) doubt("it aborted a communicator");
-  if (comm.state <= Comm::State::open || comm_id(handle) == kNoComm ||
-      !plan_.closing.contains(handles()[handle].comm))
-    return;
-  const CallKind kind = comm.state == Comm::State::finalized   ? CallKind::comm_finalize
-                        : comm.state == Comm::State::destroyed ? CallKind::comm_destroy
-                                                               : CallKind::comm_abort;
-  const auto still_closing = [&](const OpenCall& call) {
-    return closes_comm(call.steps[0].op) && call.steps[0].comm == comm_id(handle);
-  };
-  if (std::ranges::none_of(open_calls_, still_closing))
-    steps_.push_back(step_of({process_, {.comm = handle, .kind = kind}}));
-}
-
-/// An abort makes the rank's kernels end, so they look finished.
-[[nodiscard]] bool awaited_by_others(std::uint16_t handle) const {
-  return std::ranges::any_of(backlog_.finished,
-                             [&](const ShownCall& call) { return call.record.comm == handle; });
-}
-
-/// The latest transfer in the ring that `wanted` accepts; null if there is none.
-[[nodiscard]] const Record* last_transfer(const std::function<bool(const Record&)>& wanted) const {
-  const std::vector<Record>& records = recording().records;
-  const auto found = std::find_if(records.rbegin(), records.rend(), [&](const Record& record) {
-    return is_transfer(record.kind) && wanted(record);
-  });
-  return found == records.rend() ? nullptr : &*found;
-}
-
-[[nodiscard]] bool belongs_here(const Thread& thread) const {
-  if (std::ranges::all_of(handles(), [&](const Roster::Handle& handle) { return handle.rank == rank_; }))
-    return true;
-  // Ranks that share a GPU share its legacy stream.
-  const Record* const on_stream = last_transfer([&](const Record& record) {
-    return record.stream == thread.call.stream && recording().streams[record.stream].legacy == 0;
-  });
-  for (const std::uint16_t handle :
-       {thread.call.comm, on_stream == nullptr ? kNone : on_stream->comm, thread.last_nccl.comm}) {
-    if (handle != kNone) return handles()[handle].rank == rank_;
+  void add_closing(std::uint16_t handle, const Comm& comm) {
+    if (comm.state == Comm::State::aborted && awaited_by_others(handle)) doubt("it aborted a communicator");
+    if (comm.state <= Comm::State::open || comm_id(handle) == kNoComm ||
+        !plan_.closing.contains(handles()[handle].comm))
+      return;
+    const CallKind kind = comm.state == Comm::State::finalized   ? CallKind::comm_finalize
+                          : comm.state == Comm::State::destroyed ? CallKind::comm_destroy
+                                                                 : CallKind::comm_abort;
+    const auto still_closing = [&](const OpenCall& call) {
+      return closes_comm(call.steps[0].op) && call.steps[0].comm == comm_id(handle);
+    };
+    if (std::ranges::none_of(open_calls_, still_closing))
+      steps_.push_back(step_of({process_, {.comm = handle, .kind = kind}}));
   }
-  return false;
-}
 
-/// For a rank whose thread has gone on to another rank's GPU.
-void follow_shared_thread() {
-  RecordedRun::Whereabouts& where = run_.whereabouts[rank_];
-  if (const Record* const last =
-          last_transfer([&](const Record& record) { return handles()[record.comm].rank == rank_; }))
-    trace_.ranks[rank_].last_call = where.last_nccl = line_for({process_, *last});
-  const auto own = std::ranges::find(handles(), rank_, &Roster::Handle::rank);
-  if (own == handles().end()) return;
-  const Comm& comm = recording().comms[own - handles().begin()];
-  if (where.last_nccl == 0)
-    where.last_nccl = line_for({process_, {.caller = comm.caller, .kind = CallKind::comm_init}});
-  const auto thread = std::ranges::find(recording().threads, comm.creator, &Thread::id);
-  if (thread != recording().threads.end() && thread->state == Thread::State::in_call && backlog_.at_rest)
-    where.in_call = line_for({process_, thread->call, &*thread});
-}
+  /// An abort makes the rank's kernels end, so they look finished.
+  [[nodiscard]] bool awaited_by_others(std::uint16_t handle) const {
+    return std::ranges::any_of(backlog_.finished,
+                               [&](const ShownCall& call) { return call.record.comm == handle; });
+  }
 
-void add_thread(const Thread& thread) {
-  const bool in_call = thread.state == Thread::State::in_call && backlog_.at_rest;
-  if (in_call && thread.records > 0) add_open_launch(thread);
-  if (!belongs_here(thread)) return;
-  RecordedRun::Whereabouts& where = run_.whereabouts[rank_];
-  const bool calls_nccl = thread.last_nccl.time != 0;
-  if (calls_nccl && thread.last_nccl.time >= last_nccl_time_) {
-    last_nccl_time_ = thread.last_nccl.time;
-    trace_.ranks[rank_].thread = thread.state == Thread::State::ended ? 0 : thread.id;
-    trace_.ranks[rank_].last_call = where.last_nccl = line_for({process_, thread.last_nccl});
+  /// The latest transfer in the ring that `wanted` accepts; null if there is none.
+  [[nodiscard]] const Record* last_transfer(const std::function<bool(const Record&)>& wanted) const {
+    const std::vector<Record>& records = recording().records;
+    const auto found = std::find_if(records.rbegin(), records.rend(), [&](const Record& record) {
+      return is_transfer(record.kind) && wanted(record);
+    });
+    return found == records.rend() ? nullptr : &*found;
   }
-  where.in_group |= thread.in_group != 0;
-  if (calls_nccl && thread.state == Thread::State::between_calls)
-    trace_.standstill->free_to_call.insert(rank_);
-  // A communicator that is being made has its step already, and NCCL's own threads are no part of the
-  // program.
-  const CallKind kind = thread.call.kind;
-  const bool creates = kind == CallKind::comm_init || kind == CallKind::comm_split ||
-                       kind == CallKind::comm_shrink ||
-                       (kind == CallKind::group_end && trace_.ranks[rank_].in_init);
-  if (!in_call || thread.records > 0 || creates || (!calls_nccl && is_in_nccl(recording(), thread.frames)))
-    return;
-  Step step = step_of({process_, thread.call, &thread});
-  if (is_transfer(step.op)) step.op = Op::sleep;  // it is being captured, or added to a group
-  open_calls_.push_back({{step}, calls_nccl || handles().empty()});
-}
 
-void add_open_launch(const Thread& thread) {
-  std::vector<Step> steps;
-  for (const ShownCall& call : backlog_.pending) {
-    if (call.record.number - thread.first_record >= thread.records || !is_transfer(call.record.kind))
-      continue;
-    launching_.insert(call.record.number);
-    steps.push_back(step_of(call));
+  [[nodiscard]] bool belongs_here(const Thread& thread) const {
+    if (std::ranges::all_of(handles(), [&](const Roster::Handle& handle) { return handle.rank == rank_; }))
+      return true;
+    // Ranks that share a GPU share its legacy stream.
+    const Record* const on_stream = last_transfer([&](const Record& record) {
+      return record.stream == thread.call.stream && recording().streams[record.stream].legacy == 0;
+    });
+    for (const std::uint16_t handle :
+         {thread.call.comm, on_stream == nullptr ? kNone : on_stream->comm, thread.last_nccl.comm}) {
+      if (handle != kNone) return handles()[handle].rank == rank_;
+    }
+    return false;
   }
-  if (steps.empty()) return;
-  if (steps.size() > 1) {
-    steps.insert(steps.begin(), {.op = Op::group_start});
-    steps.push_back({.line = steps.back().line, .op = Op::group_end});
-  }
-  open_calls_.push_back({std::move(steps)});
-}
 
-void add_pending() {
-  const auto& calls = backlog_.pending;
-  const auto joins = [&](std::size_t index) {
-    return index > 0 && index < calls.size() && calls[index].record.joined != 0 &&
-           is_transfer(calls[index].record.kind) && is_transfer(calls[index - 1].record.kind) &&
-           !launching_.contains(calls[index - 1].record.number) &&
-           !launching_.contains(calls[index].record.number);
-  };
-  for (std::size_t index = 0; index < calls.size(); ++index) {
-    const Record& record = calls[index].record;
-    if (launching_.contains(record.number)) continue;
-    if (!joins(index) && joins(index + 1)) steps_.push_back({.op = Op::group_start});
-    const Call call{rank_, static_cast<StepIndex>(steps_.size())};
-    steps_.push_back(step_of(calls[index]));
-    OpenObservation& observation = trace_.standstill->observation;
-    if (is_transfer(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
-    if (is_transfer(record.kind) && recording().has_started(record) && record.replayed != 0)
-      observation.in_graphs.insert(call);
-    if (joins(index) && !joins(index + 1))
-      steps_.push_back({.line = steps_.back().line, .op = Op::group_end});
+  /// For a rank whose thread has gone on to another rank's GPU.
+  void follow_shared_thread() {
+    RecordedRun::Whereabouts& where = run_.whereabouts[rank_];
+    if (const Record* const last =
+            last_transfer([&](const Record& record) { return handles()[record.comm].rank == rank_; }))
+      trace_.ranks[rank_].last_call = where.last_nccl = line_for({process_, *last});
+    const auto own = std::ranges::find(handles(), rank_, &Roster::Handle::rank);
+    if (own == handles().end()) return;
+    const Comm& comm = recording().comms[own - handles().begin()];
+    if (where.last_nccl == 0)
+      where.last_nccl = line_for({process_, {.caller = comm.caller, .kind = CallKind::comm_init}});
+    const auto thread = std::ranges::find(recording().threads, comm.creator, &Thread::id);
+    if (thread != recording().threads.end() && thread->state == Thread::State::in_call && backlog_.at_rest)
+      where.in_call = line_for({process_, thread->call, &*thread});
   }
-}
 
-/// The main thread gets the call of a thread that calls NCCL: whoever waits for the rank waits for that
-/// one.
-void link_and_observe() {
-  std::ranges::stable_partition(open_calls_, &OpenCall::by_nccl_thread);
-  if (open_calls_.empty() || !open_calls_[0].by_nccl_thread) {
-    open_calls_.insert(open_calls_.begin(), OpenCall());
-    trace_.standstill->free_to_call.insert(rank_);
+  void add_thread(const Thread& thread) {
+    const bool in_call = thread.state == Thread::State::in_call && backlog_.at_rest;
+    if (in_call && thread.records > 0) add_open_launch(thread);
+    if (!belongs_here(thread)) return;
+    RecordedRun::Whereabouts& where = run_.whereabouts[rank_];
+    const bool calls_nccl = thread.last_nccl.time != 0;
+    if (calls_nccl && thread.last_nccl.time >= last_nccl_time_) {
+      last_nccl_time_ = thread.last_nccl.time;
+      trace_.ranks[rank_].thread = thread.state == Thread::State::ended ? 0 : thread.id;
+      trace_.ranks[rank_].last_call = where.last_nccl = line_for({process_, thread.last_nccl});
+    }
+    where.in_group |= thread.in_group != 0;
+    if (calls_nccl && thread.state == Thread::State::between_calls)
+      trace_.standstill->free_to_call.insert(rank_);
+    // A communicator that is being made has its step already, and NCCL's own threads are no part of the
+    // program.
+    const CallKind kind = thread.call.kind;
+    const bool creates = kind == CallKind::comm_init || kind == CallKind::comm_split ||
+                         kind == CallKind::comm_shrink ||
+                         (kind == CallKind::group_end && trace_.ranks[rank_].in_init);
+    if (!in_call || thread.records > 0 || creates || (!calls_nccl && is_in_nccl(recording(), thread.frames)))
+      return;
+    Step step = step_of({process_, thread.call, &thread});
+    if (is_transfer(step.op)) step.op = Op::sleep;  // it is being captured, or added to a group
+    if (step.op == Op::barrier && std::exchange(in_barrier_, true)) step.op = Op::sleep;
+    if (closes_comm(step.op) && recording().comms[thread.call.comm].captured != 0)
+      held_by_graph_.insert(step.line);
+    open_calls_.push_back({{step}, calls_nccl || handles().empty() || step.op == Op::barrier});
   }
-  open_calls_.resize(std::min(open_calls_.size(), limits::kThreads));
-  if (!open_calls_[0].steps.empty()) run_.whereabouts[rank_].in_call = open_calls_[0].steps.back().line;
-  for (std::size_t thread = 1; thread < open_calls_.size(); ++thread) {
-    if (thread == program_.threads.size()) program_.threads.push_back(strformat("thread{}", thread + 1));
-    steps_.push_back({.object = static_cast<ObjectId>(thread), .op = Op::thread_start});
-    for (Step step : open_calls_[thread].steps) {
-      step.thread = static_cast<ThreadId>(thread);
-      steps_.push_back(step);
+
+  void add_open_launch(const Thread& thread) {
+    std::vector<Step> steps;
+    for (const ShownCall& call : backlog_.pending) {
+      if (call.record.number - thread.first_record >= thread.records || !is_transfer(call.record.kind))
+        continue;
+      launching_.insert(call.record.number);
+      steps.push_back(step_of(call));
+    }
+    if (steps.empty()) return;
+    if (steps.size() > 1) {
+      steps.insert(steps.begin(), {.op = Op::group_start});
+      steps.push_back({.line = steps.back().line, .op = Op::group_end});
+    }
+    open_calls_.push_back({std::move(steps)});
+  }
+
+  void add_pending() {
+    const auto& calls = backlog_.pending;
+    const auto joins = [&](std::size_t index) {
+      return index > 0 && index < calls.size() && calls[index].record.joined != 0 &&
+             is_transfer(calls[index].record.kind) && is_transfer(calls[index - 1].record.kind) &&
+             !launching_.contains(calls[index - 1].record.number) &&
+             !launching_.contains(calls[index].record.number);
+    };
+    for (std::size_t index = 0; index < calls.size(); ++index) {
+      const Record& record = calls[index].record;
+      if (launching_.contains(record.number)) continue;
+      if (!joins(index) && joins(index + 1)) steps_.push_back({.op = Op::group_start});
+      const Call call{rank_, static_cast<StepIndex>(steps_.size())};
+      steps_.push_back(step_of(calls[index]));
+      OpenObservation& observation = trace_.standstill->observation;
+      if (is_transfer(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
+      if (is_transfer(record.kind) && recording().has_started(record) && record.replayed != 0)
+        observation.in_graphs.insert(call);
+      if (joins(index) && !joins(index + 1))
+        steps_.push_back({.line = steps_.back().line, .op = Op::group_end});
     }
   }
-  steps_.insert(steps_.end(), open_calls_[0].steps.begin(), open_calls_[0].steps.end());
-  const std::vector<Step>& linked = program_.steps[rank_] = link(program_, rank_, steps_, true);
 
-  std::vector<ThreadProgress> threads(open_calls_.size(), {Progress::in_call});
-  for (StepIndex index = 0; index < linked.size(); ++index) {
-    if (linked[index].op != Op::finish) threads[linked[index].thread].step = index;
-  }
-  threads[kMainThread].finished_below = {finished_};
-  if (open_calls_[0].steps.empty()) {
-    // Its own code may be waiting for its GPU in a way that is not recorded, such as by polling.
-    threads[kMainThread].state = backlog_.pending.empty() ? Progress::ended : Progress::in_call;
-    threads[kMainThread].step = static_cast<StepIndex>(linked.size() - 1);
-  }
-  trace_.standstill->observation.threads.push_back(std::move(threads));
-}
+  /// The main thread gets the call of a thread that calls NCCL: whoever waits for the rank waits for that
+  /// one.
+  void link_and_observe() {
+    std::ranges::stable_partition(open_calls_, &OpenCall::by_nccl_thread);
+    if (open_calls_.empty() || !open_calls_[0].by_nccl_thread) {
+      open_calls_.insert(open_calls_.begin(), OpenCall());
+      trace_.standstill->free_to_call.insert(rank_);
+    }
+    open_calls_.resize(std::min(open_calls_.size(), limits::kThreads));
+    if (!open_calls_[0].steps.empty()) run_.whereabouts[rank_].in_call = open_calls_[0].steps.back().line;
+    for (std::size_t thread = 1; thread < open_calls_.size(); ++thread) {
+      if (thread == program_.threads.size()) program_.threads.push_back(strformat("thread{}", thread + 1));
+      steps_.push_back({.object = static_cast<ObjectId>(thread), .op = Op::thread_start});
+      for (Step step : open_calls_[thread].steps) {
+        step.thread = static_cast<ThreadId>(thread);
+        steps_.push_back(step);
+      }
+    }
+    steps_.insert(steps_.end(), open_calls_[0].steps.begin(), open_calls_[0].steps.end());
+    const std::vector<Step>& linked = program_.steps[rank_] = link(program_, rank_, steps_, true);
 
-RecordedRun& run_;
-const CommPlan& plan_;
-const Backlog& backlog_;
-int rank_;
-int process_;
-Trace& trace_;
-Program& program_;
-std::vector<Step> steps_;
-StepIndex finished_ = 0;  ///< the steps before this one have finished
-std::vector<OpenCall> open_calls_;
-std::set<std::uint64_t> launching_;  ///< the records of the transfers in those
-std::uint64_t last_nccl_time_ = 0;
-std::map<std::uint16_t, StreamId> streams_;
-std::set<std::size_t> streams_taken_;
-std::map<std::uint64_t, ObjectId> events_;
+    std::vector<ThreadProgress> threads(open_calls_.size(), {Progress::in_call});
+    for (StepIndex index = 0; index < linked.size(); ++index) {
+      if (linked[index].op != Op::finish) threads[linked[index].thread].step = index;
+      if (held_by_graph_.contains(linked[index].line))
+        trace_.standstill->observation.held_by_graphs.insert({rank_, index});
+    }
+    threads[kMainThread].finished_below = {finished_};
+    if (open_calls_[0].steps.empty()) {
+      // Its own code may be waiting for its GPU in a way that is not recorded, such as by polling.
+      threads[kMainThread].state = backlog_.pending.empty() ? Progress::ended : Progress::in_call;
+      threads[kMainThread].step = static_cast<StepIndex>(linked.size() - 1);
+    }
+    trace_.standstill->observation.threads.push_back(std::move(threads));
+  }
+
+  RecordedRun& run_;
+  const CommPlan& plan_;
+  const Backlog& backlog_;
+  int rank_;
+  int process_;
+  Trace& trace_;
+  Program& program_;
+  std::vector<Step> steps_;
+  StepIndex finished_ = 0;  ///< the steps before this one have finished
+  std::vector<OpenCall> open_calls_;
+  std::set<std::uint64_t> launching_;      ///< the records of the transfers in those
+  std::set<std::uint32_t> held_by_graph_;  ///< the lines of those that close a communicator that a graph uses
+  bool in_barrier_ = false;
+  std::uint64_t last_nccl_time_ = 0;
+  std::map<std::uint16_t, StreamId> streams_;
+  std::set<std::size_t> streams_taken_;
+  std::map<std::uint64_t, ObjectId> events_;
 };
 
 }  // namespace

@@ -15,9 +15,9 @@ Op op_of(CallKind kind) {
     Op::group_end, Op::comm_init, Op::comm_split, Op::sleep, Op::comm_finalize, Op::comm_destroy, Op::comm_abort, Op::sleep,
     Op::stream_sync, Op::device_sync, Op::event_record, Op::stream_wait, Op::event_sync, Op::copy_to_host, Op::copy_to_device,
     Op::malloc, Op::malloc_host, Op::free, Op::free_host, Op::lazy_kernel, Op::graph_launch, Op::graph_destroy,
-    Op::kernel, Op::sleep});
+    Op::kernel, Op::sleep, Op::barrier});
   // clang-format on
-  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::other_cuda) + 1);
+  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::host_barrier) + 1);
   return kOps.at(static_cast<std::size_t>(kind));
 }
 
@@ -44,7 +44,7 @@ std::uint32_t RecordedRun::add_call(const ShownCall& call) {
 std::string RecordedRun::name_call(const ShownCall& call) const {
   const Record& record = call.record;
   const Op op = op_of(record.kind);
-  const bool by_function = op == Op::sleep || op == Op::lazy_kernel || op == Op::kernel;
+  const bool by_function = op == Op::sleep || op == Op::lazy_kernel || op == Op::kernel || op == Op::barrier;
   if (by_function && call.thread != nullptr) return text_of(call.thread->function);
   std::string text(record.kind == CallKind::comm_shrink ? "comm_shrink" : name_of(op));
   if (record.pageable != 0) text += " memory=pageable";

@@ -33,7 +33,8 @@ class StandstillJudge {
   [[nodiscard]] bool is_complete() const { return std::ranges::all_of(trace_.ranks, &RankFacts::whole); }
 
   [[nodiscard]] std::string waiting_time() const {
-    return strformat("{:.0f} s", Seconds(seen_.waited).count());
+    return strformat("{:.{}f} s", Seconds(seen_.waited).count(),
+                     seen_.waited < std::chrono::seconds(1) ? 1 : 0);
   }
 
   static std::string have(const std::vector<int>& ranks) {
@@ -90,14 +91,17 @@ class StandstillJudge {
 
   /// Whether the culprits wait for each other in such a way that none can ever go on.
   [[nodiscard]] bool is_closed() const {
+    std::set<std::size_t> waiting;
+    for (const Wait& wait : model_.waits) waiting.insert(wait.from);
     bool cycle = false;
     for (const Wait& wait : model_.waits) {
       if (!wait.causal) continue;
       const Position& target = model_.positions[wait.to];
-      const bool on_host = target.kind != Position::Kind::stream || model_.cause == Cause::absent_rank;
+      const bool needs_call = wait.for_absent_call || target.kind != Position::Kind::stream;
       const bool open =
-          target.kind == Position::Kind::finished || (on_host && seen_.free_to_call.contains(target.rank));
-      if (!wait.certain || open || wait.rule == "own-work") return false;
+          !waiting.contains(wait.to) || (needs_call && seen_.free_to_call.contains(target.rank));
+      // A rank's own work may end, and a barrier may be one for other threads.
+      if (!wait.certain || open || wait.rule == "own-work" || wait.rule == "barrier") return false;
       cycle = true;
     }
     return cycle && std::ranges::none_of(model_.positions, [&](const Position& position) {

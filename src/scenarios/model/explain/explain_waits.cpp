@@ -37,11 +37,15 @@ class Explainer {
       Component& component = components.try_emplace(vertex.component, Component{index}).first->second;
       component.members.insert(vertex.call.rank);
       if (vertex.kind == Kind::absence) component.absent.insert(vertex.call.rank);
+      if (vertex.kind == Kind::host && op_of(vertex.call) == Op::barrier)
+        component.in_barrier.insert(vertex.call.rank);
+      component.blocked_unasked |= std::ranges::any_of(vertex.arcs, blocks_unasked, &WaitFor::Arc::rule);
     }
     std::vector<int> culprits;
     std::set<int> absent;
     const Component* cycle = nullptr;
-    for (const auto& [id, component] : components) {
+    for (auto& [id, component] : components) {
+      if (seen_alive() && is_skipped_call(component)) component.absent = component.in_barrier;
       // A rank that skips a call and then waits for those whom it left behind is still the one at fault.
       const bool mutual = component.absent == component.members && component.members.size() > 1;
       const std::set<int>& blamed = component.absent.empty() ? component.members : component.absent;
@@ -62,7 +66,25 @@ class Explainer {
     std::size_t first;
     std::set<int> members;
     std::set<int> absent;
+    std::set<int> in_barrier;
+    bool blocked_unasked = false;  ///< a CUDA call that is not meant to wait for NCCL does so
   };
+
+  static bool blocks_unasked(Rule rule) {
+    constexpr std::array kRules{Rule::legacy_stream, Rule::launch_blocking, Rule::launch_queue,
+                                Rule::relaunch,      Rule::pageable_copy,   Rule::allocation,
+                                Rule::free,          Rule::free_host,       Rule::lazy_load};
+    return std::ranges::count(kRules, rule) > 0;
+  }
+
+  /// Some ranks are in a barrier, and the others wait for their NCCL call. A live job does not show whether
+  /// that call comes after the barrier, or was skipped. It counts as skipped if the few are in the barrier.
+  /// An even split counts so too, unless the other side is blocked against its will.
+  static bool is_skipped_call(const Component& component) {
+    const std::size_t twice = 2 * component.in_barrier.size();
+    return twice != 0 && (twice < component.members.size() ||
+                          (twice == component.members.size() && !component.blocked_unasked));
+  }
 
   /// The shortest way from a vertex to one that `is_goal`.
   template <class Goal>

@@ -99,8 +99,8 @@ class Positions {
         if (!linked.insert(position_[end]).second) continue;
         const bool causal =
             vertices_[end].root_cause && (vertex.root_cause || vertices_[end].kind == Kind::absence);
-        result_.waits.push_back(
-            {position_[from], position_[end], std::string(info_of(arc.rule).name), arc.certain, causal});
+        result_.waits.push_back({position_[from], position_[end], std::string(info_of(arc.rule).name),
+                                 arc.certain, causal, vertices_[end].kind == Kind::absence});
         if (vertices_[end].call.rank != vertex.call.rank) ranks.push_back(vertices_[end].call.rank);
       }
     }
