@@ -5,10 +5,16 @@ import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import ROOT, ToolTest
 from watching import STAND_IN, Watched, needs_stand_ins
+
+
+class Outcome(NamedTuple):
+    code: int
+    said: str
+    report: Any
 
 
 def for_host_compiler(source: str) -> str:
@@ -48,6 +54,12 @@ class WatchExportsTest(ToolTest):
         subprocess.run(["g++", *flags, source, "-o", program, "-lnccl", "-lcuda", "-ldl"], check=True)
         return program, list(sources)
 
+    def watch(self, program: Path, name: str, timeout: str, **env: str) -> Outcome:
+        with Watched("--timeout", timeout, "--kill", "--json", "o.json", "--", program, name, env=env) as job:
+            code = job.finish()
+            self.assertTrue((job.folder / "o.json").exists(), f"{name}: {job.said}")
+            return Outcome(code, job.said, job.read_json("o.json"))
+
     def test_the_catalogue(self) -> None:
         entries = self.tool_json("list")["scenarios"]
         faulty = [
@@ -59,13 +71,12 @@ class WatchExportsTest(ToolTest):
         families = {entry["scenario"] for entry in faulty}
         twins = [entry for entry in entries if entry["expect"] == "ok" and entry["scenario"] in families]
         program, names = self.build([entry["name"] for entry in faulty + twins])
-        import shutil
+        import shutil, json
 
         shutil.copy(program, "/tmp/w/exports")
-        import json
-
         cases = self.tool_json("run", "--backend", "sim", "--timeout", "2s", *names, code=None)
         json.dump(cases, open("/tmp/w/cases.json", "w"))
+        json.dump(names, open("/tmp/w/names.json", "w"))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Runs programs under `watch`, on the stand-in CUDA and NCCL libraries."""
 
+import contextlib
 import json
 import os
 import signal
@@ -7,15 +8,22 @@ import subprocess
 import tempfile
 import time
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from harness import BINARY
+from harness import BINARY, ROOT
 
 STAND_IN = BINARY.parent / "stand_in"
+LINKED_JOB, DLOPEN_JOB = STAND_IN / "linked_job", STAND_IN / "dlopen_job"
 PATIENCE = 120  # seconds; only a failing test waits for so long
 
 needs_stand_ins = unittest.skipUnless(STAND_IN.exists(), "a sanitized build has no stand-in libraries")
+
+
+def ranks_of(program: object, mistake: str, ranks: str = "0 1 2 3") -> list[object]:
+    """The command that starts those ranks of the stand-in job, in which rank 2 makes the mistake."""
+    return [ROOT / "tests/stand_in/launch", ranks, program, mistake, 2]
 
 
 class Watched:
@@ -45,10 +53,8 @@ class Watched:
         self.scratch.cleanup()
 
     def signal_all(self, number: int) -> None:
-        try:
+        with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, number)
-        except ProcessLookupError:
-            pass
 
     @property
     def output(self) -> str:
@@ -59,14 +65,25 @@ class Watched:
         """What `watch` has printed, with its lines unwrapped."""
         return " ".join((self.folder / "stderr").read_text().split())
 
-    def wait_for(self, text: str) -> None:
+    def processes(self) -> list[int]:
+        """Those of `watch` and its job that are running."""
+        found = []
+        for file in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                state, _, group = file.read_text().rpartition(")")[2].split()[:3]
+                if state != "Z" and int(group) == self.process.pid:
+                    found.append(int(file.parent.name))
+        return found
+
+    def wait_until(self, holds: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE
-        while True:
-            over = self.process.poll() is not None or time.monotonic() > deadline
-            if text in self.said:
-                return
-            assert not over, f"watch never said '{text}': {self.said}"
+        while not holds():
+            assert time.monotonic() < deadline, f"the wait was in vain: {self.said}"
             time.sleep(0.02)
+
+    def wait_for(self, text: str) -> None:
+        self.wait_until(lambda: text in self.said or self.process.poll() is not None)
+        assert text in self.said, f"watch never said '{text}': {self.said}"
 
     def finish(self) -> int:
         return self.process.wait(PATIENCE)

@@ -1,0 +1,173 @@
+"""`watch` explains the mistakes of a small training job, which runs on the stand-in libraries."""
+
+import shutil
+import signal
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from harness import ROOT, ToolTest
+from watching import DLOPEN_JOB, LINKED_JOB, Watched, needs_stand_ins, ranks_of
+
+
+class Mistake(NamedTuple):
+    name: str
+    verdict: str
+    culprits: list[int]
+    words: str
+    certain: bool = False  # it is reported with no wait for the timeout
+
+
+# Rank 2 makes each of them.
+MISTAKES = [
+    Mistake("stuck-loader", "absent-rank", [2], "in its own code"),
+    Mistake("dies", "absent-rank", [2], "has ended"),
+    Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
+    Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
+    Mistake("endless-kernel", "absent-rank", [2], "spin"),
+    Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
+    Mistake("skips-backward", "mismatch", [2], "count=4096", certain=True),
+    Mistake("evaluates-alone", "mismatch", [2], "broadcast", certain=True),
+    Mistake("pipeline-receives-first", "cycle", [2, 3], "recv", certain=True),
+]
+
+
+def line_of(comment: str) -> str:
+    lines = (ROOT / "tests/stand_in/job.cpp").read_text().splitlines()
+    return f"job.cpp:{next(number for number, line in enumerate(lines, 1) if line.endswith(comment))}"
+
+
+@needs_stand_ins
+class WatchTest(ToolTest):
+    def analyze(self, job: Watched, code: int = 1) -> Any:
+        return self.tool_json("analyze", job.folder / "out", code=code)
+
+    def check_mistake(self, mistake: Mistake, program: object) -> None:
+        timeout = "1h" if mistake.certain else "1s"
+        command = ranks_of(program, mistake.name)
+        with Watched("--out", "out", "--timeout", timeout, "--", *command) as job:
+            job.wait_for("the recordings are in")
+            self.assertIn(mistake.words, job.said)
+            self.assertIn(",".join(map(str, mistake.culprits)), job.said.split("culprit")[1][:12])
+            live = self.analyze(job)
+            self.assertIsNone(job.process.poll(), "only --kill ends the job")
+            job.signal_all(signal.SIGKILL)
+            job.finish()
+            for report in (live, self.analyze(job)):
+                self.assertEqual((report["verdict"], report["culprits"]), mistake[1:3], job.said)
+                self.assertEqual(report["coverage"]["kind"], "recording")
+
+    def test_each_mistake_names_its_rank_live_and_after_sigkill(self) -> None:
+        with ThreadPoolExecutor(3) as pool:
+            checks = {
+                (mistake.name, program.name): pool.submit(self.check_mistake, mistake, program)
+                for mistake in MISTAKES
+                for program in (LINKED_JOB, DLOPEN_JOB)
+            }
+        for case, check in checks.items():
+            with self.subTest(case):
+                check.result()
+
+    def test_a_job_that_makes_progress_or_idles_gets_no_report(self) -> None:
+        # Only in the first two does a rank wait for another, and for less than the timeout.
+        timeouts = {
+            "slow-checkpoint": "1m",
+            "slow-kernel": "1m",
+            "healthy": "1m",
+            "forks": "1m",
+            "idle": "1s",
+        }
+        for mistake, timeout in timeouts.items():
+            command = ranks_of(DLOPEN_JOB, mistake)
+            with self.subTest(mistake), Watched("--timeout", timeout, "--kill", "--", *command) as job:
+                self.assertEqual((job.finish(), job.said), (0, ""))
+                self.assertEqual(sorted(job.output.splitlines()), [f"rank {n} is done" for n in range(4)])
+
+    def test_a_slow_call_is_no_deadlock(self) -> None:
+        def said(call: int) -> tuple[int, str]:
+            command = ranks_of(LINKED_JOB, "healthy")
+            with Watched("--kill", "--", *command, env={"STAND_IN_DELAY": str(call)}) as job:
+                return job.finish(), job.said
+
+        with ThreadPoolExecutor(5) as pool:
+            self.assertEqual(set(pool.map(said, range(1, 31))), {(0, "")})
+
+    def test_a_report_is_withdrawn_when_progress_resumes(self) -> None:
+        command = ranks_of(LINKED_JOB, "slow-checkpoint")
+        with Watched("--out", "out", "--timeout", "500ms", "--json", "o.json", "--", *command) as job:
+            self.assertEqual(job.finish(), 0)
+            self.assertRegex(job.said, "culprit: rank 2.*(progress has resumed|the job went on)")
+            for report in (job.read_json("o.json"), self.analyze(job, code=0)):
+                self.assertEqual((report["verdict"], report["culprits"]), ("no-fault", []))
+
+    def test_a_rank_that_is_held_up_itself_leaves_only_a_suspect(self) -> None:
+        command = ranks_of(LINKED_JOB, "reads-before-host-barrier")
+        with Watched("--timeout", "1s", "--kill", "--json", "o.json", "--", *command) as job:
+            self.assertEqual(job.finish(), 1)
+            report = job.read_json("o.json")
+            self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
+
+    def test_the_wait_is_explained_after_the_job_gave_up_by_itself(self) -> None:
+        with Watched("--out", "out", "--timeout", "1s", "--", *ranks_of(LINKED_JOB, "gives-up")) as job:
+            job.wait_for("the recordings are in")
+            job.wait_until(lambda: len(job.processes()) <= 3)
+            self.assertEqual(self.analyze(job)["culprits"], [2])
+            self.assertNotIn("progress has resumed", job.said)
+
+    def test_one_thread_that_leaves_out_a_gpu(self) -> None:
+        with Watched(
+            "--timeout", "1s", "--kill", "--json", "o.json", "--", LINKED_JOB, "one-thread", 1
+        ) as job:
+            self.assertEqual(job.finish(), 1)
+            self.assertEqual(job.read_json("o.json")["culprits"], [1], job.said)
+
+    def test_kill_ends_every_process_and_the_files_lead_to_a_reproducer(self) -> None:
+        files = ["--json", "o.json", "--html", "o.html", "--dot", "o.dot"]
+        command = ranks_of(LINKED_JOB, "stuck-loader")
+        with Watched("--out", "out", "--timeout", "1s", "--kill", *files, "--", *command) as job:
+            self.assertEqual((job.finish(), job.processes()), (1, []))
+            places = " ".join(entry["place"] for entry in job.read_json("o.json")["evidence"])
+            self.assertIn("<svg", (job.folder / "o.html").read_text())
+            self.assertIn("digraph", (job.folder / "o.dot").read_text())
+            self.tool("analyze", job.folder / "out", "--emit", "hang.scn", "--html", "hang.html", code=1)
+        if shutil.which("addr2line"):
+            self.assertIn(line_of("// the broadcast"), places)
+        self.assertIn("<svg", (self.folder / "hang.html").read_text())
+        self.assertIn("culprit: rank 2", self.tool("run", "--backend", "sim", "hang.scn").stdout)
+        self.assertIn("ncclBroadcast", self.tool("export", "hang.scn").stdout)
+
+    def test_two_nodes_share_a_folder(self) -> None:
+        shared = {"WORLD_SIZE": "4", "NCCL_COMM_ID": f"127.0.0.1:{id(self) % 50000}"}
+        flags = ["--out", self.folder / "shared", "--timeout", "1s", "--"]
+        with (
+            Watched(*flags, *ranks_of(LINKED_JOB, "stuck-loader", "0 1"), env=shared) as first,
+            Watched(*flags, *ranks_of(LINKED_JOB, "stuck-loader", "2 3"), env=shared) as second,
+        ):
+            first.wait_for("Culprit: rank 2.")
+            second.wait_for("culprit: rank 2")
+        self.assertEqual(self.tool_json("analyze", "shared", code=1)["culprits"], [2])
+
+    def test_a_missing_or_cut_recording_makes_no_culprit_of_an_innocent_rank(self) -> None:
+        with Watched(
+            "--out",
+            self.folder / "out",
+            "--timeout",
+            "1s",
+            "--kill",
+            "--",
+            *ranks_of(LINKED_JOB, "stuck-loader"),
+        ) as job:
+            job.finish()
+        files = sorted((self.folder / "out").iterdir())
+        self.assertEqual(len(files), 4)
+        for file in files:
+            whole = file.read_bytes()
+            for size in (0, 300, len(whole) - 2000, len(whole) - 10):
+                file.write_bytes(whole[:size])
+                with self.subTest(file=file.name, size=size):
+                    self.assertIn(self.tool_json("analyze", "out", code=None)["culprits"], ([], [2]))
+            file.write_bytes(whole)
+
+
+if __name__ == "__main__":
+    unittest.main()
