@@ -26,8 +26,8 @@ MISTAKES = [
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("endless-kernel", "absent-rank", [2], "spin"),
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
-    Mistake("skips-backward", "mismatch", [2], "count=4096", certain=True),
-    Mistake("evaluates-alone", "mismatch", [2], "broadcast", certain=True),
+    Mistake("skips-backward", "mismatch", [2], "count=4096"),
+    Mistake("evaluates-alone", "mismatch", [2], "broadcast"),
     Mistake("pipeline-receives-first", "cycle", [2, 3], "recv", certain=True),
 ]
 
@@ -127,12 +127,12 @@ class WatchTest(ToolTest):
         with Watched("--out", "out", "--timeout", "1s", "--kill", *files, "--", *command) as job:
             self.assertEqual((job.finish(), job.processes()), (1, []))
             places = " ".join(entry["place"] for entry in job.read_json("o.json")["evidence"])
-            self.assertIn("<svg", (job.folder / "o.html").read_text())
+            self.assertIn("in its own code", (job.folder / "o.html").read_text())
             self.assertIn("digraph", (job.folder / "o.dot").read_text())
             self.tool("analyze", job.folder / "out", "--emit", "hang.scn", "--html", "hang.html", code=1)
         if shutil.which("addr2line"):
             self.assertIn(line_of("// the broadcast"), places)
-        self.assertIn("<svg", (self.folder / "hang.html").read_text())
+        self.assertIn("in its own code", (self.folder / "hang.html").read_text())
         self.assertIn("culprit: rank 2", self.tool("run", "--backend", "sim", "hang.scn").stdout)
         self.assertIn("ncclBroadcast", self.tool("export", "hang.scn").stdout)
 

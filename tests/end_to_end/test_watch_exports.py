@@ -1,20 +1,16 @@
-"""`watch` sees an exported scenario from outside, and must agree with `run`, which knows the whole program."""
+"""`watch` sees an exported scenario from outside, and must agree with `run`, which knows all of it."""
 
 import re
 import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness import ROOT, ToolTest
 from watching import STAND_IN, Watched, needs_stand_ins
 
-
-class Outcome(NamedTuple):
-    code: int
-    said: str
-    report: Any
+BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free", "lazy-loading"}
 
 
 def for_host_compiler(source: str) -> str:
@@ -32,8 +28,8 @@ def one_program(sources: dict[str, str]) -> str:
     headers = {
         line for source in sources.values() for line in re.findall("^#include.*", source, re.MULTILINE)
     }
-    text = "\n".join(sorted(headers)) + "\n#include <cstring>\n"
-    text += "auto gpu_time() { usleep(100); return std::chrono::steady_clock::now().time_since_epoch().count(); }\n"
+    text = "\n".join(sorted(headers)) + "\n#include <cstring>\nusing namespace std::chrono;\n"
+    text += "auto gpu_time() { usleep(100); return steady_clock::now().time_since_epoch() / 1ns; }\n"
     main = "int main(int, char** words) {\n"
     for number, (name, source) in enumerate(sources.items()):
         body = re.sub("^#include.*", "", for_host_compiler(source), flags=re.MULTILINE)
@@ -54,11 +50,20 @@ class WatchExportsTest(ToolTest):
         subprocess.run(["g++", *flags, source, "-o", program, "-lnccl", "-lcuda", "-ldl"], check=True)
         return program, list(sources)
 
-    def watch(self, program: Path, name: str, timeout: str, **env: str) -> Outcome:
-        with Watched("--timeout", timeout, "--kill", "--json", "o.json", "--", program, name, env=env) as job:
+    def check(self, program: Path, case: Any) -> None:
+        hangs = case["outcome"] == "hang"
+        flags = ["--timeout", "600ms" if hangs else "1m", "--kill", "--json", "o.json"]
+        with Watched(*flags, "--", program, case["name"]) as job:
             code = job.finish()
-            self.assertTrue((job.folder / "o.json").exists(), f"{name}: {job.said}")
-            return Outcome(code, job.said, job.read_json("o.json"))
+            report = job.read_json("o.json")
+            self.assertEqual((code, report["culprits"]), (int(hangs), case.get("culprits", [])), job.said)
+            if not hangs:
+                self.assertEqual(job.said, "")
+            elif case["name"].startswith("cuda/"):
+                # The CUDA call that blocks is on the cycle.
+                causes = [{wait["rule"] for wait in one["waits"] if wait["causal"]} for one in (case, report)]
+                self.assertEqual(causes[0] & BLOCKING_RULES, causes[1] & BLOCKING_RULES, job.said)
+                self.assertTrue(causes[0] & BLOCKING_RULES, causes[0])
 
     def test_the_catalogue(self) -> None:
         entries = self.tool_json("list")["scenarios"]
@@ -71,12 +76,13 @@ class WatchExportsTest(ToolTest):
         families = {entry["scenario"] for entry in faulty}
         twins = [entry for entry in entries if entry["expect"] == "ok" and entry["scenario"] in families]
         program, names = self.build([entry["name"] for entry in faulty + twins])
-        import shutil, json
-
-        shutil.copy(program, "/tmp/w/exports")
-        cases = self.tool_json("run", "--backend", "sim", "--timeout", "2s", *names, code=None)
-        json.dump(cases, open("/tmp/w/cases.json", "w"))
-        json.dump(names, open("/tmp/w/names.json", "w"))
+        cases = self.tool_json("run", "--backend", "sim", "--timeout", "1m", *names)["results"]
+        self.assertGreater(sum(case["outcome"] == "hang" for case in cases), 25)
+        with ThreadPoolExecutor(4) as pool:
+            checks = {case["name"]: pool.submit(self.check, program, case) for case in cases}
+        for name, check in checks.items():
+            with self.subTest(name):
+                check.result()
 
 
 if __name__ == "__main__":

@@ -51,6 +51,15 @@ class HarmlessTest(ToolTest):
             job.wait_until(lambda: not job.processes())
             self.assertEqual(sorted(job.output.splitlines()), ALL_DONE)
 
+    def test_a_crash_of_watch_leaves_the_job_its_exit_code(self) -> None:
+        script = "echo ready >&2; until [ -e go ]; do sleep 0.05; done; exit 7"
+        with Watched("--out", "out", "--", "sh", "-c", script) as job:
+            job.wait_for("ready")
+            job.process.send_signal(signal.SIGSEGV)
+            job.wait_for("watch has crashed")
+            (job.folder / "go").touch()
+            self.assertEqual(job.finish(), 7)
+
     def test_the_users_own_preloaded_library_keeps_working(self) -> None:
         library = self.folder / "wrapper.so"
         subprocess.run(
@@ -70,9 +79,9 @@ class HarmlessTest(ToolTest):
 
     def test_a_recorder_that_cannot_work_says_so_once_and_the_job_goes_on(self) -> None:
         faults = {
-            "STAND_IN_NCCL=30100": "NCCL 3.1.0",
+            "STAND_IN_NCCL=30100": "NCCL version 30100",
             "STAND_IN_CUDA=14000": "CUDA 14",
-            "STAND_IN_CANNOT_REGISTER=1": "cuMemHostRegister",
+            "STAND_IN_CANNOT_REGISTER=1": "the GPU cannot write its progress",
             "NCCL_SCENARIOS_RECORD=/nowhere": "cannot create /nowhere",
         }
         for setting, cause in faults.items():

@@ -1,4 +1,4 @@
-// Reads logs, pickles or JSON dumps, and analyses them. The seeds decide which.
+// Reads logs, dumps or recordings, and analyses them. The seeds decide which.
 #include "scenarios/evidence/evidence.hpp"
 
 #include "fuzz_target.hpp"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -47,6 +48,9 @@ std::uint16_t append(std::array<Entry, kSize>& entries, recording::Table& table,
 
 /// The pages are allocated now, since a write to one that a full disk cannot give would kill the job.
 void* map_new_file(const std::string& path, std::size_t bytes) {
+  // Going over that limit would bring SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
+    throw std::runtime_error("`ulimit -f` leaves no room for the recording");
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) throw std::system_error(errno, std::generic_category(), "cannot create " + path);
   int error = posix_fallocate(file, 0, static_cast<off_t>(bytes));

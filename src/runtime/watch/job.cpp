@@ -28,6 +28,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 std::atomic<int> job_pid = 0;
+std::atomic<int> job_status = SIGABRT;  ///< the job's, once it has ended
 std::atomic<int> last_signal = 0;
 
 void pass_on(int number, siginfo_t* sender, void* /*context*/) {
@@ -50,6 +51,16 @@ void pass_on_signals() {
       sigaction(number, &action, nullptr);
   }
   (void)std::signal(SIGCHLD, SIG_DFL);
+}
+
+/// A launcher would take our crash for the job's, and end the job on every node.
+void outlast_crash(int /*number*/) {
+  constexpr std::string_view kNews =
+      "nccl-scenarios: watch has crashed, and reports no more; the job goes on\n";
+  std::ignore = write(STDERR_FILENO, kNews.data(), kNews.size());
+  int status = job_status;
+  if (job_pid != 0) TEMP_FAILURE_RETRY(waitpid(job_pid, &status, 0));
+  exit_like(status);
 }
 
 /// The recorder as a file in memory. A folder might forbid running code.
@@ -102,10 +113,14 @@ Job::Job(const std::vector<std::string>& command, const std::string& recordings,
   // A process whose parent has ended then becomes our child, so that kill() still finds it.
   if (killable) prctl(PR_SET_CHILD_SUBREAPER, 1);
   pass_on_signals();
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+    (void)std::signal(number, outlast_crash);
   pid_ = spawn(command.front(), command, {}, variables, ChildKind::users_command);
   const int early = last_signal;
   job_pid = pid_;
   if (early != 0) ::kill(pid_, early);
+  // A recording that cannot be written is no reason to die either.
+  (void)std::signal(SIGXFSZ, SIG_IGN);
 } catch (const std::system_error& error) {
   throw InputError(error.what());
 }
@@ -115,6 +130,7 @@ std::optional<int> Job::wait(Duration time) {
   int status = 0;
   for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (ended != pid_) continue;
+    job_status = status;
     job_pid = 0;
     return status;
   }
@@ -143,7 +159,7 @@ void exit_like(int status) {
     (void)std::signal(WTERMSIG(status), SIG_DFL);
     (void)std::raise(WTERMSIG(status));
   }
-  std::exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 bool is_running(int pid) { return parent_of(pid).has_value(); }

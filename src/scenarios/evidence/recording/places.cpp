@@ -1,6 +1,7 @@
 #include "scenarios/evidence/recording/places.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/core/demangle.hpp>
 #include <set>
 
@@ -32,6 +33,10 @@ std::span<const std::uint64_t> until_zero(std::span<const std::uint64_t> frames)
 }
 
 std::string without_parameters(std::string name) {
+  boost::erase_all(name, "(anonymous namespace)::");
+  // A lambda goes by the name of the function that it is in.
+  name = name.substr(0, name.find("::{lambda"));
+  if (name.ends_with(") const")) name.resize(name.rfind(' '));
   if (!name.ends_with(')')) return name;
   int depth = 0;
   do {

@@ -24,9 +24,16 @@ constexpr evidence::EvidenceKind kRecording{.name = "recording",
 
 constexpr int kNewestKnownNccl = 23299;
 
-bool is_launching(const Recording& recording) {
-  return std::ranges::any_of(recording.threads, [](const Thread& thread) {
-    return thread.state == Thread::State::in_call && thread.records > 0;
+/// Whether a thread is in a launch that may be making a connection.
+bool is_connecting(const Recording& recording) {
+  // With this setting every launch blocks, so only a first one is taken for that.
+  const bool all_block = contains(text_of(recording.header.environment), "CUDA_LAUNCH_BLOCKING=1");
+  return std::ranges::any_of(recording.threads, [&](const Thread& thread) {
+    const auto is_first = [&](const Record& record) {
+      return record.number - thread.first_record < thread.records && record.turn == 0;
+    };
+    return thread.state == Thread::State::in_call && thread.records > 0 &&
+           (!all_block || std::ranges::any_of(recording.records, is_first));
   });
 }
 
@@ -80,7 +87,7 @@ Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
   const auto run = std::make_shared<RecordedRun>(std::move(recordings), std::move(symbolizer));
   Trace trace;
   describe_run(*run, trace);
-  const bool connecting = std::ranges::any_of(run->recordings, is_launching);
+  const bool connecting = std::ranges::any_of(run->recordings, is_connecting);
   const std::vector<Backlog> backlogs = find_backlogs(*run, connecting);
   const int ranks = static_cast<int>(backlogs.size());
   for (int rank = 0; rank < ranks; ++rank) {

@@ -234,8 +234,8 @@ class Explainer {
       result_.explanation += line(info_of(Rule::driver_lock).why);
     }
     const auto stalls_thread = [&](const Hop& hop) {
-      return hop.to->kind == Kind::host && analysis_.step(hop.from->call).op != Op::graph_destroy &&
-             (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock);
+      return (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock) &&
+             hop.to->kind == Kind::host && op_of(hop.waiter) != Op::graph_destroy;
     };
     if (rule == Rule::pageable_copy && std::ranges::any_of(hops, stalls_thread))
       result_.see = "p2p/one-to-many";

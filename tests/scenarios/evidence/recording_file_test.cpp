@@ -1,0 +1,130 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "scenarios/evidence/memory_file.hpp"
+#include "scenarios/evidence/recording/recording.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
+#include "scenarios/support/input_error.hpp"
+
+namespace scn::recording {
+namespace {
+
+using evidence::JobDiagnosis;
+using evidence::JobVerdict;
+
+/// Files of version 1, which `watch` saved from the stand-in job, in the order of their ranks. Every later
+/// reader must open them as they are.
+std::vector<std::string> sample(std::string_view name) {
+  std::vector<std::string> files;
+  for (int rank = 0; rank < 4; ++rank)
+    files.push_back(
+        read_file(strformat("tests/scenarios/evidence/samples/{}-recordings/{}.rec", name, rank), 1U << 20U));
+  return files;
+}
+
+JobDiagnosis analyze_files(const std::vector<std::string>& files) {
+  evidence::Evidence all;
+  for (std::size_t index = 0; index < files.size(); ++index)
+    add_bytes(all, strformat("{}.rec", index), files[index]);
+  return analyze(std::move(all).traces());
+}
+
+/// Applies `change` to the recording of each rank.
+template <class Change>
+JobDiagnosis analyze_changed(std::string_view name, Change change) {
+  std::vector<std::string> files = sample(name);
+  for (std::string& file : files) {
+    Recording one = parse_recording("", file);
+    change(one);
+    file = serialise(one);
+  }
+  return analyze_files(files);
+}
+
+TEST(RecordingFile, Version1Opens) {
+  const JobDiagnosis absent = analyze_files(sample("absent"));
+  EXPECT_EQ(absent.verdict, JobVerdict::absent_rank);
+  EXPECT_EQ(absent.diagnosis.culprits, std::vector{2});
+  EXPECT_TRUE(contains(absent.diagnosis.explanation, "which was in its own code"));
+  const JobDiagnosis cycle = analyze_files(sample("cycle"));
+  EXPECT_EQ(cycle.verdict, JobVerdict::cycle);
+  EXPECT_EQ(cycle.diagnosis.culprits, (std::vector{2, 3}));
+  EXPECT_TRUE(cycle.certain);
+}
+
+TEST(RecordingFile, ACopyLosesNothing) {
+  for (const std::string& file : sample("cycle")) EXPECT_EQ(serialise(parse_recording("", file)), file);
+}
+
+TEST(RecordingFile, ANewerVersionIsNamed) {
+  std::vector<std::string> files = sample("absent");
+  files[2][offsetof(Header, version)] = kVersion + 1;
+  const JobDiagnosis result = analyze_files(files);
+  EXPECT_TRUE(result.diagnosis.culprits.empty());
+  EXPECT_TRUE(contains(format_analysis(result), "version 2"));
+}
+
+TEST(RecordingFile, ACutFileBlamesNoOtherRank) {
+  for (const auto& [name, guilty] : {std::pair("absent", std::vector{2}), {"cycle", {2, 3}}}) {
+    const std::vector<std::string> whole = sample(name);
+    for (const int rank : {1, 2}) {
+      // The step is no multiple of a record's size, so most cuts fall inside one.
+      for (std::size_t size = 0; size < whole[rank].size(); size += 211) {
+        std::vector<std::string> files = whole;
+        files[rank].resize(size);
+        EXPECT_TRUE(std::ranges::includes(guilty, analyze_files(files).diagnosis.culprits))
+            << name << ", rank " << rank << ", " << size << " bytes";
+      }
+    }
+  }
+}
+
+TEST(RecordingFile, MarksMayWrapRound) {
+  const JobDiagnosis result = analyze_changed("cycle", [](Recording& one) {
+    const std::uint32_t shift = std::ranges::max(one.streams, {}, &Stream::issued).issued;
+    for (Record& record : one.records) record.mark -= shift;
+    for (Stream& stream : one.streams) {
+      stream.issued -= shift;
+      stream.reached -= shift;
+      one.header.stamp.progress += stream.reached;
+      one.header.stamp.progress -= stream.reached + shift;
+    }
+  });
+  EXPECT_EQ(result.diagnosis.culprits, (std::vector{2, 3}));
+}
+
+TEST(RecordingFile, ARecorderThatStoppedMakesNoCulprit) {
+  const JobDiagnosis result = analyze_changed("absent", [](Recording& one) {
+    if (one.header.launcher_rank == 2) one.header.stopped = {"no room"};
+  });
+  EXPECT_TRUE(result.diagnosis.culprits.empty());
+  EXPECT_EQ(result.suspects, std::vector{2});
+  EXPECT_TRUE(contains(format_analysis(result), "no room"));
+}
+
+TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
+  const JobDiagnosis result =
+      analyze_changed("absent", [](Recording& one) { one.header.stamp.timeout *= 100; });
+  EXPECT_EQ(result.verdict, JobVerdict::insufficient_evidence);
+  EXPECT_EQ(result.suspects, std::vector{2});
+}
+
+TEST(RecordingFile, DamageGivesAnAnswerOrAnInputError) {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  int answers = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<std::string> files = sample(trial % 2 == 0 ? "absent" : "cycle");
+    std::string& file = files[random() % files.size()];
+    for (int flip = 0; flip < 8; ++flip) file[random() % file.size()] = static_cast<char>(random());
+    try {
+      answers += format_analysis(analyze_files(files)).empty() ? 0 : 1;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  EXPECT_GT(answers, 150);
+}
+
+}  // namespace
+}  // namespace scn::recording
