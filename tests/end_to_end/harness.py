@@ -14,6 +14,16 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SCN_BINARY", ROOT / "build" / "nccl-scenarios")).resolve()
 SHARED = Path(os.environ.get("SCN_SHARED", ROOT.parent / "shared")).resolve()
 FIXTURES = ROOT / "tests" / "fixtures"
+MPIRUN = [
+    "mpirun",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--bind-to",
+    "none",
+    "--mca",
+    "btl",
+    "self,vader",
+]
 
 
 def is_sanitized() -> bool:

@@ -12,16 +12,6 @@ from harness import BINARY
 from runtime_harness import FINE, RunTest, fault, read
 
 MPI_BINARY = BINARY.with_name("nccl-scenarios-mpi")
-MPIRUN = [
-    "mpirun",
-    "--allow-run-as-root",
-    "--oversubscribe",
-    "--bind-to",
-    "none",
-    "--mca",
-    "btl",
-    "self,vader",
-]
 RUN = [MPI_BINARY, "run", "--backend", "sim", "--json", "report.json"]
 
 

@@ -2,12 +2,13 @@
 
 import shutil
 import signal
+import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from harness import ROOT, ToolTest
-from watching import DLOPEN_JOB, LINKED_JOB, Watched, needs_stand_ins, ranks_of
+from harness import MPIRUN, ROOT, ToolTest
+from watching import DLOPEN_JOB, LINKED_JOB, STAND_IN, Watched, needs_stand_ins, ranks_of
 
 
 class Mistake(NamedTuple):
@@ -21,6 +22,7 @@ class Mistake(NamedTuple):
 # Rank 2 makes each of them.
 MISTAKES = [
     Mistake("stuck-loader", "absent-rank", [2], "in its own code"),
+    Mistake("stops-late", "absent-rank", [2], "in its own code"),  # after the ring has wrapped
     Mistake("dies", "absent-rank", [2], "has ended"),
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
@@ -28,8 +30,30 @@ MISTAKES = [
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
     Mistake("skips-backward", "mismatch", [2], "count=4096"),
     Mistake("evaluates-alone", "mismatch", [2], "broadcast"),
+    Mistake("wrong-root", "mismatch", [2], "root=1", certain=True),
     Mistake("pipeline-receives-first", "cycle", [2, 3], "recv", certain=True),
 ]
+
+
+MPI_JOB = """
+    #include <mpi.h>
+    #include <nccl.h>
+    int main() {
+      int rank;
+      ncclUniqueId id;
+      ncclComm_t comm;
+      float* data;
+      MPI_Init(nullptr, nullptr);
+      MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+      if (rank == 0) ncclGetUniqueId(&id);
+      MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+      ncclCommInitRank(&comm, 3, id, rank);
+      cudaMalloc(&data, 64);
+      if (rank != 1) ncclAllReduce(data, data, 8, ncclFloat32, ncclSum, comm, nullptr);
+      cudaDeviceSynchronize();
+      MPI_Barrier(MPI_COMM_WORLD);
+    }
+"""
 
 
 def line_of(comment: str) -> str:
@@ -131,10 +155,21 @@ class WatchTest(ToolTest):
             self.assertIn("digraph", (job.folder / "o.dot").read_text())
             self.tool("analyze", job.folder / "out", "--emit", "hang.scn", "--html", "hang.html", code=1)
         if shutil.which("addr2line"):
-            self.assertIn(line_of("// the broadcast"), places)
+            self.assertIn(line_of("// the all-reduce"), places)
         self.assertIn("in its own code", (self.folder / "hang.html").read_text())
         self.assertIn("culprit: rank 2", self.tool("run", "--backend", "sim", "hang.scn").stdout)
         self.assertIn("ncclBroadcast", self.tool("export", "hang.scn").stdout)
+
+    def test_a_rank_that_goes_to_mpi_barrier_instead(self) -> None:
+        if not (shutil.which("mpicxx") and shutil.which("mpirun")):
+            self.skipTest("Open MPI is not installed")
+        flags = ["-std=c++20", "-DOMPI_SKIP_MPICXX", f"-I{ROOT}/tests/stand_in/include", f"-L{STAND_IN}"]
+        source, program = self.write("job.cpp", MPI_JOB), self.folder / "job"
+        subprocess.run(["mpicxx", *flags, source, "-o", program, "-lnccl", "-lcuda", "-ldl"], check=True)
+        with Watched("--timeout", "1s", "--kill", "--", *MPIRUN, "-np", 3, program) as job:
+            self.assertEqual(job.finish(), 1)
+            self.assertIn("rank 1, which is in MPI_Barrier", job.said)
+            self.assertIn("Culprit: rank 1.", job.said)
 
     def test_two_nodes_share_a_folder(self) -> None:
         shared = {"WORLD_SIZE": "4", "NCCL_COMM_ID": f"127.0.0.1:{id(self) % 50000}"}

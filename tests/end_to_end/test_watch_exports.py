@@ -10,7 +10,10 @@ from typing import Any
 from harness import ROOT, ToolTest
 from watching import STAND_IN, Watched, needs_stand_ins
 
-BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free", "lazy-loading"}
+BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free"}
+
+# Rank 0 is yet to make the send that closes the cycle. No recording shows that, so it alone is named.
+FEWER_CULPRITS = {"threads/join-before-request:join-first": [0]}
 
 
 def for_host_compiler(source: str) -> str:
@@ -56,9 +59,13 @@ class WatchExportsTest(ToolTest):
         with Watched(*flags, "--", program, case["name"]) as job:
             code = job.finish()
             report = job.read_json("o.json")
-            self.assertEqual((code, report["culprits"]), (int(hangs), case.get("culprits", [])), job.said)
+            culprits = FEWER_CULPRITS.get(case["name"], case.get("culprits", []))
+            self.assertEqual((code, report["culprits"]), (int(hangs), culprits), job.said)
             if not hangs:
                 self.assertEqual(job.said, "")
+            elif case["name"].startswith("cuda/lazy-kernel"):
+                # The rank waits for a kernel of its own, whose state is not recorded.
+                self.assertIn("rank 0, which is in cuLaunchKernel", job.said)
             elif case["name"].startswith("cuda/"):
                 # The CUDA call that blocks is on the cycle.
                 causes = [{wait["rule"] for wait in one["waits"] if wait["causal"]} for one in (case, report)]

@@ -25,3 +25,6 @@ target_include_directories(dlopen_job PRIVATE include)
 target_compile_definitions(dlopen_job PRIVATE BY_DLOPEN)
 target_link_libraries(dlopen_job PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(job.cpp PROPERTIES COMPILE_OPTIONS -g1)
+
+add_executable(call_times ${PROJECT_SOURCE_DIR}/tools/benchmarks/call_times.cpp)
+target_link_libraries(call_times PRIVATE sim_nccl ${CMAKE_DL_LIBS})

@@ -50,12 +50,12 @@ struct Rank {
     beside([&] { NCCL(AllReduce)(data, data, count, ncclFloat32, ncclSum, comm, side); });  // the all-reduce
   }
   void forward() const {
-    beside([&] { NCCL(Bcast)(data, 512, ncclFloat32, 0, comm, side); });  // the broadcast
+    beside([&] { NCCL(Bcast)(data, 512, ncclFloat32, 0, comm, side); });
     cudaLaunchKernel(kForward, nullptr, [] {});
   }
   void read_loss() const {
     float loss = 0;
-    cudaMemcpyAsync(&loss, data, sizeof loss, cudaMemcpyDeviceToHost, nullptr);  // the read
+    cudaMemcpyAsync(&loss, data, sizeof loss, cudaMemcpyDeviceToHost, nullptr);
     cudaStreamSynchronize(nullptr);
   }
   void train(int steps, bool backward = true) const {
@@ -148,8 +148,9 @@ void one_thread(int culprit) {
   for (const int left_out : {-1, culprit}) {
     NCCL(GroupStart)();
     for (int gpu = 0; gpu < 3; ++gpu) {
-            if (gpu == left_out) continue;
-      NCCL(AllReduce)(buffers.at(gpu), buffers.at(gpu), 8, ncclFloat32, ncclSum, comms.at(gpu), streams.at(gpu));
+      if (gpu == left_out) continue;
+      NCCL(AllReduce)
+      (buffers.at(gpu), buffers.at(gpu), 8, ncclFloat32, ncclSum, comms.at(gpu), streams.at(gpu));
     }
     NCCL(GroupEnd)();
   }
@@ -165,12 +166,14 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"healthy", [] {}},
       {"forks", Rank::fork_child},
       {"idle", [] { sleep_for(2s); }},
-      {"long-run", [&] { own.train(3000); }},
+      {"stops-late", [&] { own.train(2000), own.stop_if_mine(); }},
       {"slow-checkpoint", [&] { own.stop_if_mine(2s); }},
       {"stuck-loader", [&] { own.stop_if_mine(); }},
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
       {"skips-backward", [&] { own.train(1, !own.mine); }},
+      {"wrong-root", [&] { NCCL(Bcast)
+                           (own.data, 512, ncclFloat32, own.mine ? 1 : 0, own.comm, own.side); }},
       {"pipeline-receives-first", [&] { own.pipeline(); }},
       {"skips-graph-replay", [&] { own.replay(); }},
       {"evaluates-alone",

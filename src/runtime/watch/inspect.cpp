@@ -1,10 +1,7 @@
 #include "runtime/watch/inspect.hpp"
 
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include <algorithm>
-#include <fstream>
 #include <map>
 #include <memory>
 
@@ -76,24 +73,6 @@ std::string stack_of(int pid, int thread) {
   if (first != std::string::npos)
     return lines_starting(python.substr(first, python.find("\nThread ", first + 1) - first), "    ");
   return lines_starting(gdb_output(thread == 0 ? pid : thread, "backtrace", 30s), "#");
-}
-
-void mark_joining_threads(recording::Recording& recording) {
-  using recording::Thread;
-  for (Thread& thread : recording.threads) {
-    if (thread.state != Thread::State::between_calls || thread.last_nccl.time == 0) continue;
-    // pthread_join sleeps on a futex for as long as that holds the id of the other thread.
-    std::ifstream call(strformat("/proc/{}/task/{}/syscall", recording.header.pid, thread.id));
-    long number = 0;
-    std::uint64_t address = 0;
-    std::uint64_t operation = 0;
-    int value = 0;
-    call >> number >> std::hex >> address >> operation >> value;
-    const auto joined = std::ranges::find(recording.threads, value, &Thread::id);
-    if (call && number == SYS_futex && joined != recording.threads.end() &&
-        joined->state == Thread::State::in_call)
-      thread.state = Thread::State::joining;
-  }
 }
 
 }  // namespace scn::watch

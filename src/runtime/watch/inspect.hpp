@@ -2,7 +2,7 @@
 
 #include "scenarios/evidence/recording/places.hpp"
 
-// What the kernel can tell about a job, and other programs if they are installed.
+// What other programs can tell about a job, if they are installed.
 namespace scn::watch {
 
 /// Looks addresses up with addr2line. It leaves out a file that has changed since it was recorded, and
@@ -12,8 +12,5 @@ recording::Symbolizer make_symbolizer();
 /// The innermost calls of a running process, one to a line, from py-spy or else gdb. `thread` is the one that
 /// gdb shows. It is empty if neither program can tell.
 std::string stack_of(int pid, int thread);
-
-/// Finds the threads of a running process that are in pthread_join, on a thread that is in a recorded call.
-void mark_joining_threads(recording::Recording& recording);
 
 }  // namespace scn::watch

@@ -6,7 +6,6 @@
 #include <atomic>
 
 #include "runtime/process/descriptor.hpp"
-#include "runtime/watch/inspect.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/host.hpp"
 #include "scenarios/support/text.hpp"
@@ -36,9 +35,7 @@ ProcessFile::~ProcessFile() {
 }
 
 recording::Recording ProcessFile::read_live() const {
-  recording::Recording recording = recording::parse_recording(published_, bytes());
-  if (!recording.gone && recording.is_held_up()) mark_joining_threads(recording);
-  return recording;
+  return recording::parse_recording(published_, bytes());
 }
 
 recording::Recording ProcessFile::read() const {

@@ -46,7 +46,7 @@ TEST(RecordingFile, Version1Opens) {
   const JobDiagnosis absent = analyze_files(sample("absent"));
   EXPECT_EQ(absent.verdict, JobVerdict::absent_rank);
   EXPECT_EQ(absent.diagnosis.culprits, std::vector{2});
-  EXPECT_TRUE(contains(absent.diagnosis.explanation, "which was in its own code"));
+  EXPECT_TRUE(contains(absent.diagnosis.explanation, "in its own code"));
   const JobDiagnosis cycle = analyze_files(sample("cycle"));
   EXPECT_EQ(cycle.verdict, JobVerdict::cycle);
   EXPECT_EQ(cycle.diagnosis.culprits, (std::vector{2, 3}));

@@ -101,8 +101,7 @@ struct Sequence {
 
 /// A thread, and the latest call that it has entered.
 struct Thread {
-  /// `joining` is set by `watch`: the thread waits for the end of another that is in a call.
-  enum class State : std::uint8_t { between_calls, in_call, ended, joining };
+  enum class State : std::uint8_t { between_calls, in_call, ended };
   Record call;
   std::uint64_t returned = 0;  ///< when that call did
   Record last_nccl;            ///< its time is 0 if the thread has made no NCCL call
