@@ -8,7 +8,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import BINARY
+from harness import BINARY, MPIRUN
 from runtime_harness import FINE, RunTest, fault, read
 
 MPI_BINARY = BINARY.with_name("nccl-scenarios-mpi")

@@ -30,7 +30,8 @@ MISTAKES = [
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
     Mistake("skips-backward", "mismatch", [2], "count=4096"),
     Mistake("evaluates-alone", "mismatch", [2], "broadcast"),
-    Mistake("wrong-root", "mismatch", [2], "root=1", certain=True),
+    Mistake("wrong-root", "mismatch", [2], "root=1"),
+    Mistake("no-root", "mismatch", [2], "root=0", certain=True),
     Mistake("pipeline-receives-first", "cycle", [2, 3], "recv", certain=True),
 ]
 
@@ -134,7 +135,9 @@ class WatchTest(ToolTest):
     def test_the_wait_is_explained_after_the_job_gave_up_by_itself(self) -> None:
         with Watched("--out", "out", "--timeout", "1s", "--", *ranks_of(LINKED_JOB, "gives-up")) as job:
             job.wait_for("the recordings are in")
-            job.wait_until(lambda: len(job.processes()) <= 3)
+            job.wait_until(lambda: job.output.count("gives up") == 3)
+            job.signal_all(signal.SIGTERM)
+            job.finish()
             self.assertEqual(self.analyze(job)["culprits"], [2])
             self.assertNotIn("progress has resumed", job.said)
 
@@ -158,7 +161,7 @@ class WatchTest(ToolTest):
             self.assertIn(line_of("// the all-reduce"), places)
         self.assertIn("in its own code", (self.folder / "hang.html").read_text())
         self.assertIn("culprit: rank 2", self.tool("run", "--backend", "sim", "hang.scn").stdout)
-        self.assertIn("ncclBroadcast", self.tool("export", "hang.scn").stdout)
+        self.assertIn("ncclAllReduce", self.tool("export", "hang.scn").stdout)
 
     def test_a_rank_that_goes_to_mpi_barrier_instead(self) -> None:
         if not (shutil.which("mpicxx") and shutil.which("mpirun")):

@@ -106,9 +106,11 @@ struct Rank {
   /// As PyTorch's watchdog does at its own timeout.
   void abort_later() const {
     std::thread([this] {
-      sleep_for(2s);
+      sleep_for(3s);
       NCCL(CommAbort)(comm);
       sleep_for(200ms);
+      std::printf("rank %d gives up\n", rank);
+      (void)std::fflush(stdout);
       _exit(6);
     }).detach();
     train(1);
@@ -172,8 +174,13 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
       {"skips-backward", [&] { own.train(1, !own.mine); }},
-      {"wrong-root", [&] { NCCL(Bcast)
-                           (own.data, 512, ncclFloat32, own.mine ? 1 : 0, own.comm, own.side); }},
+      {"wrong-root",
+       [&] {
+         NCCL(Bcast)
+         (own.data, 512, ncclFloat32, own.mine ? 1 : 0, own.comm, own.side);
+       }},
+      {"no-root", [&] { NCCL(Bcast)
+                        (own.data, 512, ncclFloat32, own.mine ? 0 : 2, own.comm, own.side); }},
       {"pipeline-receives-first", [&] { own.pipeline(); }},
       {"skips-graph-replay", [&] { own.replay(); }},
       {"evaluates-alone",

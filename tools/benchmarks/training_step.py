@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the median milliseconds of a small transformer's training step, for watch_cost.py. It needs PyTorch."""
+"""Prints the median milliseconds of a small transformer's training step in PyTorch, for watch_cost.py."""
 
 import statistics
 import time

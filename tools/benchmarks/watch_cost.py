@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what `watch` costs a job, by runs with and without it in turn, and how fast recordings are analysed.
+"""Measures what `watch` costs a job, by alternating runs, and how fast recordings are analysed.
 
 With no --calls it uses the stand-in libraries beside the binary, which say nothing of a GPU driver's time.
 """

@@ -55,7 +55,11 @@ void ProcessFile::observe(Duration elapsed) {
   // An abort is counted before it has any effect, so the progress must be read first.
   const std::uint64_t progress = recording::progress_of(bytes());
   const bool aborted = stalled_ && has_aborted_since(*stalled_);
-  if (aborted && !before_abort_) before_abort_ = stalled_;
+  if (aborted && !before_abort_) {
+    before_abort_ = stalled_;
+    // The wait lasted until the last look, which may be later than the last full read.
+    before_abort_->header.stamp = stamp;
+  }
   stamp.time = recording::wall_time();
   stamp.quiet += elapsed.count();
   if (progress != stamp.progress || aborted) {

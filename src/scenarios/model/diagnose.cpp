@@ -49,11 +49,16 @@ class Live {
   LiveDiagnosis diagnose_open(const OpenObservation& observation) {
     if (auto found = mismatch_in_flight()) return {*found, true};
     LiveDiagnosis waits = explain_open_waits(observation);
-    // NCCL may let unlike calls end. They explain the wait if their ranks are one whole side of it.
+    // NCCL may let unlike calls end. They explain the wait if their ranks are one whole side of it, or if
+    // nothing else does.
     const auto earlier = from_findings(has_unlike_calls);
-    const bool explains = earlier && waits.diagnosis.cause == Cause::absent_rank &&
-                          (std::ranges::includes(earlier->culprits, waits.diagnosis.culprits) ||
-                           earlier->culprits == waits.diagnosis.victims);
+    const auto is_one_side = [&] {
+      return std::ranges::includes(earlier->culprits, waits.diagnosis.culprits) ||
+             earlier->culprits == waits.diagnosis.victims;
+    };
+    const Cause cause = waits.diagnosis.cause;
+    const bool explains =
+        earlier && (cause == Cause::platform || (cause == Cause::absent_rank && is_one_side()));
     return explains ? LiveDiagnosis{*earlier} : waits;
   }
 
