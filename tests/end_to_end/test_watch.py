@@ -117,6 +117,10 @@ class WatchTest(ToolTest):
         with ThreadPoolExecutor(5) as pool:
             self.assertEqual(set(pool.map(said, range(1, 31))), {(0, "")})
 
+    def test_a_rank_that_is_busy_with_calls_of_its_own_is_not_waiting(self) -> None:
+        with Watched("--timeout", "500ms", "--kill", "--", LINKED_JOB, "lone-rank", 0) as job:
+            self.assertEqual((job.finish(), job.said), (0, ""))
+
     def test_a_report_is_withdrawn_when_progress_resumes(self) -> None:
         command = ranks_of(LINKED_JOB, "slow-checkpoint")
         with Watched("--out", "out", "--timeout", "500ms", "--json", "o.json", "--", *command) as job:

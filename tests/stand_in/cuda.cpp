@@ -98,8 +98,8 @@ int current_gpu() { return gpu_stack.back(); }
 
 bool attempt(int gpu, const std::function<void(SimDevice&)>& call) try {
   static std::atomic<int> calls = 0;
-  if (std::to_string(++calls) == scn::sim::variable("STAND_IN_DELAY"))
-    std::this_thread::sleep_for(std::chrono::milliseconds(900));
+  static const std::string slow_call(scn::sim::variable("STAND_IN_DELAY"));
+  if (std::to_string(++calls) == slow_call) std::this_thread::sleep_for(std::chrono::milliseconds(900));
   SimDevice& device = *driver().devices.at(gpu);
   device.make_current();
   call(device);

@@ -162,6 +162,16 @@ void one_thread(int culprit) {
   }
 }
 
+/// It spends nearly all its time in NCCL calls, and none of them meets another rank.
+void lone_rank() {
+  ncclComm_t comm = nullptr;
+  float* data = nullptr;
+  NCCL(CommInitAll)(&comm, 1, nullptr);
+  cudaMalloc(&data, 64);
+  for (const auto end = std::chrono::steady_clock::now() + 2s; std::chrono::steady_clock::now() < end;)
+    NCCL(AllReduce)(data, data, 8, ncclFloat32, ncclSum, comm, nullptr);
+}
+
 /// What the rank does in the middle of its training, by the name of the mistake.
 std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
   return {
@@ -179,8 +189,11 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
          NCCL(Bcast)
          (own.data, 512, ncclFloat32, own.mine ? 1 : 0, own.comm, own.side);
        }},
-      {"no-root", [&] { NCCL(Bcast)
-                        (own.data, 512, ncclFloat32, own.mine ? 0 : 2, own.comm, own.side); }},
+      {"no-root",
+       [&] {
+         NCCL(Bcast)
+         (own.data, 512, ncclFloat32, own.mine ? 0 : 2, own.comm, own.side);
+       }},
       {"pipeline-receives-first", [&] { own.pipeline(); }},
       {"skips-graph-replay", [&] { own.replay(); }},
       {"evaluates-alone",
@@ -216,6 +229,7 @@ int main(int /*count*/, char** words) {
   const std::string mistake = words[1];
   const int culprit = std::stoi(words[2]);
   if (mistake == "one-thread") return one_thread(culprit), 0;
+  if (mistake == "lone-rank") return lone_rank(), 0;
   if (mistake == "static-nccl") {
     cudaLaunchKernel("_Z21ncclDevKernel_Genericv", nullptr, [] {});
     return sleep_for(1s), 0;

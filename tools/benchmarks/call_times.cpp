@@ -2,11 +2,11 @@
 // It prints the microseconds of a launch and of an NCCL call, and then its peak memory in KiB.
 // For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times
 #include <nccl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -50,8 +50,10 @@ int main(int /*count*/, char** words) {
   const double per_launch = microseconds_of([&] { launch(stream); }, calls);
   const double per_call =
       microseconds_of([&] { ncclAllReduce(data, data + 8, 8, ncclFloat32, ncclSum, comm, stream); }, calls);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::printf("%f %f %ld\n", per_launch, per_call, usage.ru_maxrss);
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  status >> word;
+  std::printf("%f %f %s\n", per_launch, per_call, word.c_str());
   ncclCommDestroy(comm);
 }

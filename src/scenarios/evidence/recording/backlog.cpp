@@ -24,7 +24,7 @@ std::string why_unreadable(const Recording& recording) {
 /// When the longest wait began; 0 if no process waits.
 std::uint64_t start_of_wait(const std::vector<Recording>& run) {
   const auto waited = [](const Recording& recording) {
-    return recording.is_held_up() ? recording.quiet().count() : 0;
+    return recording.is_held_up() ? recording.wait_in_nccl().value_or(Duration()).count() : 0;
   };
   const auto longest = std::ranges::max_element(run, {}, waited);
   if (longest == run.end() || !longest->is_held_up()) return 0;

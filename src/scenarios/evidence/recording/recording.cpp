@@ -115,14 +115,18 @@ void read_ring(Recording& file, std::string_view bytes) {
 
 }  // namespace
 
-bool Recording::waits_in_nccl() const {
-  const auto in_nccl = [](const Thread& thread) {
-    return thread.state == Thread::State::in_call && is_nccl(thread.call.kind);
-  };
-  return std::ranges::any_of(threads, in_nccl) ||
-         std::ranges::count(comms, Comm::State::initialising, &Comm::state) > 0 ||
-         std::ranges::any_of(streams,
-                             [](const Stream& stream) { return !stream.has_reached(stream.issued); });
+std::optional<Duration> Recording::wait_in_nccl() const {
+  if (std::ranges::count(comms, Comm::State::initialising, &Comm::state) > 0 ||
+      std::ranges::any_of(streams, [](const Stream& stream) { return !stream.has_reached(stream.issued); }))
+    return quiet();
+  // Some calls are no progress, such as a lone rank's or ncclCommDestroy. They may come after a long quiet.
+  std::optional<Duration> longest;
+  for (const Thread& thread : threads) {
+    if (thread.state != Thread::State::in_call || !is_nccl(thread.call.kind)) continue;
+    const std::uint64_t in_call = header.stamp.time - std::min(thread.call.time, header.stamp.time);
+    longest = std::max(longest, std::optional(Duration(std::min<std::uint64_t>(in_call, quiet().count()))));
+  }
+  return longest;
 }
 
 Duration Recording::quiet() const {
@@ -130,9 +134,7 @@ Duration Recording::quiet() const {
   return Duration(current ? std::min<std::uint64_t>(header.stamp.quiet, INT64_MAX / 2) : 0);
 }
 
-bool Recording::is_held_up() const {
-  return header.stopped[0] == '\0' && quiet() >= kAtRest && waits_in_nccl();
-}
+bool Recording::is_held_up() const { return header.stopped[0] == '\0' && wait_in_nccl() >= kAtRest; }
 
 bool Recording::hides_nccl() const {
   // The kernels of a call that the recorder saw are not recorded, unless NCCL launched them in the

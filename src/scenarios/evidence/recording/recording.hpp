@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,8 +33,8 @@ struct Recording {
   [[nodiscard]] bool has_started(const Record& transfer) const {
     return streams[transfer.stream].has_reached(transfer.mark - 1);
   }
-  /// Whether a thread is in a call of NCCL's, or NCCL has work on a GPU.
-  [[nodiscard]] bool waits_in_nccl() const;
+  /// For how long a thread has been in a call of NCCL's, or NCCL's work has been on a GPU, with no progress.
+  [[nodiscard]] std::optional<Duration> wait_in_nccl() const;
   /// For how long the process had made no progress when it was last seen.
   [[nodiscard]] Duration quiet() const;
   /// Whether it is at rest and waits in NCCL, as far as its recording can be trusted.

@@ -45,7 +45,7 @@ void describe_run(const RecordedRun& run, Trace& trace) {
   for (const Recording& recording : run.recordings) {
     const Header& header = recording.header;
     for (const Sequence& sequence : recording.sequences) coverage.calls += sequence.total;
-    coverage.left_out |= recording.waits_in_nccl() && !recording.is_held_up();
+    coverage.left_out |= recording.wait_in_nccl() && !recording.is_held_up();
     trace.deployment.nccl_version = std::max(trace.deployment.nccl_version, header.nccl_version);
     const std::string settings = text_of(header.environment);
     for (const std::string_view line : split(settings, '\n')) {
@@ -54,7 +54,7 @@ void describe_run(const RecordedRun& run, Trace& trace) {
     }
     if (recording.hides_nccl()) coverage.left_out = hidden = true;
     if (!recording.is_held_up()) continue;
-    standstill.waited = std::max(standstill.waited, recording.quiet());
+    standstill.waited = std::max(standstill.waited, recording.wait_in_nccl().value_or(Duration()));
     standstill.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
     standstill.over &= recording.gone;
   }
