@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what `watch` costs a job, by alternating runs, and how fast recordings are analysed.
 
-With no --calls it uses the stand-in libraries beside the binary, which say nothing of a GPU driver's time.
+With no --calls it uses the stand-in libraries beside the binary, and does not time the calls.
 """
 
 import argparse
@@ -85,12 +85,13 @@ def main() -> None:
     if not arguments.calls:
         os.environ["LD_LIBRARY_PATH"] = str(binary.parent / "stand_in")
     calls = arguments.calls or binary.parent / "stand_in/call_times"
-    launch, call, memory = compare(binary, [calls, "200000"], arguments.pairs)
-    row("A kernel launch, µs", launch)
-    row("An NCCL call, µs", call)
-    row("Peak memory after 200,000 calls, MiB", (memory[0] / 1024, memory[1] / 1024))
-    memory = compare(binary, [calls, "10000000"], 1)[2]
-    row("Peak memory after 10,000,000 calls, MiB", (memory[0] / 1024, memory[1] / 1024))
+    if arguments.calls:
+        launch, call, _ = compare(binary, [calls, "200000"], arguments.pairs)
+        row("A kernel launch, µs", launch)
+        row("An NCCL call, µs", call)
+    for count in (200_000, 10_000_000):
+        alone, watched = compare(binary, [calls, str(count)], 1)[2]
+        row(f"Peak memory after {count:,} calls, MiB", (alone / 1024, watched / 1024))
     if not arguments.calls:
         for ranks in (1024, 4096):
             print(f"\n`analyze` reads {ranks} recordings in {seconds_to_analyze(binary, ranks):.2f} s.")

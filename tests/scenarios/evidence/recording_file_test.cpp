@@ -3,7 +3,7 @@
 #include <random>
 
 #include "scenarios/evidence/memory_file.hpp"
-#include "scenarios/evidence/recording/recording.hpp"
+#include "scenarios/evidence/recording/places.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 #include "scenarios/support/input_error.hpp"
 
@@ -108,6 +108,20 @@ TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
       analyze_changed("absent", [](Recording& one) { one.header.stamp.timeout *= 100; });
   EXPECT_EQ(result.verdict, JobVerdict::insufficient_evidence);
   EXPECT_EQ(result.suspects, std::vector{2});
+}
+
+TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
+  const Recording one = parse_recording("", sample("cycle")[2]);
+  const Thread& thread = *std::ranges::find(one.threads, Thread::State::in_call, &Thread::state);
+  std::vector<Place> in_job;
+  const auto look_up = [&](const Module& module, std::uint64_t /*address*/) {
+    return text_of(module.path).ends_with("job") ? in_job : std::vector<Place>{{"start", "libc-start.c:58"}};
+  };
+  EXPECT_TRUE(place_of(one, thread.frames, look_up).function.starts_with("dlopen_job+0x"));
+  in_job = {{"cudaDeviceSynchronize()", "cuda.h:1"},
+            {"(anonymous namespace)::Rank::step(int) const::{lambda()#1}::operator()() const", "job.cpp:7"}};
+  EXPECT_EQ(place_of(one, thread.frames, look_up).function, "Rank::step");
+  EXPECT_EQ(place_of(one, thread.frames, look_up).line, "job.cpp:7");
 }
 
 TEST(RecordingFile, DamageGivesAnAnswerOrAnInputError) {

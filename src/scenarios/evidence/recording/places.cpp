@@ -22,6 +22,14 @@ std::string file_name(const Module& module) {
   return path.substr(path.rfind('/') + 1);
 }
 
+/// A line in one of these tells nothing about the job.
+bool is_runtime(const Module& module) {
+  constexpr std::array kPrefixes{"libcuda",   "libc.so",   "libc-", "libpthread",
+                                 "libstdc++", "libpython", "python"};
+  return std::ranges::any_of(
+      kPrefixes, [name = file_name(module)](const char* prefix) { return name.starts_with(prefix); });
+}
+
 /// The CUDA runtime may be linked into the job's own file, and its headers have inline functions.
 bool is_of_cuda(const Place& place) {
   return place.function.starts_with("cuda") || place.function.find("cudart") != std::string::npos ||
@@ -55,8 +63,7 @@ Place place_of(const Recording& recording, std::span<const std::uint64_t> frames
   std::set<const Module*> without_lines;  // a large library takes long to search
   for (const std::uint64_t address : until_zero(frames)) {
     const Module* const module = module_at(recording, address);
-    if (module == nullptr || without_lines.contains(module) || file_name(*module).starts_with("libcuda"))
-      continue;
+    if (module == nullptr || without_lines.contains(module) || is_runtime(*module)) continue;
     // A return address belongs to the line after the call.
     const std::uint64_t offset = address - 1 - module->base;
     if (first_offset.empty()) first_offset = strformat("{}+{:#x}", file_name(*module), offset);
