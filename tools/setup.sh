@@ -37,7 +37,7 @@ install_missing() {
 install_build_packages() {
   have cmake || set -- cmake "$@"
   install_missing g++ ninja-build libboost-thread-dev libboost-program-options-dev libfmt-dev \
-    nlohmann-json3-dev libpugixml-dev zlib1g-dev "$@"
+    nlohmann-json3-dev libpugixml-dev zlib1g-dev pkg-config libre2-dev libarchive-dev libzstd-dev "$@"
 }
 
 # The end-to-end tests spend much of their time waiting for staged hangs, so more of them run than there are cores.

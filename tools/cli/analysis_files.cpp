@@ -57,7 +57,7 @@ AnalysisFiles::AnalysisFiles(const Arguments& arguments)
   // `analyze --json logs/*` would otherwise replace the first log.
   for (const auto& [flag, path] : files()) {
     if (path != "-" && evidence::holds_evidence(path))
-      throw InputError(strformat("--{}: {} is a log or a dump; give another file to write", flag, path));
+      throw InputError(strformat("--{}: {} holds evidence; give another file to write", flag, path));
   }
 }
 

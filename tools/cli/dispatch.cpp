@@ -118,6 +118,10 @@ int run_command_line(const std::vector<std::string>& words) {
     report("cannot run on a GPU: ", error, Exit::nothing_ran);
     (void)std::fputs("To try scenarios without one, add --backend sim.\n", stderr);
     return static_cast<int>(Exit::nothing_ran);
+  } catch (const std::bad_alloc&) {
+    return report(
+        "", std::runtime_error("out of memory; give a smaller input, or use a machine with more memory"),
+        Exit::tool_failed);
   } catch (const std::exception& error) {
     return report("internal error: ", error, Exit::tool_failed);
   }

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/analysis_files.hpp"
+#include "runtime/process/parallel.hpp"
 #include "runtime/watch/inspect.hpp"
 #include "scenarios/evidence/evidence.hpp"
 
@@ -14,7 +15,7 @@ JobDiagnosis analyze_paths(std::vector<std::string> paths) {
     throw InputError("analyze needs a file, a folder or standard input");
   if (paths.empty()) paths.emplace_back("-");
   evidence::Evidence files;
-  for (const std::string& path : paths) files.add_path(path);
+  files.add_paths(paths, for_each_in_parallel);
   return analyze(std::move(files).traces(watch::make_symbolizer()));
 }
 
@@ -26,10 +27,9 @@ Exit analyze_command(const Arguments& arguments) {
   return analysis.diagnosis.culprits.empty() ? Exit::ok : Exit::found_fault;
 }
 
-const Registration kAnalyze(
-    {"analyze", "PATH...",
-     "Finds the culprit in a job's recordings, NCCL logs or PyTorch flight-recorder dumps.",
-     AnalysisFiles::flags, analyze_command});
+const Registration kAnalyze({"analyze", "PATH...",
+                             "Finds the culprit in a job's console, logs, dumps, stacks or recordings.",
+                             AnalysisFiles::flags, analyze_command});
 
 }  // namespace
 }  // namespace scn

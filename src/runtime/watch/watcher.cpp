@@ -35,10 +35,6 @@ fs::path make_out_folder(const std::string& out) {
   return fs::absolute(out);
 }
 
-std::vector<int> named_in(const JobDiagnosis& result) {
-  return result.diagnosis.culprits.empty() ? result.suspects : result.diagnosis.culprits;
-}
-
 /// The lowest rank that waits for another, or else the lowest that was seen. Its node speaks for the job.
 int first_waiter(const JobDiagnosis& result) {
   for (const Position& position : result.diagnosis.positions) {
@@ -160,7 +156,7 @@ class Watcher {
 
   void show_stacks(const Run& run, const JobDiagnosis& result) const {
     int left = 2;
-    for (const int rank : named_in(result)) {
+    for (const int rank : result.named()) {
       const evidence::RankFacts& facts = result.trace->ranks[rank];
       if (facts.pid == 0 || !hosts(run, result, rank) || left-- <= 0) continue;
       const std::string stack = stack_of(facts.pid, facts.thread);

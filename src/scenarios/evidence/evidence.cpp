@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "scenarios/evidence/input/byte_source.hpp"
+#include "scenarios/evidence/input/bundle.hpp"
 #include "scenarios/evidence/recording/roster.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
 #include "scenarios/support/units.hpp"
@@ -37,21 +37,6 @@ std::string whole_dump(ByteSource& source) {
   return bytes;
 }
 
-/// Recognised by their first bytes, to say what to do with them.
-std::string_view packaging_of(std::string_view head) {
-  constexpr std::size_t kTarMagicAt = 257;
-  if (head.starts_with("PK\3\4")) return "zip";
-  if (head.starts_with("\xfd"
-                       "7zXZ"))
-    return "xz";
-  if (head.starts_with("\x28\xb5\x2f\xfd")) return "zstd";
-  if (head.starts_with("BZh")) return "bzip2";
-  return head.size() > kTarMagicAt && head.substr(kTarMagicAt).starts_with("ustar") &&
-                 contains(head, {"\0", 1})
-             ? "tar"
-             : "";
-}
-
 std::vector<std::string> files_below(const std::string& folder) {
   std::vector<std::string> files;
   std::error_code error;
@@ -76,58 +61,110 @@ bool holds_evidence(const std::string& path) try {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
   const ByteSource source(path);
   const std::string_view head = source.peek();
-  return recording::is_recording(head) || is_pickle(head) ||
-         (is_json_dump(head) && !contains(head, "\"tool_version\"")) || contains(head, " NCCL INFO ") ||
-         contains(head, " NCCL CALL ");
+  // Our own reports quote the evidence.
+  static const Pattern own_report(R"(^(<!DOCTYPE html>|digraph |# From a job|\{\s*"schema"))");
+  static const Pattern message(
+      R"( NCCL (INFO|CALL|WARN) |ProcessGroupNCCL|\[rank\d+\]:|Job summary|(?m:^Thread \w+ \())");
+  return !own_report.search(head) && (recording::is_recording(head) || is_pickle(head) ||
+                                      is_json_dump(head) || is_bundle(head) || message.search(head));
 } catch (const InputError&) {
   return false;
 }
 
-void Evidence::add_path(const std::string& path) {
-  if (path == "-") return add_file("standard input", path);
-  std::error_code error;
-  const bool folder = fs::is_directory(fs::status(path, error));
-  if (error) throw InputError(strformat("cannot read {}: {}", path, error.message()));
-  const std::vector<std::string> files = folder ? files_below(path) : std::vector{path};
-  if (files.empty()) skipped_.push_back(path + ": a folder with no files");
-  for (const std::string& file : files) add_file(file, file);
+void Evidence::add_paths(const std::vector<std::string>& paths, const ForEach& for_each) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const bool folder = path != "-" && fs::is_directory(fs::status(path, error));
+    if (error) throw InputError(strformat("cannot read {}: {}", path, error.message()));
+    const std::vector<std::string> below = folder ? files_below(path) : std::vector{path};
+    if (below.empty()) skipped_.push_back(path + ": a folder with no files");
+    files.insert(files.end(), below.begin(), below.end());
+  }
+  constexpr std::size_t kOpenAtOnce = 128;
+  for (std::size_t first = 0; first < files.size(); first += kOpenAtOnce) {
+    const auto name = [&](std::size_t index) {
+      return files[first + index] == "-" ? "standard input" : files[first + index];
+    };
+    std::vector<std::optional<Content>> batch(std::min(kOpenAtOnce, files.size() - first));
+    for_each(batch.size(), [&](std::size_t index) {
+      batch[index].emplace(load(name(index), [&] { return ByteSource(files[first + index]); }));
+    });
+    for (std::size_t index = 0; index < batch.size(); ++index)
+      add(name(index), std::move(batch[index].value()), 0);
+  }
 }
 
 void Evidence::add_file(const std::string& name, const std::string& path) {
-  try {
-    read(name, ByteSource(path));
-  } catch (const InputError& error) {
-    // Half of a log would make its ranks look absent.
-    if (logs_.in_mid_file()) throw InputError(strformat("{}: {}", name, error.what()));
-    skipped_.push_back(strformat("{}: {}", name, error.what()));
-  }
+  add(name, load(name, [&] { return ByteSource(path); }), 0);
 }
 
-void Evidence::read(const std::string& name, ByteSource source) {
+Evidence::Content Evidence::load(const std::string& name, const std::function<ByteSource()>& open) try {
+  ByteSource source = open();
   const std::string_view head = source.peek();
-  if (head.empty()) throw InputError(source.damaged() ? "a cut or damaged gzip file" : "an empty file");
-  if (recording::is_recording(head))
-    return recordings_.push_back(recording::parse_recording(name, whole_dump(source)));
-  if (is_pickle(head)) return dumps_.push_back(read_dump(name, PlainData::from_pickle(whole_dump(source))));
-  if (is_json_dump(head)) return dumps_.push_back(read_dump(name, PlainData::from_json(whole_dump(source))));
-  if (const std::string_view kind = packaging_of(head); !kind.empty()) {
-    throw InputError(strformat("a {} file; unpack it first", kind));
-  }
-  const bool binary = contains(head, {"\0", 1}) && !contains(head, "NCCL ");
-  if (binary) {
-    throw InputError(
-        "a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5), or UTF-16 text with no "
-        "byte-order mark");
-  }
-  if (!logs_.read(name, source)) throw InputError("neither an NCCL debug log nor a flight-recorder dump");
+  if (head.empty())
+    return InputError(source.damaged() ? "a compressed file that is cut or damaged" : "an empty file");
+  if (is_bundle(head)) return source;
+  if (recording::is_recording(head)) return recording::parse_recording(name, whole_dump(source));
+  if (is_pickle(head)) return read_dump(name, PlainData::from_pickle(whole_dump(source)));
+  if (is_json_dump(head) && contains(head, "\"communicators\""))
+    return read_ras_json(name, PlainData::from_json(whole_dump(source)));
+  if (is_json_dump(head)) return read_dump(name, PlainData::from_json(whole_dump(source)));
+  if (!contains(head, {"\0", 1}) || contains(head, "NCCL")) return source;
+  return InputError(
+      "a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5), or UTF-16 text with no "
+      "byte-order mark");
+} catch (const InputError& error) {
+  return error;
+}
+
+void Evidence::add(const std::string& name, Content content, int depth) try {
+  if (const auto* const error = std::get_if<InputError>(&content)) throw *error;
+  if (auto* const dump = std::get_if<Dump>(&content)) return dumps_.add(std::move(*dump));
+  if (auto* const report = std::get_if<RasReport>(&content)) return ras_.add(std::move(*report));
+  if (auto* const one = std::get_if<recording::Recording>(&content))
+    return recordings_.push_back(std::move(*one));
+  auto& source = std::get<ByteSource>(content);
+  if (!is_bundle(source.peek())) return add_text(name, source);
+  if (depth == limits::kBundleNesting)
+    throw InputError(strformat("bundles nested deeper than the limit of {}", limits::kBundleNesting));
+  unpack(source, [&](const std::string& inner, ByteSource file) {
+    add(name + inner, load(name + inner, [&] { return std::move(file); }), depth + 1);
+  });
+} catch (const InputError& error) {
+  // Half of a log would make its ranks look absent.
+  if (logs_.in_mid_file()) throw InputError(strformat("{}: {}", name, error.what()));
+  skipped_.push_back(strformat("{}: {}", name, error.what()));
+}
+
+void Evidence::add_text(const std::string& name, ByteSource& source) {
+  bool recognised = false;
+  const bool is_log = logs_.read(name, source, [&](const TextLine& line) {
+    // A reader that is in the middle of a report needs to see each line.
+    for (const bool taken : {console_.take(line), ras_.take(line), stacks_.take(line)}) recognised |= taken;
+  });
+  if (!is_log && !recognised)
+    throw InputError("it has no line of NCCL's log, PyTorch's errors, a RAS report or a stack");
 }
 
 std::vector<Trace> Evidence::traces(const recording::Symbolizer& symbolizer) && {
   constexpr std::size_t kShown = 10;
   Logs logs = std::move(logs_).finish();
-  std::vector<Trace> traces;
-  if (logs.coverage.files > 0) traces = traces_from_logs(std::move(logs));
-  if (!dumps_.empty()) traces.push_back(trace_from_dumps(std::move(dumps_)));
+  const bool has_processes = !logs.processes.empty();
+  std::vector<Trace> from_logs =
+      logs.coverage.files > 0 ? traces_from_logs(std::move(logs)) : std::vector<Trace>();
+  std::vector<Trace> from_dumps = std::move(dumps_).traces();
+  const std::vector<Trace>& sized = from_dumps.empty() ? from_logs : from_dumps;
+  std::vector<Trace> from_console =
+      std::move(console_).traces(sized.size() == 1 ? static_cast<int>(sized[0].ranks.size()) : 0);
+
+  std::vector<Trace> traces = std::move(stacks_).traces();
+  const auto append = [&](std::vector<Trace> more) { std::ranges::move(more, std::back_inserter(traces)); };
+  append(std::move(ras_).traces());
+  // Consoles and RAS reports give NCCL's version too, which alone makes no log.
+  if (has_processes || (traces.empty() && from_console.empty())) append(std::move(from_logs));
+  append(std::move(from_console));
+  append(std::move(from_dumps));
   if (!recordings_.empty()) {
     std::ranges::for_each(recordings_, recording::presume_end);
     for (auto& run : sort_into_runs(std::move(recordings_)))

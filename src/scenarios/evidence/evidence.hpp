@@ -1,8 +1,13 @@
 #pragma once
 
+#include <variant>
+
+#include "scenarios/evidence/console/console.hpp"
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/evidence/nccl_log/log_reader.hpp"
+#include "scenarios/evidence/ras/ras.hpp"
 #include "scenarios/evidence/recording/places.hpp"
+#include "scenarios/evidence/stacks/stacks.hpp"
 
 namespace scn::evidence {
 
@@ -10,25 +15,36 @@ namespace scn::evidence {
 /// coverage says why.
 class Evidence {
  public:
-  /// A file, a folder with all below it, or "-". Throws InputError if there is no such path.
-  void add_path(const std::string& path);
+  /// Calls `work` with each number below `count`, on any threads, and returns when all calls have.
+  using ForEach = std::function<void(std::size_t count, const std::function<void(std::size_t)>& work)>;
+
+  /// Files, folders with all below them, or "-". Throws InputError if one of the paths does not exist.
+  void add_paths(const std::vector<std::string>& paths, const ForEach& for_each);
   /// One file, which messages call `name`.
   void add_file(const std::string& name, const std::string& path);
 
-  /// The runs in the logs, then the run in the dumps, and then the runs in the recordings. Throws InputError
-  /// if every file was skipped.
+  /// A Trace for each run and each kind of evidence. The kinds that show most come last.
+  /// Throws InputError if every file was skipped.
   std::vector<Trace> traces(const recording::Symbolizer& symbolizer = {}) &&;
 
  private:
-  void read(const std::string& name, ByteSource source);
+  /// A file, as far as it can be read by itself. Texts and bundles have only been opened.
+  using Content = std::variant<InputError, Dump, recording::Recording, RasReport, ByteSource>;
+
+  static Content load(const std::string& name, const std::function<ByteSource()>& open);
+  void add(const std::string& name, Content content, int depth);
+  void add_text(const std::string& name, ByteSource& source);
 
   LogReader logs_;
-  std::vector<Dump> dumps_;
+  ConsoleReader console_;
+  RasReader ras_;
+  StackReader stacks_;
+  Dumps dumps_;
   std::vector<recording::Recording> recordings_;
   std::vector<std::string> skipped_;
 };
 
-/// Whether this is a regular file that starts like an NCCL log, a flight-recorder dump or a recording.
+/// Whether this is a regular file that starts like evidence, or like a bundle of it.
 bool holds_evidence(const std::string& path);
 
 }  // namespace scn::evidence

@@ -5,9 +5,10 @@
 
 #include "scenarios/program/limits.hpp"
 
+/// docs/analyze.md lists these.
 namespace scn::limits {
 inline constexpr std::size_t kLogLineBytes = 1U << 20U;
-inline constexpr std::uint64_t kLogLines = 4'000'000'000;
+inline constexpr std::uint64_t kLogLines = 2'000'000'000;
 inline constexpr std::uint64_t kEvidenceCalls = 200'000'000;
 inline constexpr std::size_t kEvidenceComms = 65'000;
 inline constexpr std::size_t kMemberships = 4'000'000;
@@ -18,4 +19,9 @@ inline constexpr std::uint64_t kCallElements = (1ULL << 40U) - 1;
 inline constexpr std::size_t kDumpBytes = 64U << 20U;
 inline constexpr std::size_t kDumpValues = 12'000'000;
 inline constexpr std::size_t kDumpNesting = 64;
+inline constexpr std::uint64_t kBundleBytes = 64ULL << 30U;
+inline constexpr std::size_t kBundleFiles = 1'000'000;
+inline constexpr int kBundleNesting = 4;
+/// Of the lines of a console, a RAS report or stacks that are kept.
+inline constexpr std::size_t kMessages = 4'000'000;
 }  // namespace scn::limits

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "scenarios/evidence/clue.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
 
@@ -34,10 +35,16 @@ struct Coverage {
   std::uint64_t calls = 0;
   std::uint64_t not_understood = 0;  ///< lines or records
   bool grouping_guessed = false;
-  bool has_work = false;             ///< the evidence shows some transfer
-  bool completed = true;             ///< it shows that every transfer completed
-  bool left_out = false;             ///< some calls could not be compared with their partners
-  std::vector<int> wrapped;          ///< the ranks whose oldest calls were overwritten
+  bool has_work = false;     ///< the evidence shows some transfer
+  bool completed = true;     ///< it shows that every transfer completed
+  bool left_out = false;     ///< some calls could not be compared with their partners
+  bool all_started = false;  ///< every GPU has started its oldest unfinished call
+  /// Why a rank that lacks a call, or one whose call differs, can be no more than a suspect. Mostly empty.
+  std::string doubt_of_absence;
+  std::string doubt_of_mismatch;
+  std::string out_of_step;          ///< a sentence on the call at which the ranks' Python frames part
+  std::vector<int> one_call_ahead;  ///< the ranks whose frames show a call there that the others did not make
+  std::vector<int> wrapped;         ///< the ranks whose oldest calls were overwritten
   std::vector<std::string> skipped;  ///< "file: cause"
   std::vector<std::string> notes;
 };
@@ -58,9 +65,11 @@ struct RankFacts {
   std::string warning;  ///< NCCL's first warning after the rank's last call
   bool in_init = false;
   bool never_arrived =
-      false;                ///< it was not seen, and the evidence shows that it did not reach its first init
-  bool signed_off = false;  ///< its evidence goes on until all its communicators are destroyed or aborted
-  bool behind = false;      ///< it has fewer collectives on some communicator than another member
+      false;                 ///< it was not seen, and the evidence shows that it did not reach its first init
+  bool signed_off = false;   ///< its evidence goes on until all its communicators are destroyed or aborted
+  bool behind = false;       ///< it has fewer collectives on some communicator than another member
+  bool gpu_stopped = false;  ///< calls that its peers completed show as unfinished on it
+  std::uint64_t calls_made = 0;  ///< in the whole run; 0 if the evidence does not tell
   std::string host;
   int pid = 0;                  ///< 0 if it is not known, or the process has ended
   int thread = 0;               ///< the id of the thread that last called NCCL; 0 if that is not known
@@ -106,6 +115,7 @@ struct Trace {
   std::vector<RankFacts> ranks;
   std::vector<CallFacts> calls = std::vector<CallFacts>(1);  ///< by Step::line
   Coverage coverage;
+  std::vector<Clue> clues;  ///< in the order in which they happened, as far as that is known
   std::optional<Standstill> standstill;
   /// Where the evidence shows a rank's call, given its Step::line.
   std::function<Citation(int rank, std::uint32_t line)> cite;

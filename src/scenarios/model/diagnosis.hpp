@@ -59,6 +59,9 @@ struct Diagnosis {
   Cause cause = Cause::none;
   std::vector<int> culprits;
   std::vector<int> victims;
+  /// The ranks that are in a call which most members of its communicator never make. In a scenario they are
+  /// the culprits. In evidence the culprits stay the many, and the verdict decides.
+  std::vector<int> lone_callers;
   std::vector<Position> positions;  ///< sorted by rank
   std::vector<Wait> waits;
   /// The answer in one line; then one wait to a line; then the rule behind them. Lines end with "\n", but the

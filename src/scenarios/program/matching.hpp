@@ -99,7 +99,7 @@ struct Signature {
     const bool reducing = entry.takes(Option::op);
     return {call.op == Op::recv ? Op::send : call.op, call.count * size_of(call.type),
             reducing ? call.type : DataType::uint8, reducing ? call.reduction : Reduction::sum,
-            entry.takes(Option::root) ? call.peer : 0};
+            entry.takes(Option::root) ? static_cast<int>(call.peer) : 0};
   }
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it

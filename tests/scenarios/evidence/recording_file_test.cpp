@@ -104,8 +104,10 @@ TEST(RecordingFile, ARecorderThatStoppedMakesNoCulprit) {
 }
 
 TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
-  const JobDiagnosis result =
-      analyze_changed("absent", [](Recording& one) { one.header.stamp.timeout *= 100; });
+  const JobDiagnosis result = analyze_changed("absent", [](Recording& one) {
+    one.header.stamp.timeout *= 100;
+    one.header.stamp.time = wall_time();
+  });
   EXPECT_EQ(result.verdict, JobVerdict::insufficient_evidence);
   EXPECT_EQ(result.suspects, std::vector{2});
 }

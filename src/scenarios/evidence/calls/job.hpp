@@ -8,8 +8,6 @@
 #include "scenarios/evidence/trace.hpp"
 #include "scenarios/support/input_error.hpp"
 
-/// docs/analyze.md lists these.
-
 namespace scn::evidence {
 
 /// An NCCL call that a log or a dump shows. Kept to 16 bytes: a large log holds millions.
@@ -25,11 +23,11 @@ struct JobCall {
   bool differs : 1 = false;   ///< from a partner. Set by drop_matched().
   bool unpaired : 1 = false;  ///< a partner is lacking. Set by drop_matched().
   std::uint64_t count : 40 = 0;
-  std::uint32_t origin = 0;  ///< for Job::cite
+  std::uint64_t origin : 31 = 0;  ///< for Job::cite
+  std::uint64_t peer : 17 = 0;    ///< peer or root, as a rank of `comm`
   CommId comm = 0;
-  std::uint16_t peer = 0;  ///< peer or root, as a rank of `comm`
 };
-static_assert(sizeof(JobCall) == 16);
+static_assert(sizeof(JobCall) == 16 && limits::kRanks <= 1 << 17);
 
 struct JobComm {
   std::string name;          ///< in a program
@@ -50,6 +48,9 @@ struct Job {
   Coverage coverage;
   /// The log line or Python frame behind JobCall::origin.
   std::function<std::string(std::uint32_t)> cite;
+  /// Words a call by its origin, for evidence that lacks some of its arguments. It may be empty.
+  std::function<std::string(std::uint32_t)> describe;
+  std::vector<Clue> clues;
 
   [[nodiscard]] int size() const { return static_cast<int>(ranks.size()); }
   [[nodiscard]] JobRank& rank(int number) { return ranks[number]; }

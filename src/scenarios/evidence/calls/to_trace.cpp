@@ -27,10 +27,14 @@ std::vector<bool> groups_of(const std::vector<JobCall>& calls) {
 struct Wording {
   Job job;
   std::vector<JobCall> calls = std::vector<JobCall>(1);  ///< by Step::line
+  mutable std::map<CommId, std::string> members_named;
 
   [[nodiscard]] std::string call_text(std::uint32_t line) const {
     const JobCall& call = calls[line];
     const JobComm& comm = job.comms[call.comm];
+    std::string& members = members_named[call.comm];
+    if (members.empty()) members = name_ranks(comm.members);
+    if (job.describe) return strformat("{} on {}", job.describe(call.origin), members);
     std::string text(name_of(call.op));
     if (is_transfer(call.op) && !(call.any_size && call.op == Op::all_to_all))
       text += strformat(" count={}", std::uint64_t{call.count});
@@ -38,8 +42,9 @@ struct Wording {
     if (call.reduction != Reduction::sum) text += strformat(" op={}", name_of(call.reduction));
     if (is_p2p(call.op))
       return strformat("{} {} rank {}", text, call.op == Op::send ? "to" : "from", comm.members[call.peer]);
-    if (has_root(call.op) && job.coverage.kind->shows_roots) text += strformat(" root={}", call.peer);
-    return strformat("{} on {}", text, name_ranks(comm.members));
+    if (has_root(call.op) && job.coverage.kind->shows_roots)
+      text += strformat(" root={}", std::uint64_t{call.peer});
+    return strformat("{} on {}", text, members);
   }
 
   [[nodiscard]] std::string end_text(int number) const {
@@ -76,6 +81,7 @@ class TraceBuilder {
     }
     trace_.deployment = {.layout = Layout::processes, .nccl_version = job_.nccl_version};
     trace_.coverage = job_.coverage;
+    trace_.clues = std::move(job_.clues);
     trace_.cite = std::bind_front(&Wording::cite, wording_);
     return std::move(trace_);
   }
@@ -124,7 +130,7 @@ class TraceBuilder {
       const JobCall& call = calls[i];
       Step step{.count = call.count,
                 .line = add_call(call),
-                .peer = call.peer,
+                .peer = static_cast<int>(call.peer),
                 .comm = ids_[call.comm],
                 .op = call.op,
                 .type = call.type,

@@ -1,18 +1,27 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "scenarios/evidence/calls/job.hpp"
 #include "scenarios/evidence/flight_recorder/plain_data.hpp"
 
 namespace scn::evidence {
 
+/// The ranks of a process group. Every member's dump lists them, so one copy is shared.
+struct RankList {
+  std::vector<int> members;  ///< by rank in the group; empty if the dump does not list them
+  std::vector<int> sorted;
+};
+
 /// One rank's flight-recorder dump.
 struct Dump {
   struct Group {
     std::string name;
     std::string description;
-    std::string ranks;           ///< as written: "[0, 1]"; empty if pg_config lacks the group
+    std::string written_ranks;  ///< "[0, 1]", until Dumps::add() has set `ranks`
+    const RankList* ranks = nullptr;
+    bool configured = false;     ///< pg_config has it
     std::int64_t local_id = -1;  ///< its key in `status`, which only an entry reveals
   };
   struct Status {
@@ -25,9 +34,10 @@ struct Dump {
     std::int64_t collective = 0;  ///< sequence numbers within the group
     std::int64_t p2p = 0;
     std::int64_t created = 0;
-    int own_rank = -1;          ///< in the group; a send or receive tells it
-    bool started = false;       ///< recorded only with TORCH_NCCL_ENABLE_TIMING
-    bool closes_batch = false;  ///< no call: it holds the state of the calls before it
+    std::uint64_t received = 0;  ///< the elements of its outputs
+    int own_rank = -1;           ///< in the group; a send or receive tells it
+    bool started = false;        ///< recorded only with TORCH_NCCL_ENABLE_TIMING
+    bool closes_batch = false;   ///< no call: it holds the state of the calls before it
   };
 
   std::string path;
@@ -37,6 +47,13 @@ struct Dump {
   std::vector<std::string> frames{""};  ///< "train.py:38 in step"
   /// False if the ring buffer has wrapped, or completed entries were left out.
   bool from_start = true;
+  /// It is of the recorder of PyTorch 2.15 and later, which does not show batches.
+  bool by_hook = false;
+  bool numbered_by_process = false;  ///< as torchcomms does it, and not by group
+  std::int64_t last_completion = 0;  ///< when the latest call was seen to complete; 0 if it does not say
+  std::int64_t timeout = 0;          ///< the longest of its calls', in nanoseconds
+  std::uint64_t gloo_calls = 0;
+  bool waits_in_gloo = false;
   int nccl_version = 0;
   std::uint64_t not_understood = 0;
 };
@@ -48,11 +65,26 @@ Dump read_dump(std::string path, const PlainData& data);
 /// once there are more than that.
 std::vector<int> numbers_in(std::string_view text);
 
-/// The latest dump of each rank. A dump does not state its rank, so this goes by file names and groups.
-std::map<int, Dump> dumps_by_rank(std::vector<Dump> dumps);
+/// The operation that PyTorch has this name for, in its dumps or its messages.
+std::optional<Op> pytorch_op(std::string_view name);
 
-/// The run that the dumps are of.
-Trace trace_from_dumps(std::vector<Dump> dumps);
+/// The rank of each dump. A dump does not state it, so this goes by file names and groups.
+/// Throws InputError if that fails.
+std::vector<int> ranks_of_dumps(const std::vector<Dump>& dumps);
+
+/// The runs that the dumps are of, the oldest first. Each has the latest dump of each of its ranks.
+std::vector<std::map<int, Dump>> dumps_by_run(std::vector<Dump> dumps);
+
+class Dumps {
+ public:
+  void add(Dump dump);
+  /// A Trace for each run.
+  std::vector<Trace> traces() &&;
+
+ private:
+  std::vector<Dump> dumps_;
+  std::unordered_map<std::string, RankList> lists_;  ///< by their text
+};
 
 /// Leaves only calls in `entries`. A batch of sends and receives becomes a group with the state of its
 /// closing entry; a batch of collectives, which has one sequence number, becomes one call with their total
@@ -74,5 +106,9 @@ using Members = std::map<int, Member>;
 /// to whatever would upset pairing by position, and notes in `job` which dumps are cut or lag behind.
 /// `members` is by communicator.
 void align_entries(std::map<int, Dump>& dumps, std::vector<Members>& members, Job& job);
+
+/// Notes in `job` what a group's aligned collectives tell beyond their arguments: an all-to-all whose totals
+/// do not add up, and Python frames that show where the ranks got out of step.
+void note_group_clues(const JobComm& comm, const Members& members, Job& job);
 
 }  // namespace scn::evidence

@@ -12,13 +12,23 @@ namespace {
 
 using Entry = Dump::Entry;
 
+constexpr ClueKind kGpuStopped{
+    Weight::hint, JobVerdict::all_launched,
+    "Calls that their peers completed show as unfinished on {}. That is a GPU error, or an earlier dump.",
+    "Look for a CUDA error in that rank's output, and for Xid lines in its node's dmesg.", ""};
+constexpr ClueKind kNotStarted{
+    Weight::hint, JobVerdict::all_launched, "A collective that started on other GPUs has not on {}.",
+    "Look at that rank's GPU work before it. `nccl-scenarios watch` names the kernel.", ""};
+
 class Aligner {
  public:
   Aligner(std::map<int, Dump>& dumps, Job& job) : dumps_(dumps), job_(job) {}
 
   void align(std::vector<Members>& members) {
-    for (std::size_t comm = 0; comm < members.size(); ++comm)
+    for (std::size_t comm = 0; comm < members.size(); ++comm) {
       align_collectives(job_.comms[comm], members[comm]);
+      note_group_clues(job_.comms[comm], members[comm], job_);
+    }
     for (auto& [rank, dump] : dumps_) correct_stale_transfers(dump);
     for (std::size_t comm = 0; comm < members.size(); ++comm)
       align_transfers(job_.comms[comm], members[comm]);
@@ -80,7 +90,9 @@ class Aligner {
   }
 
   void align_collectives(const JobComm& comm, Members& members) {
-    if (std::ranges::any_of(members, [](const auto& each) { return counts_batches(each.second); })) {
+    if (std::ranges::any_of(members, [](const auto& each) {
+          return each.second.dump->numbered_by_process || counts_batches(each.second);
+        })) {
       renumber(members);
     }
     std::map<std::int64_t, std::size_t> holders;  // by sequence number
@@ -202,17 +214,10 @@ class Aligner {
     for (const auto& [call, ranks] : not_started) {
       if (started.contains(call)) late.insert(late.end(), ranks.begin(), ranks.end());
     }
-    std::vector<std::string>& notes = job_.coverage.notes;
-    if (!stale.empty()) {
-      notes.push_back(strformat(
-          "Calls that their peers completed show as unfinished on {}: a GPU error, or an earlier dump.",
-          name_ranks(stale)));
-    }
-    if (!late.empty()) {
-      notes.push_back(
-          strformat("A collective that started on other GPUs has not on {}: look at the GPU work before it.",
-                    name_ranks(late)));
-    }
+    for (const int rank : stale) job_.rank(rank).gpu_stopped = true;
+    if (!stale.empty()) job_.clues.push_back({&kGpuStopped, stale});
+    if (!late.empty()) job_.clues.push_back({&kNotStarted, late});
+    job_.coverage.all_started = !started.empty() && not_started.empty();
   }
 
   std::map<int, Dump>& dumps_;

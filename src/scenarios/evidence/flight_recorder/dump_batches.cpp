@@ -28,11 +28,24 @@ void append_batch(std::span<const Entry> calls, bool finished, std::vector<Entry
   }
 }
 
+/// The guess with the fewest waits.
+void group_unfinished_transfers(std::vector<Entry>& entries) {
+  const auto waits = [](const Entry& entry) { return is_p2p(entry.call.op) && !entry.call.finished; };
+  for (std::size_t i = 1; i < entries.size(); ++i)
+    entries[i].call.joined =
+        waits(entries[i - 1]) && waits(entries[i]) && entries[i - 1].call.comm == entries[i].call.comm;
+}
+
 }  // namespace
 
 void resolve_batches(Dump& dump) {
+  if (dump.by_hook) {
+    std::erase_if(dump.entries, [](const Entry& entry) { return entry.closes_batch; });
+    return group_unfinished_transfers(dump.entries);
+  }
   const std::span<const Entry> entries = dump.entries;
   std::vector<Entry> resolved;
+  resolved.reserve(entries.size());
   std::vector<bool> batching(dump.groups.size());
   for (std::size_t i = 0; i + 1 < entries.size(); ++i) {
     if (is_p2p(entries[i].call.op) && same_batch(entries[i], entries[i + 1]))

@@ -15,11 +15,8 @@ constexpr EvidenceKind kFlightRecorder{.name = "flight-recorder",
                                        .file_noun = "flight-recorder dump",
                                        .record_noun = "record",
                                        .advice =
-                                           "Collect a dump from every rank, with "
-                                           "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1. "
-                                           "A rank that dies writes none, so keep logs too: NCCL_DEBUG=TRACE "
-                                           "NCCL_DEBUG_SUBSYS=INIT,COLL,CALL,DESTROY "
-                                           "NCCL_DEBUG_FILE=nccl.%h.%p.log",
+                                           "Run the job under `nccl-scenarios watch`. A rank that dies "
+                                           "writes no dump, so give the job's console too.",
                                        .shows_completion = true,
                                        .shows_streams = false,
                                        .shows_roots = false,
@@ -42,6 +39,7 @@ class DumpJobBuilder {
           "The dumps do not list the ranks of some groups, so a member that never came may be overlooked.");
       job_.coverage.left_out = job_.coverage.left_out || !job_.coverage.completed;
     }
+    note_gaps();
     job_.cite = [citations](std::uint32_t origin) { return citations->text(origin); };
     return std::move(job_);
   }
@@ -59,20 +57,43 @@ class DumpJobBuilder {
     }
   };
 
+  /// What the dumps hold, or leave out, that the calls do not show.
+  void note_gaps() {
+    Coverage& coverage = job_.coverage;
+    const auto any_dump = [&](auto holds) {
+      return std::ranges::any_of(dumps_, [&](const auto& each) { return holds(each.second); });
+    };
+    if (any_dump([](const Dump& dump) {
+          return dump.by_hook && !dump.entries.empty() && is_p2p(dump.entries.back().call.op);
+        })) {
+      coverage.completed = false;
+      coverage.notes.emplace_back(
+          "This PyTorch does not show batches, and may mark a hung one as completed. Unfinished sends and "
+          "receives in a row count as one batch, which can hide a deadlock among them.");
+    }
+    const bool only_gloo =
+        coverage.calls == 0 && any_dump([](const Dump& dump) { return dump.gloo_calls > 0; });
+    if (only_gloo) coverage.has_work = false;
+    if (only_gloo || any_dump([](const Dump& dump) { return dump.waits_in_gloo; })) {
+      coverage.left_out = true;
+      coverage.notes.emplace_back(only_gloo ? "The dumps hold only calls of Gloo's, which are not judged."
+                                            : "A call of Gloo's is unfinished. Those are not judged.");
+    }
+  }
+
   void size_job() {
     int size = dumps_.rbegin()->first + 1;
     std::size_t memberships = 0;
+    std::set<const RankList*> known;
     for (const auto& [rank, dump] : dumps_) {
       for (const Dump::Group& group : dump.groups) {
-        if (group.ranks.empty()) users_[group.name].push_back(rank);
-        const auto [list, fresh] = lists_.try_emplace(group.ranks);
-        if (!fresh) continue;
-        list->second = numbers_in(group.ranks);
-        const std::set<int> distinct(list->second.begin(), list->second.end());
-        if (distinct.size() != list->second.size())
+        if (!group.configured) users_[group.name].push_back(rank);
+        if (!known.insert(group.ranks).second) continue;
+        const std::vector<int>& sorted = group.ranks->sorted;
+        if (std::ranges::adjacent_find(sorted) != sorted.end())
           throw InputError(dump.path + ": a process group lists a rank twice");
-        if (!distinct.empty()) size = std::max(size, *distinct.rbegin() + 1);
-        if (memberships += distinct.size(); size > limits::kRanks || memberships > limits::kMemberships) {
+        if (!sorted.empty()) size = std::max(size, sorted.back() + 1);
+        if (memberships += sorted.size(); size > limits::kRanks || memberships > limits::kMemberships) {
           throw InputError(strformat("{}: over the limit of {} ranks, or {} members of all groups", dump.path,
                                      limits::kRanks, limits::kMemberships));
         }
@@ -83,10 +104,10 @@ class DumpJobBuilder {
 
   /// Old dumps list no ranks for the default group, or lack pg_config.
   std::vector<int> members_of(const Dump::Group& group) {
-    std::vector<int> members = lists_.at(group.ranks);
+    std::vector<int> members = group.ranks->members;
     if (!members.empty()) return members;
     members_guessed_ = true;
-    if (group.ranks.empty() && group.description != "default_pg") return users_.at(group.name);
+    if (!group.configured && group.description != "default_pg") return users_.at(group.name);
     for (int rank = 0; rank < job_.size(); ++rank) members.push_back(rank);
     return members;
   }
@@ -151,6 +172,8 @@ class DumpJobBuilder {
     std::int64_t last_finished = -1;
     for (const Entry& entry : dump.entries)
       last_finished = entry.call.finished ? entry.record : last_finished;
+    if (!dump.entries.empty())
+      job_.rank(rank).calls_made = dump.from_start ? dump.entries.size() : dump.entries.back().record + 1;
     bool group_open = false;
     for (const Entry& entry : dump.entries) {
       JobCall call = entry.call;
@@ -161,16 +184,16 @@ class DumpJobBuilder {
       job_.coverage.has_work = true;
       job_.coverage.completed = job_.coverage.completed && call.finished;
       if (call.comm == kNoComm) continue;
-      citations.entries.emplace_back(source, call.origin, entry.record);
+      citations.entries.emplace_back(source, static_cast<std::uint32_t>(call.origin), entry.record);
       call.origin = static_cast<std::uint32_t>(citations.entries.size() - 1);
       job_.rank(rank).calls.push_back(call);
     }
   }
 
   std::map<int, Dump>& dumps_;
-  std::map<std::string_view, std::vector<int>> lists_;  // parsed, by their text
+
   std::map<std::string_view, std::vector<int>> users_;  // of groups that pg_config lacks, by name
-  std::map<std::pair<std::string_view, std::string_view>, CommId> comms_;
+  std::map<std::pair<std::string_view, const RankList*>, CommId> comms_;
   std::vector<Members> members_;  // by communicator
   std::size_t memberships_ = 0;
   std::size_t unseen_ = 0;
@@ -180,12 +203,33 @@ class DumpJobBuilder {
 
 }  // namespace
 
-Trace trace_from_dumps(std::vector<Dump> dumps) {
-  const std::size_t files = dumps.size();
-  std::map<int, Dump> latest = dumps_by_rank(std::move(dumps));
-  Job job = DumpJobBuilder(latest).build();
-  job.coverage.files = files;
-  return to_trace(std::move(job));
+void Dumps::add(Dump dump) {
+  for (Dump::Group& group : dump.groups) {
+    const auto [entry, fresh] = lists_.try_emplace(std::string(std::move(group.written_ranks)));
+    group.written_ranks = {};
+    group.ranks = &entry->second;
+    if (!fresh) continue;
+    entry->second.sorted = entry->second.members = numbers_in(entry->first);
+    std::ranges::sort(entry->second.sorted);
+  }
+  dumps_.push_back(std::move(dump));
+}
+
+std::vector<Trace> Dumps::traces() && {
+  std::vector<Trace> traces;
+  if (dumps_.empty()) return traces;
+  const std::size_t files = dumps_.size();
+  std::vector<std::map<int, Dump>> runs = dumps_by_run(std::move(dumps_));
+  for (std::map<int, Dump>& run : runs) {
+    Job job = DumpJobBuilder(run).build();
+    job.coverage.files = runs.size() == 1 ? files : run.size();
+    if (runs.size() > 1)
+      job.coverage.notes.push_back(
+          strformat("By their times or folders, the dumps are of {} runs.", runs.size()));
+    run.clear();
+    traces.push_back(to_trace(std::move(job)));
+  }
+  return traces;
 }
 
 }  // namespace scn::evidence

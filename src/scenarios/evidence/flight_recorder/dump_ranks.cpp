@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/program/limits.hpp"
@@ -16,26 +17,40 @@ class Candidates {
       if (entry.own_rank >= 0) own_rank[entry.call.comm] = entry.own_rank;
     }
     for (std::size_t i = 0; i < dump.groups.size(); ++i) {
-      if (dump.groups[i].local_id < 0) continue;
-      std::vector<int> members = numbers_in(dump.groups[i].ranks);
-      if (members.empty()) continue;
+      const RankList& list = *dump.groups[i].ranks;
+      if (dump.groups[i].local_id < 0 || list.members.empty()) continue;
       const auto own = static_cast<std::size_t>(own_rank[i]);
-      if (own < members.size()) members = {members[own]};
-      std::ranges::sort(members);
-      if (!ranks_.empty()) {
-        std::erase_if(members, [&](int rank) { return !allows(rank); });
-      }
-      if (!members.empty()) ranks_ = std::move(members);
+      sets_.push_back(own < list.members.size() ? std::span(list.members).subspan(own, 1)
+                                                : std::span(list.sorted));
+    }
+    std::ranges::stable_sort(sets_, {}, &Ranks::size);
+    // A group that has no rank in common with the smaller ones is ignored.
+    for (std::size_t count = 2; count <= sets_.size(); ++count) {
+      if (std::ranges::none_of(sets_[0], [&](int rank) { return is_in_first(count, rank); }))
+        sets_.erase(sets_.begin() + static_cast<std::ptrdiff_t>(--count));
     }
   }
 
   [[nodiscard]] bool allows(int rank) const {
-    return rank >= 0 && rank < limits::kRanks && (ranks_.empty() || std::ranges::binary_search(ranks_, rank));
+    return rank >= 0 && rank < limits::kRanks && is_in_first(sets_.size(), rank);
   }
-  [[nodiscard]] int only() const { return ranks_.size() == 1 ? ranks_.front() : -1; }
+  [[nodiscard]] int only() const {
+    int found = -1;
+    for (const int rank : sets_.empty() ? Ranks() : sets_[0]) {
+      if (allows(rank) && std::exchange(found, rank) >= 0) return -1;
+    }
+    return found;
+  }
 
  private:
-  std::vector<int> ranks_;
+  using Ranks = std::span<const int>;
+
+  [[nodiscard]] bool is_in_first(std::size_t count, int rank) const {
+    return std::ranges::all_of(std::span(sets_).first(count),
+                               [&](Ranks set) { return std::ranges::binary_search(set, rank); });
+  }
+
+  std::vector<Ranks> sets_;
 };
 
 /// Field 0 is the number after the last "rank"; field n is the n-th number from the end of the path.
@@ -46,8 +61,10 @@ int rank_in_path(const std::string& path, std::size_t field) {
   return field == 0 ? numbers.front() : numbers[numbers.size() - field];
 }
 
+}  // namespace
+
 /// File names may hold host numbers, pids and dates too. The field that gives the most ranks wins.
-std::vector<int> ranks_of(const std::vector<Dump>& dumps) {
+std::vector<int> ranks_of_dumps(const std::vector<Dump>& dumps) {
   constexpr std::size_t kFields = 8;
   const std::vector<Candidates> candidates(dumps.begin(), dumps.end());
   std::vector<int> best;
@@ -69,47 +86,10 @@ std::vector<int> ranks_of(const std::vector<Dump>& dumps) {
       best = std::move(ranks);
     }
   }
+  if (const auto unknown = std::ranges::find(best, -1); unknown != best.end())
+    throw InputError(dumps[unknown - best.begin()].path +
+                     ": cannot tell whose dump this is; end its name with the rank, as in trace_3");
   return best;
-}
-
-/// Two dumps of one process agree on when the records that both hold were made.
-bool same_process(const Dump& a, const Dump& b) {
-  constexpr std::int64_t kRoundedByDoubles = 1024;
-  std::map<std::int64_t, std::int64_t> created;
-  for (const Dump::Entry& entry : a.entries) created[entry.record] = entry.created / kRoundedByDoubles;
-  return std::ranges::all_of(b.entries, [&](const Dump::Entry& entry) {
-    const auto found = created.find(entry.record);
-    return found == created.end() || std::abs(found->second - entry.created / kRoundedByDoubles) <= 1;
-  });
-}
-
-auto recency(const Dump& dump) {
-  std::int64_t progress = 0;
-  for (const auto& [id, status] : dump.status) progress += status.enqueued + status.completed;
-  return std::tuple(progress, dump.entries.size(), dump.frames.size());
-}
-
-}  // namespace
-
-std::map<int, Dump> dumps_by_rank(std::vector<Dump> dumps) {
-  const std::vector<int> ranks = ranks_of(dumps);
-  std::map<int, Dump> latest;
-  for (std::size_t i = 0; i < dumps.size(); ++i) {
-    if (ranks[i] < 0) {
-      throw InputError(dumps[i].path +
-                       ": cannot tell whose dump this is; end its name with the rank, as in trace_3");
-    }
-    const auto found = latest.find(ranks[i]);
-    if (found != latest.end() && !same_process(found->second, dumps[i])) {
-      throw InputError(
-          strformat("{} and {} are dumps of different processes, but both seem to be of rank {}; "
-                    "give one run's dumps, each named with its rank",
-                    found->second.path, dumps[i].path, ranks[i]));
-    }
-    if (found == latest.end() || recency(dumps[i]) > recency(found->second))
-      latest[ranks[i]] = std::move(dumps[i]);
-  }
-  return latest;
 }
 
 }  // namespace scn::evidence

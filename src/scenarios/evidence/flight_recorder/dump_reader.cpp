@@ -11,28 +11,6 @@ namespace {
 
 using Value = PlainData::Value;
 
-/// PyTorch has several spellings of each: all_gather, _all_gather_base, ALLGATHER_coalesced and so on.
-std::optional<Op> op_named(std::string_view name) {
-  static constexpr auto kStems =
-      std::to_array<std::pair<std::string_view, Op>>({{"allreduce", Op::all_reduce},
-                                                      {"allgather", Op::all_gather},
-                                                      {"reducescatter", Op::reduce_scatter},
-                                                      {"alltoall", Op::all_to_all},
-                                                      {"broadcast", Op::broadcast},
-                                                      {"reduce", Op::reduce},
-                                                      {"gather", Op::gather},
-                                                      {"scatter", Op::scatter},
-                                                      {"barrier", Op::all_reduce},
-                                                      {"send", Op::send},
-                                                      {"recv", Op::recv}});
-  std::string folded = lowercase(name);
-  std::erase(folded, '_');
-  for (const auto& [stem, op] : kStems) {
-    if (folded.starts_with(stem)) return op;
-  }
-  return std::nullopt;
-}
-
 /// PyTorch passes the types that NCCL lacks, such as Bool and further 8-bit floats, as bytes.
 DataType type_named(std::string_view name) {
   static constexpr auto kNames = spellings("Char", "Byte", "Int", "UInt32", "Long", "UInt64", "Half", "Float",
@@ -58,10 +36,13 @@ class DumpReader {
       const std::vector<int> parts = numbers_in(data_.text(data_.at(root, key)));
       if (parts.size() >= 3) dump_.nccl_version = parts[0] * 10000 + parts[1] % 100 * 100 + parts[2] % 100;
     }
+    const Value version = data_.at(root, "comm_lib_version");
+    dump_.by_hook = version.kind == Value::Kind::text && version.length == 0;
     for_pairs(config, [&](Value name, Value details) {
       Dump::Group& group = dump_.groups[group_named(data_.text(name))];
       group.description = kept(data_.text(data_.at(details, "desc")));
-      group.ranks = kept(rank_list(data_.at(details, "ranks")));
+      group.written_ranks = kept(rank_list(data_.at(details, "ranks")));
+      group.configured = !group.written_ranks.empty();
     });
     for_pairs(data_.at(root, "pg_status"), [&](Value id, Value status) {
       dump_.status[data_.integer(id)] = {counter(status, "last_enqueued_collective"),
@@ -74,6 +55,9 @@ class DumpReader {
       dump_.from_start = dump_.from_start && record == expected_record++;
       read_entry(fields, record);
     }
+    dump_.entries.shrink_to_fit();
+    // The hook counts all of a group's calls there, from 0, and not its collectives.
+    if (dump_.by_hook && !dump_.entries.empty()) dump_.status.clear();
     const auto worked = [](const auto& status) { return status.second.completed > 0; };
     const auto finished = [](const Dump::Entry& entry) { return entry.call.finished; };
     if (std::ranges::any_of(dump_.status, worked) && std::ranges::none_of(dump_.entries, finished)) {
@@ -84,10 +68,11 @@ class DumpReader {
  private:
   // clang-format off
   enum Field : std::uint8_t { kRecord, kGroupId, kGroup, kCollective, kOldSequence, kP2p, kName, kCreated,
-                              kInputs, kInputTypes, kOutputs, kOutputTypes, kState, kFrames };
+                              kInputs, kInputTypes, kOutputs, kOutputTypes, kState, kFrames, kCompleted, kTimeout, kRetired };
   static constexpr auto kKeys = spellings(
       "record_id", "pg_id", "process_group", "collective_seq_id", "seq_id", "p2p_seq_id", "profiling_name",
-      "time_created_ns", "input_sizes", "input_dtypes", "output_sizes", "output_dtypes", "state", "frames");
+      "time_created_ns", "input_sizes", "input_dtypes", "output_sizes", "output_dtypes", "state", "frames",
+      "time_discovered_completed_ns", "timeout_ms", "retired");
   // clang-format on
   using Fields = std::array<Value, kKeys.size()>;
 
@@ -142,12 +127,24 @@ class DumpReader {
     const std::string_view title = data_.text(fields[kName]);
     const std::string_view name = title.substr(title.find(':') + 1);
     const auto group = data_.items(fields[kGroup]);
-    if (title.starts_with("gloo:")) return;
+    if (title.starts_with("gloo:")) {
+      ++dump_.gloo_calls;
+      dump_.waits_in_gloo |=
+          data_.text(fields[kState]) != "completed" && data_.integer(fields[kRetired]) == 0;
+      return;
+    }
+    dump_.by_hook |= title.starts_with("nccl2:");
+    // torchcomms describes a group by its backend.
+    dump_.numbered_by_process |= group.size() > 1 && title.substr(0, title.find(':')) == data_.text(group[1]);
+    dump_.last_completion = std::max(dump_.last_completion, data_.integer(fields[kCompleted]));
+    constexpr std::int64_t kLongestTimeoutMs = 1'000'000'000;
+    dump_.timeout = std::max(dump_.timeout,
+                             std::min(sane(data_.integer(fields[kTimeout])), kLongestTimeoutMs) * 1'000'000);
     Dump::Entry entry{
         .record = record,
         .collective = sane(data_.integer(fields[kCollective], data_.integer(fields[kOldSequence]))),
         .p2p = sane(data_.integer(fields[kP2p])),
-        .created = data_.integer(fields[kCreated])};
+        .created = std::max<std::int64_t>(data_.integer(fields[kCreated]), 0)};
     entry.closes_batch = name.ends_with("coalesced") && data_.items(fields[kInputs]).empty();
     if (group.empty() || name.empty() || (!entry.closes_batch && !read_call(fields, name, entry))) {
       ++dump_.not_understood;
@@ -168,7 +165,7 @@ class DumpReader {
   /// has its inputs and outputs swapped in some versions.
   bool read_call(const Fields& fields, std::string_view name, Dump::Entry& entry) {
     const auto [known, fresh] = ops_.try_emplace(name);
-    if (fresh) known->second = op_named(name);
+    if (fresh) known->second = pytorch_op(name);
     if (!known->second) return false;
     JobCall& call = entry.call;
     call.op = *known->second;
@@ -176,13 +173,30 @@ class DumpReader {
       const std::vector<int> ends = numbers_in(name);  // "send 0->3", "recv 0<-3"
       if (ends.size() != 2 || ends[1] >= limits::kRanks) return false;
       entry.own_rank = ends[0];
-      call.peer = static_cast<std::uint16_t>(ends[1]);
+      call.peer = ends[1];
     }
-    const bool by_output = call.op == Op::reduce_scatter || call.op == Op::broadcast;
+    const std::size_t inputs = data_.items(fields[kInputs]).size();
+    const std::size_t outputs = data_.items(fields[kOutputs]).size();
+    dump_.by_hook |= call.op == Op::recv && inputs == 0 && outputs > 0;
+    // The hook lists a tensor for each rank, and their sizes may differ. All ranks have the same list.
+    const std::size_t parts = !dump_.by_hook                                  ? 0
+                              : call.op == Op::all_gather && inputs == 1      ? outputs
+                              : call.op == Op::reduce_scatter && outputs == 1 ? inputs
+                                                                              : 0;
+    const bool by_output =
+        parts > 1
+            ? call.op == Op::all_gather
+            : inputs == 0 || (outputs > 0 && (call.op == Op::reduce_scatter || call.op == Op::broadcast));
     const auto types = data_.items(fields[by_output ? kOutputTypes : kInputTypes]);
     call.type = types.empty() ? DataType::uint8 : type_named(data_.text(types[0]));
-    call.count = elements(fields[by_output ? kOutputs : kInputs]);
+    call.count = elements(fields[by_output ? kOutputs : kInputs]) / std::max<std::size_t>(parts, 1);
     call.any_size = types.empty() || call.op == Op::all_to_all || call.op == Op::scatter;
+    if (call.op == Op::all_to_all) entry.received = elements(fields[kOutputs]);
+    // A barrier is an all-reduce of one number, for which the hook shows no tensor.
+    if (dump_.by_hook && name == "barrier" && types.empty()) {
+      call = JobCall();
+      call.count = 1;
+    }
     return true;
   }
 
@@ -231,6 +245,28 @@ class DumpReader {
 };
 
 }  // namespace
+
+/// PyTorch has several spellings of each: all_gather, _all_gather_base, ALLGATHER_coalesced and so on.
+std::optional<Op> pytorch_op(std::string_view name) {
+  static constexpr auto kStems =
+      std::to_array<std::pair<std::string_view, Op>>({{"allreduce", Op::all_reduce},
+                                                      {"allgather", Op::all_gather},
+                                                      {"reducescatter", Op::reduce_scatter},
+                                                      {"alltoall", Op::all_to_all},
+                                                      {"broadcast", Op::broadcast},
+                                                      {"reduce", Op::reduce},
+                                                      {"gather", Op::gather},
+                                                      {"scatter", Op::scatter},
+                                                      {"barrier", Op::all_reduce},
+                                                      {"send", Op::send},
+                                                      {"recv", Op::recv}});
+  std::string folded = lowercase(name);
+  std::erase(folded, '_');
+  for (const auto& [stem, op] : kStems) {
+    if (folded.starts_with(stem)) return op;
+  }
+  return std::nullopt;
+}
 
 std::vector<int> numbers_in(std::string_view text) {
   std::vector<int> numbers;

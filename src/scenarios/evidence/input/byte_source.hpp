@@ -1,11 +1,9 @@
 #pragma once
 
-#include <zlib.h>
-
 #include <cstring>
 #include <functional>
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,8 +15,12 @@ namespace scn::evidence {
 /// Errors are InputError with the cause; the caller adds the file's name.
 class ByteSource {
  public:
+  /// Returns how many bytes it has put in the buffer: 0 at the end, and less than 0 at damage.
+  using Reader = std::function<std::ptrdiff_t(std::span<char> buffer)>;
+
   /// "-" is standard input.
   explicit ByteSource(const std::string& path);
+  explicit ByteSource(Reader reader);
 
   /// What next() will return. The first block is long enough to tell the format by.
   [[nodiscard]] std::string_view peek() const { return ahead_; }
@@ -30,7 +32,7 @@ class ByteSource {
  private:
   void read_ahead();
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  Reader reader_;  ///< empty once it has ended
   std::optional<Utf16Decoder> decoder_;
   std::string current_;
   std::string ahead_;

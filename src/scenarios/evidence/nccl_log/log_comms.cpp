@@ -153,6 +153,14 @@ std::vector<std::vector<int>> ranks_by_run(const std::deque<LoggedProcess>& proc
   using Gpu = std::tuple<std::string_view, std::uint64_t, int>;
   std::vector<std::vector<int>> runs;
   std::set<Gpu> busy;
+  std::set<std::string_view> hosts;
+  bool open = false;
+  // The members that an unfinished init lacks may be anywhere.
+  std::vector<bool> awaits_others(joined.ranks.size());
+  for (const LoggedComm& comm : joined.comms) {
+    if (!comm.ready && std::ranges::count(comm.members, LoggedComm::kUnseen) > 0)
+      awaits_others[std::max(*std::ranges::max_element(comm.members), 0)] = true;
+  }
   for (const std::vector<int>& members : linked_ranks(joined)) {
     std::set<Gpu> gpus;
     for (const int number : members) {
@@ -163,10 +171,18 @@ std::vector<std::vector<int>> ranks_by_run(const std::deque<LoggedProcess>& proc
     // Where ranks share GPUs, a GPU in use says nothing.
     const bool exclusive = gpus.size() == members.size() && members.size() > 1;
     const bool reused = std::ranges::any_of(gpus, [&](const Gpu& gpu) { return busy.contains(gpu); });
-    if (runs.empty() || (exclusive && reused)) {
+    const bool awaits = std::ranges::any_of(members, [&](int number) { return awaits_others[number]; });
+    const bool elsewhere =
+        !open && !awaits && members.size() > 1 &&
+        std::ranges::none_of(gpus, [&](const Gpu& gpu) { return hosts.contains(std::get<0>(gpu)); });
+    if (runs.empty() || (exclusive && reused) || elsewhere) {
       runs.emplace_back();
       busy.clear();
+      hosts.clear();
+      open = false;
     }
+    open |= awaits;
+    for (const Gpu& gpu : gpus) hosts.insert(std::get<0>(gpu));
     busy.merge(gpus);
     runs.back().insert(runs.back().end(), members.begin(), members.end());
   }

@@ -33,7 +33,7 @@ struct LoggedComms {
 
 LoggedComms join_endpoints(const std::deque<LoggedProcess>& processes);
 
-/// The ranks of each run: a restarted job uses the same GPUs again, with new communicators.
+/// The ranks of each run: a restarted job has new communicators, on the same GPUs again or on other hosts.
 std::vector<std::vector<int>> ranks_by_run(const std::deque<LoggedProcess>& processes,
                                            const LoggedComms& joined);
 

@@ -1,6 +1,7 @@
 #include "scenarios/evidence/nccl_log/log_reader.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "scenarios/evidence/input/byte_source.hpp"
@@ -10,18 +11,17 @@
 namespace scn::evidence {
 namespace {
 
-constexpr EvidenceKind kNcclLog{
-    .name = "nccl-log",
-    .file_noun = "NCCL log",
-    .record_noun = "line",
-    .advice =
-        "Collect every process's whole log, with NCCL_DEBUG=TRACE NCCL_DEBUG_SUBSYS=INIT,COLL,CALL,DESTROY "
-        "NCCL_DEBUG_FILE=nccl.%h.%p.log. PyTorch's dumps also show what completed: "
-        "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1",
-    .shows_completion = false,
-    .shows_streams = true,
-    .shows_roots = true,
-    .may_lose_calls = true};
+constexpr EvidenceKind kNcclLog{.name = "nccl-log",
+                                .file_noun = "NCCL log",
+                                .record_noun = "line",
+                                .advice =
+                                    "Run the job under `nccl-scenarios watch`. Or collect every process's "
+                                    "whole log, with NCCL_DEBUG=TRACE "
+                                    "NCCL_DEBUG_SUBSYS=INIT,COLL,CALL,DESTROY NCCL_DEBUG_FILE=nccl.%h.%p.log",
+                                .shows_completion = false,
+                                .shows_streams = true,
+                                .shows_roots = true,
+                                .may_lose_calls = true};
 
 constexpr int kUnseen = LoggedComm::kUnseen;
 
@@ -46,7 +46,7 @@ class LogJobBuilder {
     job_.coverage.left_out = logs.unplaced_calls > 0;
   }
 
-  Job build() && {
+  Job build(const std::vector<std::size_t>& strays) && {
     std::set<std::size_t> processes;
     for (const int logged : logged_ranks_) processes.insert(logged_rank(logged).process);
     const std::set<int> own(logged_ranks_.begin(), logged_ranks_.end());
@@ -60,12 +60,27 @@ class LogJobBuilder {
     for (auto& [number, id] : comms_) id = add_comm(comm_at(number));
     for (const std::size_t process : processes) take_calls(process);
     settle_inits();
+    // A process that failed before its init belongs to no run.
+    for (const std::size_t process : strays) processes.insert(process);
+    job_.clues = clues_from_logs(logs_, {processes.begin(), processes.end()},
+                                 std::bind_front(&LogJobBuilder::ranks_of, this));
     return std::move(job_);
   }
 
  private:
   [[nodiscard]] const LoggedRank& logged_rank(int logged) const { return joined_.ranks[logged]; }
   [[nodiscard]] const LoggedComm& comm_at(int comm) const { return joined_.comms[comm]; }
+
+  [[nodiscard]] std::vector<int> ranks_of(std::size_t process, int device) const {
+    std::set<int> ranks;
+    for (std::size_t i = 0; i < joined_.rank_of_endpoint[process].size(); ++i) {
+      const auto rank = rank_of_.find(joined_.rank_of_endpoint[process][i]);
+      if (rank != rank_of_.end() &&
+          (device < 0 || logs_.processes[process].endpoints[i].init.device == device))
+        ranks.insert(rank->second);
+    }
+    return {ranks.begin(), ranks.end()};
+  }
 
   void sort_by_place(std::vector<int>& members) const {
     std::ranges::stable_sort(members, [&](int a, int b) {
@@ -207,6 +222,7 @@ class LogJobBuilder {
       job_.coverage.completed =
           job_.coverage.completed &&
           (endpoint.destroyed || (endpoint.ready() && !endpoint.used && !process.one_sided));
+      rank->calls_made += call.op == Op::comm_init ? 0 : 1;
       if (comm == kNoComm || endpoint.init.size == 1) continue;
       call.comm = comm;
       call.finished = call.op == Op::comm_init ? endpoint.ready() : endpoint.destroyed;
@@ -291,16 +307,29 @@ std::vector<Trace> traces_from_logs(Logs logs) {
   }
   if (joined.ambiguous)
     notes.emplace_back("Two processes claim one rank of a communicator: are these logs of two runs?");
-  if (joined.ambiguous || joined.ranks.empty()) return {to_trace({.coverage = logs.coverage})};
+  std::vector<std::size_t> strays;
+  for (std::size_t number = 0; number < logs.processes.size(); ++number) {
+    if (joined.ambiguous || logs.processes[number].endpoints.empty()) strays.push_back(number);
+  }
   std::vector<Trace> traces;
   const auto files = std::make_shared<const std::map<std::uint32_t, std::string>>(std::move(logs.files));
-  for (std::vector<int>& members : ranks_by_run(logs.processes, joined)) {
-    Job job = LogJobBuilder(logs, joined, std::move(members)).build();
+  const auto add = [&](Job job) {
     job.cite = [files](std::uint32_t origin) {
       const auto file = std::prev(files->lower_bound(origin));
       return strformat("{}:{}", file->second, origin - file->first);
     };
     traces.push_back(to_trace(std::move(job)));
+  };
+  if (joined.ambiguous || joined.ranks.empty()) {
+    Job job = joined.ambiguous ? Job{.coverage = logs.coverage} : job_without_inits(logs);
+    job.clues = clues_from_logs(logs, strays, [](std::size_t, int) { return std::vector<int>(); });
+    add(std::move(job));
+    return traces;
+  }
+  std::vector<std::vector<int>> runs = ranks_by_run(logs.processes, joined);
+  for (std::vector<int>& members : runs) {
+    const bool last = &members == &runs.back();
+    add(LogJobBuilder(logs, joined, std::move(members)).build(last ? strays : std::vector<std::size_t>()));
   }
   return traces;
 }

@@ -143,10 +143,10 @@ Kind read_transfer(std::string_view name, Cursor& in, LogLine& line) {
   const auto reduction = static_cast<std::uint64_t>(field("op").decimal());
   if (reduction < enum_names(Reduction{}).size() && reduces(*op))
     call.reduction = static_cast<Reduction>(reduction);
-  call.peer = static_cast<std::uint16_t>(field("root").within(0, limits::kRanks - 1));
+  call.peer = field("root").within(0, limits::kRanks - 1);
   line.comm = field("comm").hex();
   if (!line.traced) {
-    in.after("[nranks=").size();
+    line.init.size = in.after("[nranks=").size();
     in.after("]");
   }
   line.stream = field("stream").hex();
@@ -214,7 +214,8 @@ Kind read_comm_event(Cursor& in, LogLine& line) {
   const bool complete = in.take("COMPLETE");
   if (event == "Init") return complete ? Kind::init_done : in.take("START") ? Kind::init_start : Kind::other;
   if (event == "Destroy" && complete) return Kind::destroyed;
-  return event == "Abort" ? Kind::aborted : Kind::other;
+  // A revoke cuts work short too, and a destroy may follow it.
+  return event == "Abort" || event == "Revoke" ? Kind::aborted : Kind::other;
 }
 
 Kind read_version(Cursor& in, LogLine& line) {
@@ -229,6 +230,8 @@ Kind read_info(Cursor& in, LogLine& line) {
     in.decimal();
     in.after("]");
   }
+  in.skip_spaces();
+  if (in.rest.starts_with("NCCL_")) return Kind::setting;
   const std::string_view first = in.word();
   if (in.take(":") && in.take("opCount")) return read_transfer(first, in, line);
   if (first == "comm" || (first.starts_with("nccl") && in.take("comm "))) return read_comm_event(in, line);
@@ -237,6 +240,12 @@ Kind read_info(Cursor& in, LogLine& line) {
 }
 
 }  // namespace
+
+int device_of(const LogLine& line) {
+  Cursor in{line.before.substr(line.before.rfind(" [") + 1)};
+  const int device = in.after("[").rank();
+  return in.after("]").ok ? device : -1;
+}
 
 LogLine parse_log_line(std::string_view text) {
   constexpr int kWordsBeforeWarning = 4;  // head, device, file and function
@@ -257,7 +266,8 @@ LogLine parse_log_line(std::string_view text) {
     } else {
       continue;
     }
-    read_head(text.substr(0, at), head_words, line);
+    line.before = text.substr(0, at);
+    read_head(line.before, head_words, line);
     line.rest = in.rest;
     return line;
   }

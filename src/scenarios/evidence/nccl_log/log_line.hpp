@@ -26,6 +26,7 @@ struct LogLine {
     other,    ///< NCCL's, and of no use here
     garbled,  ///< a call, or a piece of one, that cannot be read
     version,
+    setting,  ///< `rest` is "NAME set by environment to VALUE"
     warning,
     init_start,
     init_met,  ///< the members have found each other
@@ -38,19 +39,23 @@ struct LogLine {
     one_sided,  ///< a call that the model does not have
   };
   Kind kind = Kind::foreign;
-  bool traced = false;    ///< "NCCL CALL" rather than "NCCL INFO"
-  std::string_view host;  ///< empty if the line has lost its head
+  bool traced = false;      ///< "NCCL CALL" rather than "NCCL INFO"
+  std::string_view host;    ///< empty if the line has lost its head
+  std::string_view before;  ///< the text before "NCCL", which holds the device
   std::uint64_t pid = 0;
   std::uint64_t tid = 0;
   std::uint64_t comm = 0;  ///< a pointer
   std::uint64_t stream = 0;
   std::uint64_t op_count = 0;
-  JobCall call;
+  JobCall call;  ///< the size of its communicator is in `init`
   InitFields init;
   int version = 0;
   /// A warning's text; for a call or init, what follows the fields read, which may hold another message.
   std::string_view rest;
 };
+
+/// The CUDA device in the line's head; -1 if it has none.
+int device_of(const LogLine& line);
 
 /// Reads the first message in `text`, whatever precedes it.
 LogLine parse_log_line(std::string_view text);

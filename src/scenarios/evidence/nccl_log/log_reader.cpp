@@ -4,7 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "scenarios/program/limits.hpp"
+#include "scenarios/evidence/console/known_errors.hpp"
+#include "scenarios/program/operations.hpp"
 
 namespace scn::evidence {
 namespace {
@@ -29,21 +30,51 @@ bool continues(const Endpoint& endpoint, const LogLine& line) {
   return same && line.kind == Kind::init_done && !repeated && !endpoint.destroyed && !endpoint.aborted;
 }
 
+/// What people and tools put in place of the lines that they leave out.
+bool is_omission_mark(std::string_view text) {
+  static const Pattern mark(
+      R"((?i)^(?:[\[(<]?(?:\.{3,}|\xe2\x80\xa6)[\])>]?\s*$|\W*(?:\w+ ){0,3}(?:truncated|omitted|elided|snip(?:ped)?|lines skipped)(?: \w+){0,3}\W*$))");
+  return text.size() < 80 && mark.search(text);
+}
+
+void take_setting(LoggedProcess& process, std::string_view text) {
+  static const Pattern setting(R"(^(\w+) set by environment to (\S{1,64}?)\.?\s*$)");
+  static constexpr auto kShared =
+      spellings("NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_BUFFSIZE", "NCCL_MIN_NCHANNELS",
+                "NCCL_MAX_NCHANNELS", "NCCL_IB_DISABLE", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_NVLS_ENABLE",
+                "NCCL_COLLNET_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT");
+  const Match found = setting.search(text);
+  if (const auto* name = std::ranges::find(kShared, found[1]); name != kShared.end())
+    process.settings[*name] = found[2];
+}
+
+/// Two inits of one communicator that share a pointer cannot be of one process.
+bool is_of_other_process(const Endpoint& endpoint, const LogLine& line) {
+  return endpoint.init.id && endpoint.init.id == line.init.id && endpoint.init.size == line.init.size &&
+         endpoint.init.rank != line.init.rank && !endpoint.destroyed && !endpoint.aborted;
+}
+
+bool is_reversed(const Endpoint& endpoint, const LogLine& line) {
+  return line.kind == Kind::init_start && endpoint.logged_done && !endpoint.started &&
+         endpoint.init.id == line.init.id;
+}
+
 }  // namespace
 
-bool LogReader::read(const std::string& name, ByteSource& source) {
+bool LogReader::read(const std::string& name, ByteSource& source,
+                     const std::function<void(const TextLine&)>& other) {
   file_name_ = name;
   recognised_ = ends_mid_line_ = false;
   const std::uint64_t lines =
       split_lines(source, [&](std::string_view text, std::uint64_t number, bool ended) {
         line_number_ = number;
-        take_line(text, ended);
+        if (!take_line(text, ended)) other({name, number, text});
       });
   for (const auto& [pid, process] : this_file_) {
     earlier_files_[process->label()] = process;
     if (!process->cut.empty()) continue;
     if (ends_mid_line_) process->cut = name + " ends in the middle of a line";
-    if (source.damaged()) process->cut = name + " is a cut or damaged gzip file";
+    if (source.damaged()) process->cut = name + " is a compressed file that is cut or damaged";
   }
   this_file_.clear();
   intact_.clear();
@@ -55,12 +86,13 @@ bool LogReader::read(const std::string& name, ByteSource& source) {
 }
 
 Logs LogReader::finish() && {
-  std::set<std::string> in_parts;
+  // Other output may run into the host name, so only the pid is compared.
+  std::set<std::uint64_t> in_parts;
   for (const LoggedProcess& process : logs_.processes) {
-    if (process.lacks_init) in_parts.insert(process.label());
+    if (process.lacks_init) in_parts.insert(process.pid);
   }
   for (LoggedProcess& process : logs_.processes) {
-    if (process.cut.empty() && in_parts.contains(process.label())) {
+    if (process.cut.empty() && in_parts.contains(process.pid)) {
       process.cut = "its log is in parts that could not be joined; concatenate them in order";
     }
     // ncclGroupEnd is logged on return, so an open group is most likely stuck in it.
@@ -74,20 +106,25 @@ Logs LogReader::finish() && {
 
 std::string LogReader::place() const { return strformat("{}:{}", file_name_, line_number_); }
 
-void LogReader::take_line(std::string_view text, bool ended) {
+bool LogReader::take_line(std::string_view text, bool ended) {
   if (lines_before_ + line_number_ > limits::kLogLines || logs_.coverage.calls > limits::kEvidenceCalls) {
     throw InputError(
         strformat("over the limit of {} lines or {} calls", limits::kLogLines, limits::kEvidenceCalls));
   }
   // Processes that share a pipe can put several messages on a line.
+  bool ours = false;
   for (bool first = true, half_read = false; !text.empty(); first = false) {
     const LogLine line = parse_log_line(text);
     if (!ended && first) ends_mid_line_ = is_cut_short(text, line);
-    if (line.kind == Kind::foreign || (half_read && line.rest.data() == nullptr)) return;
+    if (line.kind == Kind::foreign && first && !intact_.empty() && is_omission_mark(text))
+      lose_call("lines are left out");
+    if (line.kind == Kind::foreign || (half_read && line.rest.data() == nullptr)) break;
+    ours |= !line.host.empty();
     take(line);
     text = line.rest;
     half_read = line.kind == Kind::garbled || line.kind == Kind::one_sided;
   }
+  return ours;
 }
 
 /// Editors drop the last line end, and a job's own output may lack it: neither means a cut.
@@ -118,8 +155,10 @@ LoggedProcess& LogReader::process_of(const LogLine& line) {
   LoggedProcess* glued = nullptr;  // other output without a line end runs into the host name
   for (auto entry = first; entry != last; ++entry) {
     if (entry->second->host == line.host) return *entry->second;
-    if (line.host.ends_with(entry->second->host)) glued = entry->second;
+    if (line.host.ends_with(entry->second->host) || entry->second->host.ends_with(line.host))
+      glued = entry->second;
   }
+  if (glued != nullptr && line.host.size() < glued->host.size()) glued->host = line.host;
   if (glued != nullptr) return *glued;
   // Containers repeat host names and pids, so only a file that starts in mid-job continues another.
   const auto earlier = earlier_files_.find(strformat("{}:{}", line.host, line.pid));
@@ -141,10 +180,10 @@ LoggedProcess& LogReader::process_of(const LogLine& line) {
 
 /// Later calls could not be paired with their partners, so the evidence ends here. It does for every process
 /// of this file: in a shared pipe, the pieces of a broken line can be anyone's.
-void LogReader::lose_call() {
+void LogReader::lose_call(std::string_view why) {
   ++logs_.coverage.not_understood;
   for (LoggedProcess* process : std::exchange(intact_, {})) {
-    if (process->cut.empty()) process->cut = "a call is lost or garbled at " + place();
+    if (process->cut.empty()) process->cut = strformat("{} at {}", why, place());
     process->lost_call = true;
   }
 }
@@ -157,7 +196,7 @@ void LogReader::take(const LogLine& line) {
     return;
   }
   LoggedProcess& process = process_of(line);
-  if (process.lost_call && line.kind != Kind::garbled) return;
+  if (process.lost_call && line.kind != Kind::garbled && line.kind != Kind::warning) return;
   process.traced = process.traced || line.traced;
   switch (line.kind) {
     case Kind::garbled: return lose_call();
@@ -168,11 +207,9 @@ void LogReader::take(const LogLine& line) {
       ++logs_.coverage.not_understood;
       process.one_sided = process.ends_one_sided = true;
       return;
-    case Kind::warning:
-      if (process.warning.empty() && !process.endpoints.empty()) {
-        process.warning = strformat("{}: {}", place(), trim(line.rest.substr(0, 160)));
-      }
-      return;
+    case Kind::warning: return take_warning(process, line);
+    case Kind::setting: return take_setting(process, line.rest);
+    case Kind::version: process.settings["NCCL's version"] = format_nccl_version(line.version); return;
     case Kind::group_start: ++process.threads[line.tid].depth; return;
     case Kind::group_end: {
       LoggedProcess::Thread& thread = process.threads[line.tid];
@@ -182,7 +219,6 @@ void LogReader::take(const LogLine& line) {
     }
     case Kind::foreign:
     case Kind::other:
-    case Kind::version:
     case Kind::init_met:
     case Kind::destroyed:
     case Kind::aborted: break;
@@ -193,6 +229,39 @@ void LogReader::take(const LogLine& line) {
   endpoint->met = endpoint->met || line.kind == Kind::init_met;
   endpoint->aborted = endpoint->aborted || line.kind == Kind::aborted;
   endpoint->destroyed = endpoint->destroyed || (line.kind == Kind::destroyed && !endpoint->aborted);
+  if (line.kind == Kind::destroyed && endpoint->destroyed && process.error &&
+      process.error->clue.kind->weight != Weight::shared_cause)
+    process.error.reset();
+}
+
+void LogReader::take_warning(LoggedProcess& process, const LogLine& line) {
+  if (process.warning.empty() && !process.endpoints.empty())
+    process.warning = strformat("{}: {}", place(), trim(line.rest.substr(0, 160)));
+  // What follows an error, an echo or an abort is its effect.
+  if (process.error ||
+      (!process.endpoints.empty() && std::ranges::all_of(process.endpoints, &Endpoint::aborted)))
+    return;
+  auto known = recognise_error(line.rest);
+  if (!known || known->clue.kind->verdict == JobVerdict::insufficient_evidence || known->clue.kind->catch_all)
+    return;
+  known->clue.place = place();
+  process.error = {std::move(known->clue), known->blames_reporter, device_of(line), origin(),
+                   process.calls.size()};
+}
+
+void LogReader::take_unplaced(LoggedProcess& process, const LogLine& line) {
+  constexpr std::size_t kKept = 128;
+  ++logs_.unplaced_calls;
+  if (process.cut.empty()) process.cut = "it uses a communicator whose init is not in the log, at " + place();
+  process.lacks_init = true;
+  // In a shared pipe, the head of one process's call can run into the tail of another's.
+  if (this_file_.size() > 1 && !process.endpoints.empty()) lose_call();
+  if (line.traced || !is_collective(line.call.op) || process.unplaced.size() > kKept) return;
+  UnplacedCalls& comm = process.unplaced[line.comm];
+  comm.device = device_of(line);
+  comm.size = line.init.size;
+  if (comm.calls.size() == 2 * kKept) comm.calls.erase(comm.calls.begin(), comm.calls.begin() + kKept);
+  comm.calls.emplace_back(line.op_count, line.call).second.origin = origin();
 }
 
 void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
@@ -201,13 +270,24 @@ void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
                                limits::kRanks));
   }
   Endpoint* endpoint = find_endpoint(process, line.comm);
+  if (endpoint != nullptr && is_of_other_process(*endpoint, line))
+    return lose_call("two processes have one host name and pid, so give each its own file; they meet");
+  if (endpoint != nullptr && is_reversed(*endpoint, line)) {
+    for (LoggedProcess* each : intact_) each->cut.clear();
+    return lose_call("the newest line comes first, so reverse the file with tac; that shows");
+  }
+  if (line.kind == Kind::init_done && process.error &&
+      process.error->clue.kind->weight != Weight::shared_cause)
+    process.error.reset();
   if (endpoint == nullptr || !continues(*endpoint, line)) {
     if (process.endpoints.size() == limits::kEvidenceComms) {
       throw InputError(strformat("over the limit of {} communicators", limits::kEvidenceComms));
     }
     const auto index = static_cast<CommId>(process.endpoints.size());
-    endpoint = &process.endpoints.emplace_back(
-        Endpoint{.init = line.init, .pointer = line.comm, .thread = line.tid});
+    endpoint = &process.endpoints.emplace_back(Endpoint{.init = line.init,
+                                                        .pointer = line.comm,
+                                                        .thread = line.tid,
+                                                        .started = line.kind == Kind::init_start});
     process.live[line.comm] = index;
     JobCall& call = process.calls.emplace_back();
     call.op = Op::comm_init;
@@ -231,21 +311,14 @@ void LogReader::take_transfer(LoggedProcess& process, const LogLine& line) {
   LoggedProcess::Thread& thread = process.threads[line.tid];
   if (std::exchange(thread.expects_echo, !line.traced) && line.traced) return;
   const auto found = process.live.find(line.comm);
-  if (found == process.live.end()) {
-    ++logs_.unplaced_calls;
-    if (process.cut.empty())
-      process.cut = "it uses a communicator whose init is not in the log, at " + place();
-    process.lacks_init = true;
-    // In a shared pipe, the head of one process's call can run into the tail of another's.
-    if (this_file_.size() > 1 && !process.endpoints.empty()) lose_call();
-    return;
-  }
+  if (found == process.live.end()) return take_unplaced(process, line);
   Endpoint& endpoint = process.endpoints[found->second];
   // Ray prints one of several similar lines, and adds this.
   const bool stands_for_others = line.rest.substr(0, 64).find("[repeated ") != std::string_view::npos;
   // opCount never falls, except where lines are repeated or out of order.
   const bool disordered = !line.traced && line.op_count < endpoint.op_count;
-  if (stands_for_others || disordered || line.call.peer >= endpoint.init.size) return lose_call();
+  if (stands_for_others || disordered || static_cast<int>(line.call.peer) >= endpoint.init.size)
+    return lose_call();
   if (!std::exchange(endpoint.used, true)) endpoint.thread = line.tid;
   JobCall call = line.call;
   call.comm = found->second;
@@ -263,6 +336,11 @@ void LogReader::take_transfer(LoggedProcess& process, const LogLine& line) {
   ++logs_.coverage.calls;
   process.ends_one_sided = false;
   process.warning.clear();
+  // The network fails in the background, and the host may then queue many more calls.
+  constexpr std::size_t kQueuedAhead = 4096;
+  if (process.error && (process.error->clue.kind->weight == Weight::own_cause ||
+                        process.calls.size() > process.error->calls_before + kQueuedAhead))
+    process.error.reset();
 }
 
 }  // namespace scn::evidence

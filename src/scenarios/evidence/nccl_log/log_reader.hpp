@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "scenarios/evidence/input/byte_source.hpp"
+#include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/evidence/nccl_log/log_line.hpp"
 
 namespace scn::evidence {
@@ -16,6 +17,7 @@ struct Endpoint {
   int parent = -1;           ///< index among the process's endpoints
   std::uint64_t thread = 0;  ///< the first to make a call, or else the one that initialised it
   std::uint64_t op_count = 0;
+  bool started = false;  ///< the start of its init was logged
   bool met = false;
   bool traced_done = false;
   bool logged_done = false;
@@ -24,6 +26,22 @@ struct Endpoint {
   bool aborted = false;
 
   [[nodiscard]] bool ready() const { return traced_done || logged_done || used || destroyed; }
+};
+
+/// A warning that the table of known errors has, and that the process has not been seen to survive.
+struct LoggedError {
+  Clue clue;
+  bool blames_reporter = false;
+  int device = -1;
+  std::uint32_t origin = 0;
+  std::size_t calls_before = 0;
+};
+
+/// The last collectives on a communicator whose init is not in the log.
+struct UnplacedCalls {
+  int device = -1;
+  int size = 0;
+  std::vector<std::pair<std::uint64_t, JobCall>> calls;  ///< each with its opCount
 };
 
 /// What one process logged.
@@ -47,6 +65,10 @@ struct LoggedProcess {
   bool lacks_init = false;
   std::string cut;
   std::string warning;
+  std::optional<LoggedError> error;  ///< its first, or else its first echo
+  /// The values that all ranks must share, by name. NCCL's version is one.
+  std::map<std::string_view, std::string> settings;
+  std::map<std::uint64_t, UnplacedCalls> unplaced;  ///< by pointer
 
   std::unordered_map<std::uint64_t, CommId> live;  ///< endpoints by pointer
   std::unordered_map<std::uint64_t, Thread> threads;
@@ -66,19 +88,22 @@ struct Logs {
 /// Streams NCCL debug logs, keeping 16 bytes for each call.
 class LogReader {
  public:
-  /// False if the file has no line of NCCL's.
-  bool read(const std::string& name, ByteSource& source);
+  /// False if the file has no line of NCCL's. The other lines go to `other`.
+  bool read(const std::string& name, ByteSource& source, const std::function<void(const TextLine&)>& other);
   /// Whether read() threw.
   [[nodiscard]] bool in_mid_file() const { return !this_file_.empty(); }
   Logs finish() &&;
 
  private:
-  void take_line(std::string_view text, bool ended);
+  /// Returns whether the line is NCCL's.
+  bool take_line(std::string_view text, bool ended);
   void take(const LogLine& line);
   LoggedProcess& process_of(const LogLine& line);
   void take_init(LoggedProcess& process, const LogLine& line);
   void take_transfer(LoggedProcess& process, const LogLine& line);
-  void lose_call();
+  void take_warning(LoggedProcess& process, const LogLine& line);
+  void take_unplaced(LoggedProcess& process, const LogLine& line);
+  void lose_call(std::string_view why = "a call is lost or garbled");
   [[nodiscard]] bool is_cut_short(std::string_view text, const LogLine& line) const;
   [[nodiscard]] std::string place() const;
   [[nodiscard]] std::uint32_t origin() const {
@@ -86,7 +111,7 @@ class LogReader {
   }
 
   Logs logs_;
-  std::map<std::string, LoggedProcess*> earlier_files_;               ///< by label
+  std::unordered_map<std::string, LoggedProcess*> earlier_files_;     ///< by label
   std::unordered_multimap<std::uint64_t, LoggedProcess*> this_file_;  ///< by pid
   std::vector<LoggedProcess*> intact_;  ///< those of this file that came after its last lost call
   std::string file_name_;
@@ -99,5 +124,14 @@ class LogReader {
 /// A Trace for each run in the logs, in order of appearance. Logs that do not tell which rank made a call
 /// give one Trace with no ranks, and a note that says why.
 std::vector<Trace> traces_from_logs(Logs logs);
+
+/// The errors of those processes, and the settings in which they differ. `ranks_of` gives the ranks of a
+/// process that are on a device, or all its ranks for device -1.
+using RanksOfProcess = std::function<std::vector<int>(std::size_t process, int device)>;
+std::vector<Clue> clues_from_logs(const Logs& logs, const std::vector<std::size_t>& processes,
+                                  const RanksOfProcess& ranks_of);
+
+/// A guess at the job from COLL lines alone. It has no ranks if those do not allow one.
+Job job_without_inits(const Logs& logs);
 
 }  // namespace scn::evidence

@@ -134,7 +134,7 @@ class Emitter {
 
   std::string run() && {
     const Program& found = result_.trial.program.steps.empty() ? trace_.program : result_.trial.program;
-    const bool faulty = !result_.diagnosis.culprits.empty() || !result_.suspects.empty();
+    const bool faulty = !result_.named().empty() && !culprits_.empty();
     trial_ = Trial(trace_, faulty ? found : last_calls(trace_, found));
     if (faulty) {
       simplify(result_.trial);
@@ -204,9 +204,8 @@ class Emitter {
         trace_.kind().file_noun, name_of(result_.verdict),
         culprits.empty() ? "" : ", " + name_ranks(culprits), story_);
     if (!result_.suspects.empty()) {
-      options.story +=
-          strformat("\nThe evidence of {} is missing or cut, so a fault here may not be the job's.",
-                    name_ranks(result_.suspects));
+      options.story += strformat("\nThe evidence only suspects {}, so a fault here may not be the job's.",
+                                 name_ranks(result_.suspects));
     }
     options.note = [&](int rank, StepIndex index) {
       const Step& step = trial_.program.steps_of(rank)[index];
@@ -226,8 +225,8 @@ class Emitter {
 }  // namespace
 
 std::string emit_scenario(const JobDiagnosis& result) {
-  if (result.trace->ranks.empty())
-    throw InputError("the evidence identifies no rank, so there is no scenario to write");
+  if (result.trace->program.steps.empty())
+    throw InputError("the evidence shows no rank's calls, so there is no scenario to write");
   return Emitter(result).run();
 }
 

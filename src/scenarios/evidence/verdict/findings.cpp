@@ -68,10 +68,19 @@ std::string why_insufficient(const JobDiagnosis& result) {
                ? "No fault shows in the calls that could be compared, but they are only a part of the job's."
                : "The evidence shows no collective, send or receive.";
   }
+  const auto like_first = [&](int rank) {
+    return trace.ranks[rank].cut == trace.ranks[result.suspects[0]].cut;
+  };
+  const std::string& reason = trace.ranks[result.suspects[0]].cut;
   std::string text = strformat(
       "The waits end at {}, where the evidence is missing or cut.\nThat may be the fault, or only a gap in "
       "what was collected.",
       name_ranks(result.suspects));
+  if (!reason.empty() && std::ranges::all_of(result.suspects, like_first))
+    text = strformat(
+        "The waits end at {}, where the evidence ends: {}.\nThat may be the fault, or only a gap in the "
+        "evidence.",
+        name_ranks(result.suspects), reason);
   // Calls that are known to be unfinished say more than their number does.
   const std::vector<int> behind = trace.ranks_where(&RankFacts::behind);
   if (!behind.empty() && !trace.kind().shows_completion)
@@ -100,24 +109,74 @@ std::string why_in_init(const JobDiagnosis& result) {
                    capitalised(name_ranks(culprits)), culprit.seen() ? "" : ", and left no log", waiting);
 }
 
+std::string_view why_all_launched(const Trace& trace) {
+  if (trace.coverage.all_started)
+    return "Every rank has started the oldest unfinished call, and the calls match.\nIf the job hung, "
+           "suspect the platform (network, GPU, driver).";
+  if (trace.kind().shows_completion)
+    return "Every rank has made the oldest unfinished call, and the calls match.\n"
+           "The evidence does not show that every GPU started it. A rank's own kernel may be stuck before "
+           "it, or the platform may be at fault.";
+  return "The calls match on all ranks, but the evidence does not show that they all completed.\n"
+         "If the job hung, a rank's own kernel may be stuck, a rank may wait outside NCCL, or the platform "
+         "may be at fault.";
+}
+
+/// The model's fix suits a rank that went on without a call. It does not suit one that stopped.
+std::optional<std::string> fix_for_stopped_rank(const JobDiagnosis& result) {
+  const int number = result.named().front();
+  const RankFacts& rank = result.trace->ranks[number];
+  const bool waits = std::ranges::any_of(
+      result.trial.prediction.diagnosis.positions,
+      [&](const Position& position) { return position.rank == number && !position.waits_for.empty(); });
+  if (result.verdict != JobVerdict::absent_rank || (!rank.gpu_stopped && (waits || rank.signed_off)))
+    return std::nullopt;
+  if (rank.gpu_stopped)
+    return strformat(
+        "The GPU of rank {} stopped completing calls. Look for a CUDA error in its output, and for Xid lines "
+        "in its node's dmesg.",
+        number);
+  return strformat(
+      "Find out why rank {} stopped calling NCCL: read its last output, or see what it is doing with py-spy "
+      "dump or gdb.",
+      number);
+}
+
+/// For suspects whose evidence is whole.
+Diagnosis doubted_diagnosis(const JobDiagnosis& result) {
+  Diagnosis own = result.trial.prediction.diagnosis;
+  const bool extra_call =
+      own.cause == Cause::absent_rank && !std::ranges::binary_search(own.culprits, result.suspects[0]);
+  if (extra_call) {
+    own.explanation = strformat("{} made a call that {} did not.", capitalised(name_ranks(result.suspects)),
+                                name_ranks(own.culprits));
+    own.fix =
+        "If that call is meant for all ranks, see what the others are doing with py-spy dump or gdb. "
+        "Otherwise remove it.";
+  }
+  own.explanation += '\n' + result.doubt;
+  own.culprits.clear();
+  own.victims.clear();
+  return own;
+}
+
 /// For a verdict that the model's own explanation does not fit.
 std::string explanation_of(const JobDiagnosis& result) {
   switch (result.verdict) {
     case JobVerdict::no_fault: return "The calls match, and all of them completed.";
     case JobVerdict::all_launched:
-      return strformat(
-          "The calls match on all ranks, but the evidence does not show that they all completed.\n"
-          "If the job hung, suspect the platform (network, GPU, driver) or a wait outside NCCL.{}",
-          result.trial.prediction.verdict == Verdict::may_hang
-              ? "\nThe order of the calls may hang on some stacks: --emit writes it for `check`."
-              : "");
+      return strformat("{}{}", why_all_launched(*result.trace),
+                       result.trial.prediction.verdict == Verdict::may_hang
+                           ? "\nThe order of the calls may hang on some stacks: --emit writes it for `check`."
+                           : "");
     case JobVerdict::insufficient_evidence: return why_insufficient(result);
     case JobVerdict::stuck_in_init: return why_in_init(result);
     case JobVerdict::mismatch:
       return strformat("The calls of {} differ, and too few other members were seen to tell which is right.",
                        name_ranks(result.suspects));
     case JobVerdict::absent_rank:
-    case JobVerdict::cycle: break;
+    case JobVerdict::cycle:
+    case JobVerdict::error: break;
   }
   return strformat(
       "Other ranks wait for a call that {} never made.\nSome waits also end at {}, where the evidence is "
@@ -129,6 +188,7 @@ Diagnosis diagnosis_of(const JobDiagnosis& result) {
   const Diagnosis& model = result.trial.prediction.diagnosis;
   const std::vector<int>& culprits = result.diagnosis.culprits;
   const bool lacks_init = result.verdict == JobVerdict::stuck_in_init && model.cause != Cause::cycle;
+  if (!result.doubt.empty()) return doubted_diagnosis(result);
   if (!culprits.empty() && result.suspects.empty() && !lacks_init) return model;
   Diagnosis own{.cause = result.verdict == JobVerdict::mismatch ? Cause::mismatch : Cause::none};
   if (!culprits.empty()) {
@@ -166,7 +226,14 @@ std::string caveat_for(const JobDiagnosis& result) {
 }  // namespace
 
 void write_findings(JobDiagnosis& result) {
-  if (!result.trace->standstill) result.diagnosis = diagnosis_of(result);
+  if (!result.trace->standstill) {
+    result.diagnosis = diagnosis_of(result);
+    if (!result.named().empty()) {
+      result.diagnosis.fix = fix_for_stopped_rank(result).value_or(result.diagnosis.fix);
+      if (const std::string& frames = result.trace->coverage.out_of_step; !frames.empty())
+        result.diagnosis.explanation += '\n' + frames;
+    }
+  }
   result.caveat = caveat_for(result);
   result.citations = citations_for(result);
   result.notes = notes_on(*result.trace);

@@ -29,6 +29,10 @@ class Judge {
     JobDiagnosis first =
         judge(absence && !kind_.shows_completion ? follow_further(std::move(whole)) : std::move(whole));
     const bool order_guessed = !kind_.shows_streams;
+    if (first.verdict == JobVerdict::all_launched && absence) return first;
+    if (!first.doubt.empty() && first.verdict != JobVerdict::mismatch &&
+        !any_call(trace_, &CallFacts::differs))
+      return first;
     if (blames(first) && !(order_guessed && first.verdict == JobVerdict::cycle)) return first;
     // A wait that the evidence does not bear out, or a rank that it lacks, may hide the fault.
     if (!blames(first) && any_call(trace_, &CallFacts::differs)) return judge(only(&CallFacts::differs));
@@ -80,6 +84,24 @@ class Judge {
     // The model also finds orders that only one communicator forbids, and a PyTorch group may have several.
     if (cause == Cause::mismatch && any_call(trace_, &CallFacts::differs)) {
       name(JobVerdict::mismatch, [tie = unseen_ranks_decide(result.trial)](int) { return tie; });
+      return doubted(std::move(result), trace_.coverage.doubt_of_mismatch);
+    }
+    if (cause == Cause::absent_rank && only_queued_less(result.trial)) {
+      const bool whole = std::ranges::all_of(trace_.ranks, &RankFacts::whole) && !trace_.coverage.left_out;
+      result.verdict = whole ? JobVerdict::all_launched : JobVerdict::insufficient_evidence;
+      return result;
+    }
+    if (const std::vector<int> few = extra_callers(result.trial); !few.empty()) {
+      const std::vector<int>& many = result.trial.culprits();
+      const bool unseen = 2 * std::ranges::count_if(many, thin) >= std::ssize(many);
+      result.suspects = unseen ? many : few;
+      if (unseen) std::erase_if(result.suspects, std::not_fn(thin));
+      result.verdict = unseen ? without_culprit(result) : JobVerdict::absent_rank;
+      if (!unseen)
+        result.doubt = strformat(
+            "Either that call is one too many, or {} are held up together, perhaps waiting for {} outside "
+            "NCCL.",
+            name_ranks(many), name_ranks(few));
       return result;
     }
     if (cause == Cause::absent_rank) {
@@ -96,7 +118,41 @@ class Judge {
     } else if (concerns_init(result)) {
       result.verdict = JobVerdict::stuck_in_init;
     }
+    return doubted(std::move(result), trace_.coverage.doubt_of_absence);
+  }
+
+  static JobDiagnosis doubted(JobDiagnosis result, const std::string& doubt) {
+    if (doubt.empty() || !blames(result)) return result;
+    std::ranges::copy(std::exchange(result.diagnosis.culprits, {}), std::back_inserter(result.suspects));
+    std::ranges::sort(result.suspects);
+    result.doubt = doubt;
     return result;
+  }
+
+  /// A rank whose own unfinished call has all its partners is waiting for that call. The hang is there, and
+  /// what the other hosts have queued after it means nothing.
+  [[nodiscard]] bool only_queued_less(const Trial& trial) const {
+    std::set<int> waiting;
+    for (const Position& position : trial.prediction.diagnosis.positions) {
+      if (!position.waits_for.empty()) waiting.insert(position.rank);
+    }
+    const auto has_partners = [&](const Step& step) {
+      const CallFacts& facts = trace_.facts(step);
+      return is_transfer(step.op) && !facts.differs && !facts.unpaired && !facts.overtaken;
+    };
+    return kind_.shows_completion && std::ranges::all_of(trial.culprits(), [&](int rank) {
+             return !waiting.contains(rank) && !trace_.ranks[rank].gpu_stopped &&
+                    std::ranges::any_of(trial.program.steps_of(rank), has_partners);
+           });
+  }
+
+  /// The ranks whose call may be one too many, since most ranks lack it or since their Python frames say so.
+  [[nodiscard]] std::vector<int> extra_callers(const Trial& trial) const {
+    if (trial.cause() != Cause::absent_rank) return {};
+    const std::vector<int>& ahead = trace_.coverage.one_call_ahead;
+    const bool by_frames = !ahead.empty() && ahead.size() <= trial.culprits().size() &&
+                           !std::ranges::binary_search(trial.culprits(), ahead[0]);
+    return by_frames ? ahead : trial.prediction.diagnosis.lone_callers;
   }
 
   /// With members lacking, a split in which no side is larger may only look even.
@@ -170,11 +226,12 @@ JobDiagnosis analyze(Trace trace) {
     trace.coverage.notes.push_back(
         strformat("Waits are not followed while over {} ranks are missing.", limits::kUnseenRanksModelled));
   }
-  JobDiagnosis result = trace.standstill                  ? judge_standstill(trace)
-                        : trace.ranks.empty() || too_thin ? JobDiagnosis()
-                                                          : Judge(trace).run();
+  JobDiagnosis result = trace.standstill                          ? judge_standstill(trace)
+                        : trace.program.steps.empty() || too_thin ? JobDiagnosis()
+                                                                  : Judge(trace).run();
   result.trace = std::make_shared<const Trace>(std::move(trace));
   write_findings(result);
+  weigh_clues(result, result.trace->clues);
   return result;
 }
 

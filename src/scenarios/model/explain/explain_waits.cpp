@@ -268,7 +268,51 @@ class Explainer {
     result_.explanation =
         summarise_absence(absent, hops.back()) + describe_chain(hops) + line(info_of(rule).why);
     advise_on_absence(rule, hops.back().to->call.rank, false);
+    result_.lone_callers = find_lone_callers(absent);
+    if (!result_.lone_callers.empty() && earlier.empty() && !program_.transcript)
+      blame_lone_callers(hops, rule);
     result_.explanation += line(earlier);
+  }
+
+  /// The ranks that wait for an absent call, if each is in one that most members of its communicator lack.
+  [[nodiscard]] std::vector<int> find_lone_callers(const std::set<int>& absent) const {
+    // A rank that has left, or whose calls are stuck in an open group, does not merely skip a call.
+    const auto has_other_fault = [&](int rank) {
+      return std::ranges::any_of(program_.steps_of(rank), [](const Step& step) {
+        return step.op == Op::exit || step.op == Op::comm_abort || step.launched_by == kNoStep;
+      });
+    };
+    if (std::ranges::any_of(absent, has_other_fault)) return {};
+    std::map<std::size_t, std::size_t> lacking;  // by the waiter's position
+    for (const Wait& wait : result_.waits)
+      lacking[wait.from] += wait.for_absent_call && wait.rule != "own-work" ? 1 : 0;
+    std::map<CommId, std::size_t> most_lacking;  // only the first waiters list them all
+    std::set<int> callers;
+    for (const auto& [index, count] : lacking) {
+      if (count == 0) continue;
+      const Position& waiter = result_.positions[index];
+      const Step& step = analysis_.step({waiter.rank, waiter.step});
+      if (absent.contains(waiter.rank) ||
+          !(is_collective(step.op) || step.op == Op::barrier || step.op == Op::comm_split))
+        return {};
+      most_lacking[step.comm] = std::max(most_lacking[step.comm], count);
+      callers.insert(waiter.rank);
+    }
+    const auto by_most = [&](const auto& comm) {
+      return 2 * comm.second > program_.comms[comm.first].members().size();
+    };
+    if (callers.size() >= absent.size() || !std::ranges::all_of(most_lacking, by_most)) return {};
+    return {callers.begin(), callers.end()};
+  }
+
+  void blame_lone_callers(const std::vector<Hop>& hops, Rule rule) {
+    conclude(result_, Cause::absent_rank, rule, result_.lone_callers);
+    result_.explanation = strformat("{} a call that most ranks never make: {}.",
+                                    capitalised(ranks_and_verb(result_.lone_callers, "make")),
+                                    cite(program_, hops.back().waiter)) +
+                          describe_chain(hops) + line(info_of(rule).why);
+    result_.fix = "Remove that call, or make it on every rank of its communicator.";
+    result_.see = "absent/missing-rank";
   }
 
   void advise_on_absence(Rule rule, int rank, bool mutual) {

@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <set>
+
+#include "scenarios/evidence/stacks/stacks.hpp"
+
+namespace scn::evidence {
+namespace {
+
+constexpr EvidenceKind kStacks{
+    .name = "stacks",
+    .file_noun = "stack file",
+    .record_noun = "line",
+    .advice = "Run the job under `nccl-scenarios watch`, which also shows what the GPUs wait for."};
+
+constexpr ClueKind kOddStack{
+    Weight::hint, JobVerdict::insufficient_evidence, "",
+    "Take the stacks again. If they stand still, find out why the ranks went different ways.", ""};
+
+using StackFrames = std::span<const ProcessStack::Frame>;
+
+bool is_python(const ProcessStack::Frame& frame) { return contains(frame.line, ".py:"); }
+
+/// A thread that waits spins through many functions of NCCL, CUDA or libc. Those frames are left out.
+std::vector<ProcessStack::Frame> steady_frames(std::vector<ProcessStack::Frame> frames) {
+  static const Pattern entry(R"(^(?:p?nccl[A-Z]|cuda[A-Z]|cu[A-Z]|P?MPI_))");
+  if (std::ranges::any_of(frames, is_python)) std::erase_if(frames, std::not_fn(is_python));
+  const auto outermost = std::find_if(frames.rbegin(), frames.rend(), [](const auto& frame) {
+    return static_cast<bool>(entry.search(frame.function));
+  });
+  if (outermost != frames.rend()) {
+    outermost->line.clear();
+    frames.erase(frames.begin(), outermost.base() - 1);
+  }
+  std::erase_if(frames, [](const ProcessStack::Frame& frame) { return frame.function == "??"; });
+  return frames;
+}
+
+/// "barrier, from main (train.py:141)"
+std::string describe_stack(StackFrames frames) {
+  static const Pattern library(R"((?:^|/)torch/|-packages/|/lib/python|^/usr/|^\.\./|^\./nptl)");
+  const auto own = std::ranges::find_if(
+      frames, [](const auto& frame) { return !frame.line.empty() && !library.search(frame.line); });
+  if (frames.empty()) return "code without symbols";
+  if (own == frames.end()) return frames[0].function;
+  return strformat("{}{} ({})", own == frames.begin() ? "" : frames[0].function + ", from ", own->function,
+                   own->line);
+}
+
+/// The processes that stand in one place.
+struct StackGroup {
+  std::string place;
+  std::vector<const ProcessStack*> processes;
+
+  [[nodiscard]] std::vector<int> ranks() const {
+    std::vector<int> numbers;
+    for (const ProcessStack* process : processes) numbers.push_back(process->rank);
+    std::ranges::sort(numbers);
+    return numbers.front() < 0 ? std::vector<int>() : numbers;
+  }
+  [[nodiscard]] std::string name() const {
+    if (!ranks().empty()) return name_ranks(ranks());
+    return processes[0]->label +
+           (processes.size() == 1 ? "" : strformat(" and {} more", processes.size() - 1));
+  }
+};
+
+/// Keeps the latest stack of each rank. Local ranks count only if they do not repeat, as on a single node.
+void settle_ranks(std::vector<ProcessStack>& processes) {
+  std::set<int> local;
+  const bool repeat = std::ranges::any_of(processes, [&](const ProcessStack& one) {
+    return one.rank_is_local && !local.insert(one.rank).second;
+  });
+  std::set<int> seen;
+  std::ranges::reverse(processes);
+  for (ProcessStack& one : processes) one.rank = repeat && one.rank_is_local ? -1 : one.rank;
+  std::erase_if(processes,
+                [&](const ProcessStack& one) { return one.rank >= 0 && !seen.insert(one.rank).second; });
+  std::ranges::reverse(processes);
+}
+
+/// The smallest groups come first.
+std::vector<StackGroup> group_stacks(const std::vector<ProcessStack>& processes) {
+  std::map<std::string, std::size_t> known;
+  std::vector<StackGroup> groups;
+  for (const ProcessStack& process : processes) {
+    const std::vector<ProcessStack::Frame> frames = steady_frames(process.frames);
+    std::string key;
+    // Nodes may keep the same file under different paths.
+    for (const auto& frame : frames)
+      key += frame.function + ' ' + frame.line.substr(frame.line.rfind('/') + 1) + '\n';
+    const auto [entry, added] = known.try_emplace(key, groups.size());
+    if (added) groups.push_back({describe_stack(frames)});
+    groups[entry->second].processes.push_back(&process);
+  }
+  std::ranges::stable_sort(groups, {}, [](const StackGroup& group) { return group.processes.size(); });
+  return groups;
+}
+
+}  // namespace
+
+Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files) {
+  constexpr std::size_t kMostLines = 8;
+  settle_ranks(processes);
+  Trace trace{.coverage = {.kind = &kStacks, .files = files}};
+  for (const ProcessStack& process : processes) {
+    trace.ranks.resize(std::max<std::size_t>(trace.ranks.size(), process.rank + 1));
+    if (process.rank >= 0) trace.ranks[process.rank].label = process.label;
+  }
+  const std::vector<StackGroup> groups = group_stacks(processes);
+  StackGroup odd;
+  std::string lines;
+  for (const StackGroup& group : groups) {
+    const bool largest = &group == &groups.back();
+    if (!largest) odd.processes.insert(odd.processes.end(), group.processes.begin(), group.processes.end());
+    if (largest || &group < groups.data() + std::min(groups.size(), kMostLines))
+      lines += strformat("\n{}: in {}", capitalised(group.name()), group.place);
+  }
+  Clue& clue = trace.clues.emplace_back(Clue{.kind = &kOddStack});
+  if (processes.size() == 1) {
+    clue.text = "One stack does not show whom its process waits for. Take those of all ranks.";
+  } else if (groups.size() == 1) {
+    clue.text =
+        "All processes stand in one place. The fault is on a GPU, in the network, or in a process with no "
+        "stack here.";
+  } else if (2 * odd.processes.size() < processes.size()) {
+    clue.ranks = odd.ranks();
+    clue.text = strformat("{} stood elsewhere than most processes.", capitalised(odd.name()));
+  } else {
+    clue.text =
+        strformat("The processes stand in {} places, and none of those has most of them.", groups.size());
+  }
+  clue.text += lines;
+  return trace;
+}
+
+}  // namespace scn::evidence

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "scenarios/evidence/input/pattern.hpp"
+#include "scenarios/evidence/trace.hpp"
+
+// The stacks of several processes, from py-spy, Python's faulthandler or gdb. Ranks in one hang mostly stand
+// in one place, so the odd one out is a suspect.
+namespace scn::evidence {
+
+struct ProcessStack {
+  struct Frame {
+    std::string function;
+    std::string line;  ///< "train.py:12"; empty if it is not known
+  };
+  std::string label;
+  int rank = -1;
+  bool rank_is_local = false;  ///< it counts within the process's node
+  std::vector<Frame> frames;   ///< of its main thread, from the innermost
+};
+
+Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files);
+
+/// Streams the lines of stacks, and keeps each process's main thread.
+class StackReader {
+ public:
+  /// Whether the line is a frame.
+  bool take(const TextLine& line);
+  /// One Trace, if there was a stack.
+  std::vector<Trace> traces() &&;
+
+ private:
+  /// Where the lines with one launcher's prefix have got to.
+  struct Stream {
+    ProcessStack process;
+    std::vector<ProcessStack::Frame> thread;
+    bool in_thread = false;
+    bool thread_is_main = false;
+    bool has_main = false;
+  };
+
+  void end_thread(Stream& stream);
+  void end_process(Stream& stream);
+  void end_file();
+
+  std::string file_;
+  std::size_t files_ = 0;
+  std::size_t before_file_ = 0;    ///< the number of processes in earlier files
+  std::map<int, Stream> streams_;  ///< by the rank in the prefix, or -1
+  std::vector<ProcessStack> processes_;
+};
+
+}  // namespace scn::evidence
