@@ -51,10 +51,10 @@ class LimitTest(ToolTest):
             ("JSON depth", [b'{"entries":[', *[b"[]," * 100_000] * 50, b"[" * 64], "nested deeper"),
             ("pickle depth", [b"\x80\x02", *[b"]" * 100_000] * 50, b"(" * 65], "nested deeper"),
             ("shared text", [pickle.dumps(groups)], "4000000 members"),
-            ("ranks", [claims(65_537, 1)], "line 1 has 65537 ranks, over the limit of 65536"),
+            ("ranks", [claims(131_073, 1)], "line 1 has 131073 ranks, over the limit of 131072"),
             ("members", [claims(65_536, 62)], "4000000 members"),
             ("unseen members", [claims(65_536, 60)], "that left no evidence"),
-            ("one line", [blanks] * 128, "neither an NCCL debug log"),
+            ("one line", [blanks] * 128, "it has no line of NCCL's log"),
         ):
             with self.subTest(name):
                 self.expect_small(parts, 2, message)
@@ -98,14 +98,18 @@ class AnalyzeTest(ToolTest):
         self.assertIn("train_job.py:38 in step", text)
 
     def test_an_output_flag_without_its_file_replaces_no_evidence(self) -> None:
-        for sample in ("absent.log", "absent-dumps/trace_0", "size-dumps/trace_0.json"):
+        console = FIXTURES / "cases/gloo/raise.txt"
+        for sample in ("absent.log", "absent-dumps/trace_0", "size-dumps/trace_0.json", console):
             shutil.copy(SAMPLES / sample, self.folder / "first")
             for flag in ("--json", "--dot", "--emit"):
                 done = self.tool("analyze", flag, "first", SAMPLES / "absent.log", code=2)
-                self.assertIn("first is a log or a dump", done.stderr)
+                self.assertIn("first holds evidence", done.stderr)
             self.assertEqual((self.folder / "first").read_bytes(), (SAMPLES / sample).read_bytes())
         for _ in range(2):
             self.tool("analyze", SAMPLES / "absent.log", "--json", "out.json", "--emit", "out.scn", code=1)
+            self.tool(
+                "analyze", console, "--json", "out.json", "--html", "out.html", "--dot", "out.dot", code=1
+            )
 
     def test_emitted_scenarios_hang(self) -> None:
         for sample, culprits in (("absent-dumps", [3]), ("absent.log", [2]), ("recv-first.log", [0, 1, 2])):
@@ -169,7 +173,7 @@ class AnalyzeTest(ToolTest):
     def test_other_files_in_a_folder_are_named(self) -> None:
         shutil.copytree(SAMPLES / "absent-dumps", self.folder / "job")
         self.write("job/notes.txt", "It hung again.\n")
-        self.assertIn("Skipped job/notes.txt: neither", self.tool("analyze", "job", code=1).stdout)
+        self.assertIn("Skipped job/notes.txt: it has no line", self.tool("analyze", "job", code=1).stdout)
 
     def test_bad_input_is_exit_2(self) -> None:
         (self.folder / "nothing").mkdir()
@@ -178,7 +182,6 @@ class AnalyzeTest(ToolTest):
             (["absent"], "cannot read absent: No such file"),
             (["nothing"], "nothing: a folder with no files"),
             (["object_0"], "object_0: refused"),
-            ([SAMPLES / "absent-dumps", SAMPLES / "size-dumps"], "dumps of different processes"),
             ([SAMPLES / "absent.log", "--emit", "no/such.scn"], "cannot write no/such.scn"),
             ([SAMPLES / "absent.log", "--emit", "-", "--json", "-"], "both name -"),
         ):

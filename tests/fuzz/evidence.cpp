@@ -1,4 +1,4 @@
-// Reads logs, dumps or recordings, and analyses them. The seeds decide which.
+// Reads evidence of any kind, and analyses it. The seeds decide which.
 #include "scenarios/evidence/evidence.hpp"
 
 #include "fuzz_target.hpp"

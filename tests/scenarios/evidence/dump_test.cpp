@@ -78,14 +78,15 @@ TEST(Dump, AReceivePostedEarlyHoldsNothingUp) {
   }
 }
 
-TEST(Dump, ARankWhoseStatesStandStillIsNoted) {
+TEST(Dump, ARankWhoseStatesStandStillIsASuspect) {
   Recording job(3);
   job.all_call({}, true);
   job.all_call({});
   job.of(1)[0].finished = false;
   const JobDiagnosis analysis = analyze_files(as_dumps(job, {.only_active = true}));
   EXPECT_EQ(outcome(analysis), "all-launched");
-  EXPECT_NE(analysis.notes.at(0).find("unfinished on rank 1: a GPU error"), std::string::npos);
+  EXPECT_EQ(analysis.suspects, std::vector{1});
+  EXPECT_NE(analysis.diagnosis.explanation.find("GPU error"), std::string::npos);
 }
 
 TEST(Dump, AnAllToAllMayBeUneven) {
@@ -127,12 +128,16 @@ TEST(Dump, TheRankIsFoundAmongOtherNumbers) {
             "file: cannot tell whose dump this is; end its name with the rank, as in trace_3");
 }
 
-TEST(Dump, DumpsOutweighLogsThatWereCut) {
+TEST(Dump, HealthyDumpsDoNotClearLogsThatMayBeOfAnotherRun) {
   Recording job(4);
   for (int call = 0; call < 10; ++call) job.all_call({}, true);
   Files files = as_dumps(job);
+  Files same_run = files;
+  same_run.merge(as_logs(job));
+  EXPECT_EQ(outcome(same_run), "no-fault");
   files.merge(as_logs(job_with_absent_rank()));
-  EXPECT_EQ(outcome(files), "no-fault");
+  EXPECT_EQ(outcome(files), "insufficient-evidence");
+  EXPECT_EQ(analyze_files(files).suspects, std::vector{2});
 }
 
 TEST(Dump, DumpsThatShowTheCallClearALogThatLacksIt) {
@@ -142,7 +147,7 @@ TEST(Dump, DumpsThatShowTheCallClearALogThatLacksIt) {
   files.merge(as_logs(job_with_absent_rank()));
   const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "all-launched");
-  EXPECT_NE(analysis.notes.at(1).find("suspecting rank 2"), std::string::npos);
+  EXPECT_NE(analysis.notes.back().find("suspecting rank 2"), std::string::npos);
 }
 
 TEST(Dump, CompletedDumpsDoNotVouchForCallsThatOnlyLogsShow) {
@@ -229,13 +234,14 @@ TEST(Pickle, SharingCannotMultiplyTheWork) {
 
 TEST(Input, EachKindOfUselessFileHasItsCause) {
   EXPECT_EQ(refusal(""), "file: an empty file");
-  EXPECT_EQ(refusal("Dear diary,\n"), "file: neither an NCCL debug log nor a flight-recorder dump");
+  EXPECT_EQ(refusal("Dear diary,\n"),
+            "file: it has no line of NCCL's log, PyTorch's errors, a RAS report or a stack");
   EXPECT_EQ(refusal("\x7f"
                     "ELF\2\1\0\0"s),
             "file: a binary file that is no flight-recorder dump (a pickle of protocol 2 to 5), or UTF-16 "
             "text with no byte-order mark");
-  EXPECT_EQ(refusal("PK\3\4"), "file: a zip file; unpack it first");
-  EXPECT_EQ(refusal("\x1f\x8b\x08"), "file: a cut or damaged gzip file");
+  EXPECT_EQ(refusal("PK\3\4"), "file: a bundle that is cut or damaged (Truncated ZIP file header)");
+  EXPECT_EQ(refusal("\x1f\x8b\x08"), "file: a compressed file that is cut or damaged");
   EXPECT_EQ(refusal("\x80\x02]."),
             "file: not a flight-recorder dump: it needs 'version', and 'entries' or 'pg_config'");
   EXPECT_EQ(refusal("\x80\x02r\xff\xff\xff\x7f."), "file: a pickle that is damaged at byte 7");

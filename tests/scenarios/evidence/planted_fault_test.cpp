@@ -158,6 +158,12 @@ class PlantedJob {
 
 constexpr unsigned kSeeds = 80;
 
+/// SCN_SEEDS asks for a longer search.
+unsigned seeds_or(unsigned usual) {
+  const char* const asked = std::getenv("SCN_SEEDS");
+  return asked == nullptr ? usual : std::stoul(asked);
+}
+
 /// Also holds the emitted scenario to the same culprits.
 void expect_outcome(const Files& files, const std::string& expected) {
   const JobDiagnosis analysis = analyze_files(files);
@@ -173,7 +179,7 @@ void expect_outcome(const Files& files, const std::string& expected) {
 
 template <class Try>
 void for_seeds(Fault fault, Try attempt) {
-  for (unsigned seed = 1; seed <= kSeeds && !::testing::Test::HasFailure(); ++seed) {
+  for (unsigned seed = 1; seed <= seeds_or(kSeeds) && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(strformat("seed {}", seed));
     PlantedJob planted(seed, fault);
     attempt(planted);
@@ -201,7 +207,7 @@ TEST(PlantedFault, ARankThatStopsIsTheOnlyCulprit) {
     }
     expect_outcome(planted.dumps(), strformat("absent-rank {}", planted.culprit));
   });
-  EXPECT_LE(ragged, kSeeds / 20);
+  EXPECT_LE(ragged, seeds_or(kSeeds) / 20);
 }
 
 TEST(PlantedFault, ARankThatDiffersIsTheOnlyCulprit) {

@@ -21,11 +21,11 @@ std::string init_fields(const Recording& job, int comm, int rank, const LogStyle
     text += strformat(" parent {:#x} {}color {} key {}", pointer(0),
                       style.version < 22403 ? "" : strformat("{} {} ", counter, comm), comm, rank);
   }
-  return !split || style.version < 22304 ? text + strformat(" commId {:#x} ", 0xabc0 + comm) : text;
+  return !split || style.version < 22304 ? text + strformat(" commId {:#x} ", style.first_id + comm) : text;
 }
 
 std::string log_of(const Recording& job, int rank, const LogStyle& style) {
-  const std::string head = strformat("node-1:{}:{} ", style.threads ? 70 : 70 + rank, 170 + rank);
+  const std::string head = strformat("{}:{}:{} ", style.host, style.threads ? 70 : 70 + rank, 170 + rank);
   const std::string info = strformat("{}[{}] NCCL INFO ", head, rank);
   const auto pointer = [&](int comm) { return 0x1000 * (comm + 1) + (style.threads ? rank : 0); };
   std::string log =
@@ -36,8 +36,8 @@ std::string log_of(const Recording& job, int rank, const LogStyle& style) {
     const std::string fields = init_fields(job, comm, rank, style);
     if (style.version >= 21803) log += info + fields + "- Init START\n";
     if (style.traced && comm == 0) {
-      log += strformat("{}NCCL CALL ncclCommInitRank({:#x}, {}, 0xabc0, {}, {})\n", head, pointer(0),
-                       job.ranks(), rank, rank);
+      log += strformat("{}NCCL CALL ncclCommInitRank({:#x}, {}, {:#x}, {}, {})\n", head, pointer(0),
+                       job.ranks(), style.first_id, rank, rank);
     }
     log += strformat("{}{} - Init COMPLETE\n", info, trim(fields));
     teardown += strformat("{}comm {:#x} rank {} nranks {} cudaDev {} busId a0 - Destroy COMPLETE\n", info,
@@ -150,18 +150,20 @@ class DumpWriter {
   void record(const Transfer& call, const std::string& name, const std::vector<std::string>& sizes,
               bool finished) {
     const std::string types = as_.list({as_.text(call.type == DataType::float32 ? "Float" : "Int")});
-    const std::string entry =
-        as_.dict({{"record_id", as_.number(entries_.size())},
-                  {"pg_id", as_.number(local_id(call.comm))},
-                  {"process_group", as_.list({as_.text(std::to_string(call.comm)), as_.text("undefined")})},
-                  {"collective_seq_id", as_.number(counters_[call.comm].collective)},
-                  {"p2p_seq_id", as_.number(counters_[call.comm].p2p)},
-                  {"profiling_name", as_.text("nccl:" + name)},
-                  {"input_sizes", as_.list(sizes)},
-                  {"output_sizes", as_.list(sizes)},
-                  {"input_dtypes", types},
-                  {"output_dtypes", types},
-                  {"state", as_.text(finished ? "completed" : "scheduled")}});
+    const std::string entry = as_.dict(
+        {{"record_id", as_.number(entries_.size())},
+         {"pg_id", as_.number(local_id(call.comm))},
+         {"process_group", as_.list({as_.text(std::to_string(call.comm)), as_.text("undefined")})},
+         {"collective_seq_id", as_.number(counters_[call.comm].collective)},
+         {"p2p_seq_id", as_.number(counters_[call.comm].p2p)},
+         {"profiling_name", as_.text("nccl:" + name)},
+         {"time_created_ns",
+          as_.text(style_.start == 0 ? "0" : strformat("{}{:09}", style_.start, 10'000 * entries_.size()))},
+         {"input_sizes", as_.list(sizes)},
+         {"output_sizes", as_.list(sizes)},
+         {"input_dtypes", types},
+         {"output_dtypes", types},
+         {"state", as_.text(finished ? "completed" : "scheduled")}});
     entries_.push_back(style_.only_active && finished ? "" : entry);
   }
 
@@ -206,6 +208,31 @@ Files as_dumps(const Recording& job, const DumpStyle& style) {
   for (int rank = 0; rank < job.ranks(); ++rank)
     files[strformat("trace_{}", rank)] = DumpWriter(job, rank, style).write();
   return files;
+}
+
+std::string as_console(const Recording& job) {
+  std::string text;
+  for (int rank = 0; rank < job.ranks(); ++rank) {
+    std::map<std::pair<int, bool>, int> numbers;
+    for (const Launch& launch : job.launches[static_cast<std::size_t>(rank)]) {
+      const Transfer& call = launch.transfers.front();
+      const int number = ++numbers[{call.comm, is_p2p(call.op)}];
+      if (launch.finished) continue;
+      const std::string head = strformat("[rank{}]:[E312 14:22:07.4 ProcessGroupNCCL.cpp:632] ", rank);
+      const int local = job.local_rank(call.comm, rank);
+      text += strformat(
+          "{0}[Rank {1}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={2}, OpType={3}, "
+          "NumelIn={4}, "
+          "NumelOut={4}, Timeout(ms)=600000) ran for 600017 milliseconds before timing out.\n"
+          "{0}[PG ID 0 PG GUID {5} Rank {1}]  failure detected by watchdog at work sequence id: {2} PG "
+          "status: last enqueued work: {2}, "
+          "last completed work: {6}\n",
+          head, local, number, launch.transfers.size() > 1 ? "COALESCED" : uppercase(name_of(call.op)),
+          call.count, call.comm, number - 1);
+      break;
+    }
+  }
+  return text;
 }
 
 JobDiagnosis analyze_files(const Files& files) {

@@ -48,6 +48,8 @@ struct LogStyle {
   bool threads = false;  ///< one process, and so one file
   bool splits = false;   ///< the other communicators are split from the world
   bool destroyed = false;
+  std::string host = "node-1";
+  int first_id = 0xabc0;  ///< of the communicators
 };
 /// "rank0.log" and so on.
 Files as_logs(const Recording& job, const LogStyle& style = {});
@@ -56,9 +58,13 @@ struct DumpStyle {
   bool json = false;
   bool only_active = false;
   std::size_t buffer = 2000;
+  std::int64_t start = 0;  ///< the time of the first call in seconds; 0 leaves the times out
 };
 /// "trace_0" and so on.
 Files as_dumps(const Recording& job, const DumpStyle& style = {});
+
+/// What PyTorch's watchdog prints for each rank's first unfinished launch.
+std::string as_console(const Recording& job);
 
 JobDiagnosis analyze_files(const Files& files);
 

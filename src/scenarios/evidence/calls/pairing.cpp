@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -62,6 +63,27 @@ bool ends_raggedly(const Partners& partners) {
   return ends.size() >= kFewestEnds && 4 * ends.size() > 3 * partners.size();
 }
 
+/// For each rank, how many of its first calls complete even if every call waits for all its partners and for
+/// all before it. Those are no part of any hang. The count ends at the rank's first group, send or receive.
+std::vector<std::size_t> harmless_calls(const Job& job) {
+  std::vector<std::size_t> passed(job.ranks.size());
+  std::vector<std::size_t> arrived(job.comms.size());
+  std::vector<int> moved(job.ranks.size());
+  std::iota(moved.begin(), moved.end(), 0);
+  while (!moved.empty()) {
+    const std::span<const JobCall> rest =
+        std::span(job.rank(moved.back()).calls).subspan(passed[moved.back()]);
+    moved.pop_back();
+    if (rest.empty() || !is_collective(rest[0].op) || (rest.size() > 1 && rest[1].joined)) continue;
+    const std::vector<int>& members = job.comms[rest[0].comm].members;
+    if (++arrived[rest[0].comm] != members.size()) continue;
+    arrived[rest[0].comm] = 0;
+    for (const int member : members) ++passed[member];
+    moved.insert(moved.end(), members.begin(), members.end());
+  }
+  return passed;
+}
+
 class Pairer {
  public:
   explicit Pairer(Job& job) : job_(job), kind_(*job.coverage.kind), kept_(job.ranks.size()) {}
@@ -102,12 +124,15 @@ class Pairer {
   }
 
   /// Whether a call lies too far back to be unfinished. A rank blocks once CUDA's queue of launches is full,
-  /// so a hang lies near the end.
+  /// so a hang lies near the end. A wide job also sheds the calls that are harmless.
   [[nodiscard]] bool is_long_past(const Partner& partner, std::size_t k) const {
     constexpr std::size_t kCallsKeptInAll = 400'000;
     const std::size_t kept =
         std::clamp<std::size_t>(kCallsKeptInAll / job_.ranks.size(), 64, kMostLaunchesAhead);
-    return !kind_.shows_completion && partner.calls[k] + kept < job_.rank(partner.rank).calls.size();
+    if (kind_.shows_completion) return false;
+    const std::size_t later = job_.rank(partner.rank).calls.size() - 1 - partner.calls[k];
+    return later >= kept ||
+           (partner.calls[k] < harmless_[partner.rank] && later >= kCallsKeptInAll / 8 / job_.ranks.size());
   }
 
   void note_behind(const Partners& members) {
@@ -260,6 +285,7 @@ class Pairer {
   Job& job_;
   const EvidenceKind& kind_;
   std::vector<std::map<StepIndex, JobCall>> kept_;  // by rank, then index
+  std::vector<std::size_t> harmless_ = harmless_calls(job_);
   std::map<int, std::string_view> cut_;
   std::set<int> skipping_;
   std::map<std::pair<int, StreamId>, std::size_t> started_;  // the first call of the latest such launch

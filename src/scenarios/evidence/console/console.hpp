@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/evidence/trace.hpp"
@@ -58,7 +59,8 @@ class ConsoleReader {
     std::size_t first_of_attempt = 0;         ///< an index into `messages_`, as are the next two
     std::map<int, std::size_t> last_timeout;  ///< by rank
     std::optional<std::size_t> awaits_frame;  ///< the timeout whose stack trace is being printed
-    int root_cause = -1;                      ///< the rank that torchrun's summary is about
+    std::set<int> raised_in_collective;  ///< the ranks whose traceback has so far ended in torch.distributed
+    int root_cause = -1;                 ///< the rank that torchrun's summary is about
     bool in_root_cause = false;
     bool counted = false;
   };

@@ -128,6 +128,11 @@ bool ConsoleReader::take_watchdog(std::string_view text, ConsoleMessage message)
   read_group(text, message);
   read_call(text, message);
   read_counters(text, message);
+  if (message.rank_in_group < 0 && contains(text, "NCCL operation timed out") &&
+      !file_.last_timeout.contains(message.rank)) {
+    message.kind = MessageKind::timeout;
+    message.rank_in_group = message.rank;
+  }
   if (message.rank_in_group < 0 || (message.kind == MessageKind::counters && !message.enqueued)) return false;
   if (message.kind != MessageKind::timeout) return keep(std::move(message)).kind == MessageKind::counters;
   // One line has the operation, the next has the group and the counters, and an exception repeats the first.
@@ -157,6 +162,12 @@ void ConsoleReader::take_error(std::string_view text, ConsoleMessage message) {
   static const Pattern exception(
       R"((?:^|\s)([\w.]*(?:Error|Exception|Interrupt|Exit)(?::.*|$))|terminated with exception)");
   static const Pattern own_number(R"(\[(\d+)\] is setting up NCCL|\[Rank (\d+)\])");
+  if (text.starts_with("File \"")) {
+    file_.raised_in_collective.erase(message.rank);
+    if (contains(text, "/torch/distributed/") || contains(text, "/torch/nn/parallel/"))
+      file_.raised_in_collective.insert(message.rank);
+    return;
+  }
   // torchrun lists the other failures first. They follow from the root cause.
   if (const Match entry = summary.search(text)) {
     file_.in_root_cause |= entry[1].empty();
@@ -177,6 +188,8 @@ void ConsoleReader::take_error(std::string_view text, ConsoleMessage message) {
   const ClueKind& kind = *known->clue.kind;
   const bool vague = kind.weight == Weight::echo || kind.catch_all;
   if (vague && (!fatal || (kind.catch_all && message.rank < 0))) return;
+  // A distributed call fails in many words when it is another rank that is at fault.
+  if (kind.catch_all && file_.raised_in_collective.contains(message.rank)) return;
   if (kind.weight == Weight::hint && !thrown && !contains(text, "ProcessGroupNCCL")) return;
   read_group(text, message);
   if (const Match own = own_number.search(text)) message.rank_in_group = std::max(own.rank(1), own.rank(2));

@@ -100,7 +100,7 @@ constexpr auto kKnownErrors = std::to_array<KnownError>({
   {R"(Connection (?:closed|reset) by|Connection refused|Broken pipe|remote process exit|ncclRemoteError|ommunicator was aborted)", named,
    {echo, error, "A rank lost its connection to another, which had most likely failed first.",
     "Collect the output of all ranks. The cause is the first error on the other one.", "NCCL, src/misc/socket.cc"}},
-  {R"((?i)timed? ?out|SignalException|KeyboardInterrupt|SystemExit|signal: Terminated|Dist(?:Network|Store)Error|gloo)", named,
+  {R"((?i)timed? ?out|SignalException|KeyboardInterrupt|SystemExit|signal: Terminated|Dist(?:Network|Store)Error|gloo|monitoredBarrier)", named,
    {echo, insufficient_evidence, "A rank gave up waiting, or was told to end.",
     "Collect the output of all ranks, and look for one that says something else or nothing.", "PyTorch"}},
   {R"(NCCL error|nccl\w+Error|DistBackendError)", reporter,

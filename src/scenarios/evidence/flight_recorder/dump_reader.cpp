@@ -57,7 +57,7 @@ class DumpReader {
     }
     dump_.entries.shrink_to_fit();
     // The hook counts all of a group's calls there, from 0, and not its collectives.
-    if (dump_.by_hook && !dump_.entries.empty()) dump_.status.clear();
+    if (dump_.by_hook && expected_record > 0) dump_.status.clear();
     const auto worked = [](const auto& status) { return status.second.completed > 0; };
     const auto finished = [](const Dump::Entry& entry) { return entry.call.finished; };
     if (std::ranges::any_of(dump_.status, worked) && std::ranges::none_of(dump_.entries, finished)) {

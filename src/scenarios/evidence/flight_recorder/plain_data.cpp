@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "scenarios/evidence/limits.hpp"
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
 
 namespace scn::evidence {
 

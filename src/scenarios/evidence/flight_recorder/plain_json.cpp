@@ -2,6 +2,8 @@
 
 #include "scenarios/evidence/flight_recorder/plain_data.hpp"
 #include "scenarios/evidence/limits.hpp"
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
 
 namespace scn::evidence {
 

@@ -2,6 +2,8 @@
 
 #include "scenarios/evidence/flight_recorder/plain_data.hpp"
 #include "scenarios/evidence/limits.hpp"
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
 
 namespace scn::evidence {
 
@@ -11,9 +13,16 @@ class Unpickler {
   explicit Unpickler(PlainData& data) : data_(data), bytes_(data.texts_) {}
 
   void run() {
-    measure();
-    at_ = 0;
-    for (Instruction each = next(); each.code != Code::stop; each = next()) execute(each);
+    // A large pickle is measured first, so that refusing it takes little memory.
+    constexpr std::size_t kSmall = 1U << 20U;
+    if (bytes_.size() > kSmall) {
+      for (Code code = next().code; code != Code::stop; code = next().code) measure(code);
+      at_ = depth_ = data_.values_ = 0;
+    }
+    for (Instruction each = next(); each.code != Code::stop; each = next()) {
+      measure(each.code);
+      execute(each);
+    }
     data_.root_ = top();
   }
 
@@ -43,6 +52,10 @@ class Unpickler {
     throw InputError(strformat("a pickle that is damaged at byte {}", at_));
   }
 
+  [[noreturn]] void cut() const {
+    throw InputError(strformat("a pickle that is cut at byte {}", bytes_.size()));
+  }
+
   [[noreturn]] void refuse(Code code) const {
     constexpr std::string_view kConstructing = "cioRbPQ\x81\x82\x83\x84\x92\x93";
     if (kConstructing.find(static_cast<char>(code)) == std::string_view::npos) damaged();
@@ -51,8 +64,7 @@ class Unpickler {
   }
 
   std::size_t skip(std::uint64_t length) {
-    if (length > bytes_.size() - at_)
-      throw InputError(strformat("a pickle that is cut at byte {}", bytes_.size()));
+    if (length > bytes_.size() - at_) cut();
     return std::exchange(at_, at_ + length);
   }
   std::uint64_t unsigned_of(std::size_t length) {
@@ -75,7 +87,7 @@ class Unpickler {
             {Kind::text, static_cast<std::uint32_t>(length), static_cast<std::int64_t>(skip(length))}};
   }
 
-  Instruction next() {
+  [[gnu::always_inline]] Instruction next() {
     const auto code = static_cast<Code>(bytes_[skip(1)]);
     switch (static_cast<int>(code)) {                     // any byte can come
       case Code::binfloat: skip(8); return {Code::none};  // durations, which nothing reads
@@ -102,34 +114,31 @@ class Unpickler {
     }
   }
 
-  void measure() {
-    std::size_t depth = 0;
-    for (Code code = next().code; code != Code::stop; code = next().code) {
-      switch (static_cast<int>(code)) {
-        case Code::mark: ++depth; break;
-        case Code::tuple: ++data_.values_; [[fallthrough]];
-        case Code::appends:
-        case Code::setitems:
-          if (depth-- == 0) damaged();
-          break;
-        case Code::none:
-        case Code::binget:
-        case Code::empty_dict:
-        case Code::empty_list:
-        case Code::empty_tuple:
-        case Code::tuple1:
-        case Code::tuple2:
-        case Code::tuple3: ++data_.values_; break;
-        case Code::append:
-        case Code::setitem:
-        case Code::binput:
-        case Code::memoize:
-        case Code::proto:
-        case Code::frame: break;
-        default: refuse(code);
-      }
-      data_.check_limits(depth);
+  [[gnu::always_inline]] void measure(Code code) {
+    switch (static_cast<int>(code)) {
+      case Code::mark: ++depth_; break;
+      case Code::tuple: ++data_.values_; [[fallthrough]];
+      case Code::appends:
+      case Code::setitems:
+        if (depth_-- == 0) damaged();
+        break;
+      case Code::none:
+      case Code::binget:
+      case Code::empty_dict:
+      case Code::empty_list:
+      case Code::empty_tuple:
+      case Code::tuple1:
+      case Code::tuple2:
+      case Code::tuple3: ++data_.values_; break;
+      case Code::append:
+      case Code::setitem:
+      case Code::binput:
+      case Code::memoize:
+      case Code::proto:
+      case Code::frame: break;
+      default: refuse(code);
     }
+    if (data_.values_ > limits::kDumpValues || depth_ > limits::kDumpNesting) data_.check_limits(depth_);
   }
 
   [[nodiscard]] Value top() const {
@@ -168,7 +177,7 @@ class Unpickler {
     memo_[index] = top();
   }
 
-  void execute(const Instruction& instruction) {
+  [[gnu::always_inline]] void execute(const Instruction& instruction) {
     const auto index = static_cast<std::size_t>(instruction.operand.number);
     switch (static_cast<int>(instruction.code)) {
       case Code::none: return stack_.push_back(instruction.operand);
@@ -196,6 +205,7 @@ class Unpickler {
   PlainData& data_;
   std::string_view bytes_;
   std::size_t at_ = 0;
+  std::size_t depth_ = 0;
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
   std::vector<Value> memo_;

@@ -146,7 +146,7 @@ class LogJobBuilder {
                                                              : strformat(" [{}]", first.init.device));
     rank.cut = process.cut;
     job_.coverage.left_out = job_.coverage.left_out || !process.cut.empty();
-    rank.warning = process.warning;
+    if (!process.error || process.error->clue.kind->weight <= Weight::hint) rank.warning = process.warning;
     rank_of_[logged] = job_.size() - 1;
   }
 
@@ -217,7 +217,8 @@ class LogJobBuilder {
         of_other_runs.push_back(call);
         continue;
       }
-      rank->in_init = call.op == Op::comm_init && (rank->in_init || (!endpoint.ready() && !endpoint.aborted));
+      rank->in_init = call.op == Op::comm_init && !process.lost_call &&
+                      (rank->in_init || (!endpoint.ready() && !endpoint.aborted));
       job_.coverage.has_work = job_.coverage.has_work || endpoint.used;
       job_.coverage.completed =
           job_.coverage.completed &&
@@ -322,7 +323,8 @@ std::vector<Trace> traces_from_logs(Logs logs) {
   };
   if (joined.ambiguous || joined.ranks.empty()) {
     Job job = joined.ambiguous ? Job{.coverage = logs.coverage} : job_without_inits(logs);
-    job.clues = clues_from_logs(logs, strays, [](std::size_t, int) { return std::vector<int>(); });
+    std::ranges::move(clues_from_logs(logs, strays, [](std::size_t, int) { return std::vector<int>(); }),
+                      std::back_inserter(job.clues));
     add(std::move(job));
     return traces;
   }

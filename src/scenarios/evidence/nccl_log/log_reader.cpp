@@ -180,10 +180,10 @@ LoggedProcess& LogReader::process_of(const LogLine& line) {
 
 /// Later calls could not be paired with their partners, so the evidence ends here. It does for every process
 /// of this file: in a shared pipe, the pieces of a broken line can be anyone's.
-void LogReader::lose_call(std::string_view why) {
+void LogReader::lose_call(std::string_view why, std::string_view remedy) {
   ++logs_.coverage.not_understood;
   for (LoggedProcess* process : std::exchange(intact_, {})) {
-    if (process->cut.empty()) process->cut = strformat("{} at {}", why, place());
+    if (process->cut.empty()) process->cut = strformat("{} at {}{}", why, place(), remedy);
     process->lost_call = true;
   }
 }
@@ -271,10 +271,12 @@ void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
   }
   Endpoint* endpoint = find_endpoint(process, line.comm);
   if (endpoint != nullptr && is_of_other_process(*endpoint, line))
-    return lose_call("two processes have one host name and pid, so give each its own file; they meet");
+    return lose_call("two processes have one host name and pid",
+                     "; give each node's log as a file of its own");
   if (endpoint != nullptr && is_reversed(*endpoint, line)) {
     for (LoggedProcess* each : intact_) each->cut.clear();
-    return lose_call("the newest line comes first, so reverse the file with tac; that shows");
+    return lose_call("an init ends before it starts",
+                     "; if the newest line comes first, reverse the file with tac");
   }
   if (line.kind == Kind::init_done && process.error &&
       process.error->clue.kind->weight != Weight::shared_cause)

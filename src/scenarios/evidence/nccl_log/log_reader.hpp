@@ -103,7 +103,7 @@ class LogReader {
   void take_transfer(LoggedProcess& process, const LogLine& line);
   void take_warning(LoggedProcess& process, const LogLine& line);
   void take_unplaced(LoggedProcess& process, const LogLine& line);
-  void lose_call(std::string_view why = "a call is lost or garbled");
+  void lose_call(std::string_view why = "a call is lost or garbled", std::string_view remedy = "");
   [[nodiscard]] bool is_cut_short(std::string_view text, const LogLine& line) const;
   [[nodiscard]] std::string place() const;
   [[nodiscard]] std::uint32_t origin() const {

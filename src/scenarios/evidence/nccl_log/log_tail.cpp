@@ -33,6 +33,29 @@ std::vector<TailRank> ranks_of_largest(const Logs& logs) {
   return ranks;
 }
 
+Clue compare_last_calls(const std::vector<TailRank>& ranks) {
+  static constexpr ClueKind kLastCalls{Weight::hint, JobVerdict::insufficient_evidence, "",
+                                       "Give the whole logs, with their INIT lines.", ""};
+  std::map<std::string, std::vector<int>> by_call;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    const JobCall& last = ranks[rank].comm->calls.back().second;
+    by_call[strformat("{} count={}", name_of(last.op), std::uint64_t{last.count})].push_back(rank);
+  }
+  const auto& [call, most] =
+      *std::ranges::max_element(by_call, {}, [](const auto& entry) { return entry.second.size(); });
+  Clue clue{.kind = &kLastCalls};
+  for (int rank = 0; rank < std::ssize(ranks) && 2 * most.size() > ranks.size(); ++rank) {
+    if (!std::ranges::binary_search(most, rank)) clue.ranks.push_back(rank);
+  }
+  clue.text = clue.ranks.empty()
+                  ? ""
+                  : strformat("The log of {} ends at another call than most do.\n", name_ranks(clue.ranks));
+  clue.text +=
+      strformat("The last call of {} is {}.\nWith no INIT lines, the ranks are numbered by host and device.",
+                name_ranks(most), call);
+  return clue;
+}
+
 }  // namespace
 
 Job job_without_inits(const Logs& logs) {
@@ -46,7 +69,7 @@ Job job_without_inits(const Logs& logs) {
   job.coverage.has_work = job.coverage.left_out = true;
   job.coverage.doubt_of_absence = job.coverage.doubt_of_mismatch =
       "With no INIT lines, the ranks are numbered by host and device, and which calls meet is a guess.";
-  // On one node opCount may stay 0. Only the last calls are then compared.
+  // On one node opCount may stay 0. Nothing then tells which calls meet.
   const bool counted =
       std::ranges::any_of(ranks, [](const TailRank& rank) { return rank.comm->calls.back().first > 0; });
   std::uint64_t first = 0;
@@ -54,10 +77,11 @@ Job job_without_inits(const Logs& logs) {
   for (const auto& [process, comm] : ranks) {
     JobRank& rank = job.ranks.emplace_back();
     rank.label = strformat("{} [{}]", process->label(), comm->device);
-    for (const auto& [op_count, call] : std::span(comm->calls).last(counted ? comm->calls.size() : 1)) {
-      if (op_count >= first && call.peer < ranks.size()) rank.calls.push_back(call);
+    for (const auto& [op_count, call] : comm->calls) {
+      if (counted && op_count >= first && call.peer < ranks.size()) rank.calls.push_back(call);
     }
   }
+  if (!counted) job.clues.push_back(compare_last_calls(ranks));
   return job;
 }
 

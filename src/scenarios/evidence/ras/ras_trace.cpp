@@ -40,7 +40,7 @@ struct Outliers {
     for (const auto& [count, tally] : tallies) {
       if (parts.size() < kMostLines)
         parts.push_back(strformat("{} on {}", count, counted(tally.ranks, "rank")));
-      if (count == usual->first) continue;
+      if (count == usual->first && tally.listed.size() > 1) continue;
       for (const RasReport::Member& member : tally.listed)
         (count < usual->first ? behind : ahead).insert(member.process);
     }

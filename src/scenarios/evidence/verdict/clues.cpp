@@ -64,7 +64,8 @@ void suspect(JobDiagnosis& result, const Lead& lead) {
 void take_as_hint(JobDiagnosis& result, const Lead& lead) {
   const bool undecided = result.verdict == JobVerdict::insufficient_evidence;
   const bool is_echo = lead.first.kind->weight == Weight::echo;
-  if (!result.named().empty() || result.verdict == JobVerdict::no_fault || (is_echo && !undecided)) {
+  if (!result.named().empty() || result.verdict == JobVerdict::no_fault ||
+      (is_echo && (!undecided || result.trace->coverage.left_out))) {
     if (!is_echo && lead.first.kind->verdict != JobVerdict::insufficient_evidence)
       result.notes.push_back(lead.sentences());
     return;
@@ -113,7 +114,12 @@ void take_as_cause(JobDiagnosis& result, const Lead& lead) {
 void weigh_clues(JobDiagnosis& result, const std::vector<Clue>& clues) {
   if (clues.empty()) return;
   const Lead lead(clues);
-  lead.first.kind->weight <= Weight::hint ? take_as_hint(result, lead) : take_as_cause(result, lead);
+  if (lead.first.kind->weight <= Weight::hint) return take_as_hint(result, lead);
+  take_as_cause(result, lead);
+  const auto hint = std::ranges::find_if(clues, [](const Clue& clue) {
+    return clue.kind->weight == Weight::hint && clue.kind->verdict == JobVerdict::error;
+  });
+  if (hint != clues.end()) result.notes.push_back(Lead({*hint}).sentences());
 }
 
 }  // namespace scn::evidence

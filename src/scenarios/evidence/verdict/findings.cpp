@@ -77,10 +77,13 @@ std::string why_insufficient(const JobDiagnosis& result) {
       "what was collected.",
       name_ranks(result.suspects));
   if (!reason.empty() && std::ranges::all_of(result.suspects, like_first))
+    text = strformat("The waits end at {}.\nThe evidence is incomplete there: {}.",
+                     name_ranks(result.suspects), reason);
+  if (std::ranges::none_of(result.suspects, [&](int rank) { return trace.ranks[rank].seen(); }))
     text = strformat(
-        "The waits end at {}, where the evidence ends: {}.\nThat may be the fault, or only a gap in the "
-        "evidence.",
-        name_ranks(result.suspects), reason);
+        "The waits end at {}, which left no evidence.\nA rank leaves none if it dies or stops, or if its "
+        "output is not collected.",
+        name_ranks(result.suspects));
   // Calls that are known to be unfinished say more than their number does.
   const std::vector<int> behind = trace.ranks_where(&RankFacts::behind);
   if (!behind.empty() && !trace.kind().shows_completion)
