@@ -264,5 +264,81 @@ TEST(PlantedFault, ThinEvidenceNeverBlamesAnotherRank) {
   }
 }
 
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.emplace_back(line);
+  std::erase(lines, "");
+  return lines;
+}
+
+/// One file, in which each process's lines keep their order. Other output runs into some of them.
+std::string merged(PlantedJob& planted, const Files& files) {
+  constexpr std::array kNoise{"Loading", "Done", "3: ", "[1,2]<stdout>:", "epoch 2\n"};
+  std::vector<std::vector<std::string>> queues;
+  for (const auto& [name, text] : files) std::ranges::reverse(queues.emplace_back(lines_of(text)));
+  std::string text;
+  while (!queues.empty()) {
+    const auto queue = queues.begin() + planted.below(static_cast<int>(queues.size()));
+    text += (planted.below(4) == 0 ? kNoise.at(planted.below(kNoise.size())) : "") + queue->back() + '\n';
+    queue->pop_back();
+    if (queue->empty()) queues.erase(queue);
+  }
+  return text;
+}
+
+Files together(Files files, const Files& more, const std::string& folder = "") {
+  for (const auto& [name, bytes] : more) files[folder + name] = bytes;
+  return files;
+}
+
+/// The job's evidence in one of the awkward forms in which people deliver it.
+Files deliver(PlantedJob& planted, const Recording& healthy, unsigned form) {
+  constexpr std::int64_t kNow = 1'800'000'000;
+  Files logs = planted.logs();
+  Files dumps = as_dumps(planted.job, {.start = kNow});
+  const Files old_dumps = as_dumps(healthy, {.start = kNow - 7200});
+  const Files old_logs = as_logs(healthy, {.destroyed = true, .host = "node-9", .first_id = 0xdef0});
+  std::vector<std::string> lines = lines_of(merged(planted, logs));
+  const auto some_line = [&] { return lines.begin() + planted.below(static_cast<int>(lines.size())); };
+  const std::string one_dump = strformat("trace_{}", planted.below(planted.job.ranks()));
+  switch (form) {
+    case 0: break;
+    case 1: std::ranges::reverse(lines); break;
+    case 2: {
+      const std::array ends{some_line(), some_line()};
+      lines.insert(lines.erase(std::ranges::min(ends), std::ranges::max(ends)), "... truncated ...");
+      break;
+    }
+    case 3: lines.erase(lines.begin(), some_line()); break;
+    case 4: return {{"job.log", merged(planted, old_logs) + merged(planted, logs)}};
+    case 5: return together(logs, old_dumps);
+    case 6: return together(dumps, old_logs);
+    case 7: return together(dumps, old_dumps, "earlier/");
+    case 8: return together(dumps, {{one_dump, old_dumps.at(one_dump)}});
+    case 9: return {{"job.log", merged(planted, logs) + as_console(planted.job)}};
+    default:
+      thin_out(planted, logs);
+      dumps.erase(one_dump);
+      return together(together(dumps, logs), {{"console", as_console(planted.job)}});
+  }
+  return {{"job.log", join(lines, "\n") + '\n'}};
+}
+
+TEST(PlantedFault, NoDeliveryGivesAFalseCulpritOrAFalsePass) {
+  constexpr unsigned kForms = 11;
+  for (const Fault fault : {Fault::none, Fault::stops, Fault::differs}) {
+    for (unsigned seed = 1; seed <= seeds_or(4 * kForms); ++seed) {
+      SCOPED_TRACE(strformat("fault {}, seed {}, form {}", static_cast<int>(fault), seed, seed % kForms));
+      PlantedJob planted(seed, fault);
+      const JobDiagnosis analysis =
+          analyze_files(deliver(planted, PlantedJob(seed, Fault::none).job, seed % kForms));
+      EXPECT_TRUE(fault == Fault::none || analysis.verdict != JobVerdict::no_fault)
+          << format_analysis(analysis);
+      for (const int rank : analysis.diagnosis.culprits)
+        EXPECT_TRUE(fault != Fault::none && rank == planted.culprit) << format_analysis(analysis);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace scn::evidence
