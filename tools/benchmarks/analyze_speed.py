@@ -199,7 +199,15 @@ def main() -> int:
     parser.add_argument("--fr-trace", metavar="COMMAND", help="such as torchfrtrace; without it, only logs")
     parser.add_argument("--megabytes", type=int, default=1000, help="of the largest log; 0 leaves logs out")
     parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument(
+        "--folders", nargs="+", type=Path, help=f"times only these, whose culprit is rank {CULPRIT}"
+    )
     options = parser.parse_args()
+    if options.folders:
+        for folder in options.folders:
+            result = measure_analyze(options.binary, folder, options.repeat)
+            row(folder.name, f"{result.seconds:.1f} s", f"{result.peak_mb:.0f} MB")
+        return 0
     if not options.megabytes and not options.fr_trace:
         parser.error("nothing to measure")
     with tempfile.TemporaryDirectory() as scratch:

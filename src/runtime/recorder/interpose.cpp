@@ -75,7 +75,7 @@ int thunk(SCN_WORDS(Word)) {
 
 template <std::size_t... kIndex>
 constexpr auto make_thunks(std::index_sequence<kIndex...> /*indexes*/) {
-  return std::array{&thunk<kIndex>...};
+  return std::array<decltype(&thunk<0>), kThunks>{&thunk<kIndex>...};
 }
 constexpr auto kThunkAt = make_thunks(std::make_index_sequence<kThunks>());
 

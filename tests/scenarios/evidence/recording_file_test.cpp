@@ -16,10 +16,10 @@ using evidence::JobVerdict;
 /// Files of version 1, which `watch` saved from the stand-in job, in the order of their ranks. Every later
 /// reader must open them as they are.
 std::vector<std::string> sample(std::string_view name) {
-  std::vector<std::string> files;
+  std::vector<std::string> files(4);
   for (int rank = 0; rank < 4; ++rank)
-    files.push_back(
-        read_file(strformat("tests/scenarios/evidence/samples/{}-recordings/{}.rec", name, rank), 1U << 20U));
+    files[rank] =
+        read_file(strformat("tests/scenarios/evidence/samples/{}-recordings/{}.rec", name, rank), 1U << 20U);
   return files;
 }
 

@@ -114,7 +114,8 @@ class ConsoleJobBuilder {
 
   /// Frameworks space a group's ranks evenly. The result is empty if the messages do not fit that.
   [[nodiscard]] static std::vector<int> members_of(const Group& group, int size) {
-    const auto [low, high] = std::ranges::minmax(group, {}, &Message::rank_in_group);
+    const Message* const low = std::ranges::min(group, {}, &Message::rank_in_group);
+    const Message* const high = std::ranges::max(group, {}, &Message::rank_in_group);
     const int span = high->rank_in_group - low->rank_in_group;
     if (span == 0 && low->rank != low->rank_in_group) return {};
     const std::int64_t stride = span == 0 ? 1 : (high->rank - low->rank) / span;

@@ -317,7 +317,7 @@ class RankSteps {
   /// The main thread gets the call of a thread that calls NCCL: whoever waits for the rank waits for that
   /// one.
   void link_and_observe() {
-    std::ranges::stable_partition(open_calls_, &OpenCall::by_nccl_thread);
+    std::stable_partition(open_calls_.begin(), open_calls_.end(), std::mem_fn(&OpenCall::by_nccl_thread));
     if (open_calls_.empty() || !open_calls_[0].by_nccl_thread) {
       open_calls_.insert(open_calls_.begin(), OpenCall());
       trace_.standstill->free_to_call.insert(rank_);

@@ -7,6 +7,6 @@ namespace scn::recording {
 
 /// The trace of one run, as sort_into_runs() gives them. Its program holds what was unfinished when the
 /// processes were last seen. Throws InputError if the recordings contradict each other.
-evidence::Trace to_trace(std::vector<Recording> run, Symbolizer symbolizer = {});
+evidence::Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer = {});
 
 }  // namespace scn::recording

@@ -108,7 +108,8 @@ std::optional<JobDiagnosis> with_its_cause(const std::vector<JobDiagnosis>& resu
     if (error.verdict != JobVerdict::error || error.named().empty() ||
         weight_of_clues(*error.trace) != Weight::own_cause)
       continue;
-    for (auto calls = results.rbegin(); calls != results.rend(); ++calls) {
+    for (std::size_t index = results.size(); index-- > 0;) {
+      const JobDiagnosis* const calls = &results[index];
       const bool waits_end =
           calls->verdict == JobVerdict::absent_rank || calls->verdict == JobVerdict::insufficient_evidence;
       if (!waits_end || calls->diagnosis.positions.empty() ||
