@@ -52,9 +52,12 @@ class HarmlessTest(ToolTest):
             self.assertEqual(sorted(job.output.splitlines()), ALL_DONE)
 
     def test_a_crash_of_watch_leaves_the_job_its_exit_code(self) -> None:
-        script = "echo ready >&2; until [ -e go ]; do sleep 0.05; done; exit 7"
+        script = "trap 'echo heard >&2' USR1; echo ready >&2; until [ -e go ]; do sleep 0.05; done; exit 7"
         with Watched("--out", "out", "--", "sh", "-c", script) as job:
             job.wait_for("ready")
+            # Once it passes a signal on, `watch` has finished starting the job.
+            job.process.send_signal(signal.SIGUSR1)
+            job.wait_for("heard")
             job.process.send_signal(signal.SIGSEGV)
             job.wait_for("watch has crashed")
             (job.folder / "go").touch()

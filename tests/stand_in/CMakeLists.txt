@@ -26,5 +26,5 @@ target_compile_definitions(dlopen_job PRIVATE BY_DLOPEN)
 target_link_libraries(dlopen_job PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(job.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
-add_executable(call_times ${PROJECT_SOURCE_DIR}/tools/benchmarks/call_times.cpp)
+add_executable(call_times call_times.cpp)
 target_link_libraries(call_times PRIVATE sim_nccl ${CMAKE_DL_LIBS})

@@ -69,7 +69,7 @@ def seconds_to_analyze(binary: Path, ranks: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("--calls", type=Path, help="call_times.cpp, built for a GPU")
+    parser.add_argument("--calls", type=Path, help="tests/stand_in/call_times.cpp, built for a GPU")
     parser.add_argument("--python", help="a Python that has PyTorch, to time a training step")
     parser.add_argument("--pairs", type=int, default=9)
     arguments = parser.parse_args()

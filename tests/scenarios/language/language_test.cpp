@@ -153,7 +153,7 @@ TEST(Language, ErrorsGiveThePlaceAndTheCause) {
       {block + "all_reduce count=1 // why", "t.scn:3:20: a comment starts with '#'"},
       {block + "repeat 2:\nend", "a loop takes no ':'"},
       {"ranks 2\nranks 3", "t.scn:2:1: `ranks` is stated twice"},
-      {"ranks 65537", "t.scn:1:7: 65537 ranks is outside"},
+      {"ranks 131073", "t.scn:1:7: 131073 ranks is outside"},
       {"ranks 2\nrank 2:", "t.scn:2:6: there is no rank 2"},
       {"ranks 4\nrank 3-1:", "is ambiguous"},
       {"ranks 2\nexpect hnag", "did you mean 'hang'?"},

@@ -1,4 +1,5 @@
-// Times kernel launches and NCCL calls on one GPU, for watch_cost.py. Usage: call_times CALLS
+// Times kernel launches and NCCL calls on one GPU, for tools/benchmarks/watch_cost.py.
+// Usage: call_times CALLS
 // It prints the microseconds of a launch and of an NCCL call, and then its peak memory in KiB.
 // For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times
 #include <nccl.h>
