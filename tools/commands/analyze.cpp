@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include "cli/analysis_files.hpp"
@@ -14,6 +15,9 @@ JobDiagnosis analyze_paths(std::vector<std::string> paths) {
   if (paths.empty() && isatty(STDIN_FILENO) != 0)
     throw InputError("analyze needs a file, a folder or standard input");
   if (paths.empty()) paths.emplace_back("-");
+  // Each file needs much the same memory as the last. Returning it to the kernel in between doubles the time.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   evidence::Evidence files;
   files.add_paths(paths, for_each_in_parallel);
   return analyze(std::move(files).traces(watch::make_symbolizer()));
