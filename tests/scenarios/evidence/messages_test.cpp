@@ -88,6 +88,14 @@ TEST(Console, AnErrorIsTheCauseOnlyIfItCameFirstAndWasFatal) {
             "error /3");
 }
 
+TEST(Console, AnErrorThatWasHandledDoesNotFailAHealthyJob) {
+  Recording job(2);
+  job.all_call({}, true);
+  Files files = as_dumps(job);
+  files["console"] = "[rank1] warning: CUDA out of memory, so the batch is halved\n";
+  EXPECT_EQ(outcome(files), "no-fault");
+}
+
 TEST(Console, AnExceptionOutOfACollectiveIsNoCause) {
   EXPECT_EQ(
       answer("[rank0]:   File \"/lib/torch/distributed/distributed_c10d.py\", line 9, in gather_object\n"

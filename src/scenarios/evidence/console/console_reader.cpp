@@ -227,6 +227,14 @@ std::vector<Trace> ConsoleReader::traces(int ranks) && {
     if (timed && first_timeout == 0) first_timeout = message.time;
     runs.back().push_back(std::move(message));
   }
+  // A job gets over some errors, such as by trying a smaller batch. Those alone must not outweigh other
+  // evidence.
+  const auto may_be_survived = [](const ConsoleMessage& message) {
+    return message.kind == MessageKind::error && message.clue.kind->weight == Weight::own_cause &&
+           !message.clue.decisive;
+  };
+  if (ranks > 0)
+    std::erase_if(runs, [&](const auto& run) { return std::ranges::all_of(run, may_be_survived); });
   // Each costs time in proportion to its highest rank, and a job that keeps failing mostly fails alike.
   constexpr std::size_t kMostRuns = 32;
   std::vector<Trace> traces;
