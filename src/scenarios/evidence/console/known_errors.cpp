@@ -135,6 +135,7 @@ std::vector<int> ranks_in(const Match& found) {
 std::optional<KnownMessage> recognise_error(std::string_view text) {
   static const std::vector<Pattern> patterns = [] {
     std::vector<Pattern> all;
+    all.reserve(kKnownErrors.size());
     for (const KnownError& known : kKnownErrors) all.emplace_back(known.pattern);
     return all;
   }();
