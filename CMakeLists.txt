@@ -26,7 +26,7 @@ add_layer(exporter src/scenarios/export language model)
 add_layer(generate src/scenarios/generate language model)
 add_layer(shrink src/scenarios/shrink language model)
 add_layer(evidence src/scenarios/evidence RECURSIVE shrink nlohmann_json::nlohmann_json re2 libarchive)
-# In a large unit GCC stops inlining, which costs these parsers a quarter of their speed.
+# In a large unit GCC stops inlining, which slows these parsers.
 set_source_files_properties(src/scenarios/evidence/nccl_log/log_line.cpp src/scenarios/evidence/flight_recorder/plain_pickle.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 embed_files(catalog src/scenarios/catalog *.scn catalog_files)

@@ -31,6 +31,11 @@ def is_sanitized() -> bool:
         return content.find(b"san_init") >= 0
 
 
+def ranks(text: str | None) -> set[int]:
+    """The ranks in a cell of a table of answers, such as "0,3"."""
+    return {int(rank) for rank in (text or "").split(",") if rank}
+
+
 class ToolTest(unittest.TestCase):
     """Runs the tool in a scratch folder whose name has a space and a non-ASCII letter."""
 

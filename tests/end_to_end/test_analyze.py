@@ -8,13 +8,9 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import FIXTURES, ROOT, ToolTest
+from harness import FIXTURES, ROOT, ToolTest, ranks
 
 SAMPLES = ROOT / "tests" / "scenarios" / "evidence" / "samples"
-
-
-def ranks(text: str | None) -> set[int]:
-    return {int(rank) for rank in (text or "").split(",") if rank}
 
 
 def claims(ranks: int, comms: int) -> bytes:

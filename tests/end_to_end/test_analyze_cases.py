@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import pickle
 import re
 import shutil
 import subprocess
@@ -13,14 +14,10 @@ import unittest
 import zipfile
 from typing import Any
 
-from harness import FIXTURES, ToolTest
+from harness import FIXTURES, ToolTest, ranks
 
 CASES = FIXTURES / "cases"
 DUMPS = FIXTURES / "evidence/torch-absent/pickle"
-
-
-def ranks(text: str) -> set[int]:
-    return {int(rank) for rank in text.split(",") if rank}
 
 
 class CasesTest(ToolTest):
@@ -53,6 +50,14 @@ class CasesTest(ToolTest):
         self.assertEqual(self.analyze(healthy / "pickle", DUMPS)["culprits"], [3])
         self.assertEqual(self.analyze(healthy)["verdict"], "no-fault")
 
+    def test_two_processes_of_one_rank_at_one_time_are_refused(self) -> None:
+        shutil.copytree(DUMPS, self.folder / "job")
+        other = pickle.loads((DUMPS / "trace_0").read_bytes())
+        for entry in other["entries"]:
+            entry["time_created_ns"] += 100_000
+        (self.folder / "job/other_0").write_bytes(pickle.dumps(other))
+        self.assertIn("dumps of different processes", self.tool("analyze", "job", code=2).stderr)
+
     def test_an_error_explains_the_dump_that_is_missing(self) -> None:
         shutil.copytree(DUMPS, self.folder / "job", ignore=shutil.ignore_patterns("trace_3"))
         self.write(
@@ -64,6 +69,12 @@ class CasesTest(ToolTest):
             (report["verdict"], report["culprits"], report["victims"]), ("error", [3], [0, 1, 2])
         )
         self.assertNotIn("Call the collective", report["fix"])
+
+    def test_waits_that_end_elsewhere_do_not_make_victims_of_an_error(self) -> None:
+        console = (CASES / "pastes/watchdog-absent/train.log").read_text()
+        self.write("job.txt", "[rank0]: torch.OutOfMemoryError: CUDA out of memory.\n" + console)
+        report = self.analyze("job.txt")
+        self.assertEqual((report["verdict"], report["culprits"], report["victims"]), ("error", [0], []))
 
     def tar(self, compression: str) -> bytes:
         buffer = io.BytesIO()

@@ -214,7 +214,6 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
          cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(2s); });
          cudaDeviceSynchronize();
        }},
-      {"all-in-long-kernels", [] { cudaLaunchKernel("_Z4spinx", nullptr, [] { sleep_for(2s); }); }},
       {"runs-ahead",
        [&] {
          own.stop_if_mine();

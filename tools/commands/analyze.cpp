@@ -15,7 +15,7 @@ JobDiagnosis analyze_paths(std::vector<std::string> paths) {
   if (paths.empty() && isatty(STDIN_FILENO) != 0)
     throw InputError("analyze needs a file, a folder or standard input");
   if (paths.empty()) paths.emplace_back("-");
-  // Each file needs much the same memory as the last. Returning it to the kernel in between doubles the time.
+  // Each file needs much the same memory as the last. Returning it to the kernel in between is slow.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   evidence::Evidence files;

@@ -22,6 +22,6 @@ inline constexpr std::size_t kDumpNesting = 64;
 inline constexpr std::uint64_t kBundleBytes = 64ULL << 30U;
 inline constexpr std::size_t kBundleFiles = 1'000'000;
 inline constexpr int kBundleNesting = 4;
-/// Of the lines of a console, a RAS report or stacks that are kept.
+/// Of the messages that are kept from consoles.
 inline constexpr std::size_t kMessages = 4'000'000;
 }  // namespace scn::limits

@@ -188,7 +188,7 @@ void ConsoleReader::take_error(std::string_view text, ConsoleMessage message) {
   const ClueKind& kind = *known->clue.kind;
   const bool vague = kind.weight == Weight::echo || kind.catch_all;
   if (vague && (!fatal || (kind.catch_all && message.rank < 0))) return;
-  // A distributed call fails in many words when it is another rank that is at fault.
+  // An unknown exception out of a collective may report another rank's fault, so it blames nobody.
   if (kind.catch_all && file_.raised_in_collective.contains(message.rank)) return;
   if (kind.weight == Weight::hint && !thrown && !contains(text, "ProcessGroupNCCL")) return;
   read_group(text, message);

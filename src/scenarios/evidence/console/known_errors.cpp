@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scenarios/evidence/input/pattern.hpp"
+#include "scenarios/support/units.hpp"
 
 namespace scn::evidence {
 namespace {
@@ -113,11 +114,12 @@ constexpr auto kKnownErrors = std::to_array<KnownError>({
 
 /// NCCL prints version 2.27.5 as 22705.
 std::string with_readable_versions(std::string_view text) {
-  static const Pattern version(R"(version (\d)(\d\d)(\d\d)\b)");
+  static const Pattern version(R"(version (\d{5})\b)");
   const Match found = version.search(text);
   if (!found) return std::string(text);
-  return strformat("{}version {}.{}.{}{}", text.substr(0, found[0].data() - text.data()), found.number(1),
-                   found.number(2), found.number(3), with_readable_versions(found.rest));
+  return strformat("{}version {}{}", text.substr(0, found[0].data() - text.data()),
+                   format_nccl_version(static_cast<int>(found.number(1))),
+                   with_readable_versions(found.rest));
 }
 
 std::vector<int> ranks_in(const Match& found) {

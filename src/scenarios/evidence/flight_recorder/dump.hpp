@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 
@@ -34,7 +35,7 @@ struct Dump {
     std::int64_t collective = 0;  ///< sequence numbers within the group
     std::int64_t p2p = 0;
     std::int64_t created = 0;
-    std::uint64_t received = 0;  ///< the elements of its outputs
+    std::uint64_t received = 0;  ///< the elements of an all-to-all's outputs
     int own_rank = -1;           ///< in the group; a send or receive tells it
     bool started = false;        ///< recorded only with TORCH_NCCL_ENABLE_TIMING
     bool closes_batch = false;   ///< no call: it holds the state of the calls before it
@@ -97,6 +98,12 @@ struct Member {
   std::vector<Dump::Entry*> collectives;
   std::vector<Dump::Entry*> transfers;  ///< sends and receives
   std::int64_t local_id = -1;
+
+  /// Null if the member's dump does not show it.
+  [[nodiscard]] const Dump::Entry* collective_numbered(std::int64_t number) const {
+    const auto found = std::ranges::lower_bound(collectives, number, {}, &Dump::Entry::collective);
+    return found != collectives.end() && (*found)->collective == number ? *found : nullptr;
+  }
 };
 
 /// By rank; only those with a dump.

@@ -38,18 +38,13 @@ class Aligner {
  private:
   /// Some versions also count a batch of sends and receives as a collective, on the ranks that make one.
   static bool counts_batches(const Member& member) {
-    const auto collective_at = [&](std::int64_t number) {
-      const auto found = std::ranges::partition_point(
-          member.collectives, [&](const Entry* entry) { return entry->collective < number; });
-      return found != member.collectives.end() && (*found)->collective == number;
-    };
     const Entry* previous = nullptr;
     for (const Entry* entry : member.transfers) {
       const bool adjacent = previous == nullptr
                                 ? member.dump->from_start && entry->collective > 0
                                 : entry->record - 1 <= previous->record || member.dump->from_start;
       const bool advanced = previous == nullptr || entry->collective != previous->collective;
-      if (adjacent && advanced && !collective_at(entry->collective)) return true;
+      if (adjacent && advanced && member.collective_numbered(entry->collective) == nullptr) return true;
       previous = entry;
     }
     return false;

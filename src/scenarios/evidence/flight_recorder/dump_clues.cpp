@@ -9,18 +9,12 @@ constexpr ClueKind kUnevenAllToAll{
     Weight::shared_cause, JobVerdict::mismatch, "",
     "Each rank's output splits must equal what the others send to it. Exchange the sizes first.", ""};
 
-/// Null if the member's dump does not show it.
-const Dump::Entry* collective_numbered(const Member& member, std::int64_t number) {
-  const auto found = std::ranges::lower_bound(member.collectives, number, {}, &Dump::Entry::collective);
-  return found != member.collectives.end() && (*found)->collective == number ? *found : nullptr;
-}
-
 /// Its parts may be uneven, but what all ranks send must be what all ranks expect.
 void note_uneven_all_to_all(const JobComm& comm, const Members& members, std::int64_t number, Job& job) {
   std::uint64_t sent = 0;
   std::uint64_t expected = 0;
   for (const auto& [rank, member] : members) {
-    const Dump::Entry* const entry = collective_numbered(member, number);
+    const Dump::Entry* const entry = member.collective_numbered(number);
     if (entry == nullptr || entry->call.op != Op::all_to_all) return;
     sent += entry->call.count;
     expected += entry->received;
@@ -37,15 +31,15 @@ void note_uneven_all_to_all(const JobComm& comm, const Members& members, std::in
 std::map<std::string_view, std::vector<int>> ranks_by_frame(const Members& members, std::int64_t number) {
   std::map<std::string_view, std::vector<int>> ranks;
   for (const auto& [rank, member] : members) {
-    const Dump::Entry* const entry = collective_numbered(member, number);
+    const Dump::Entry* const entry = member.collective_numbered(number);
     if (entry != nullptr && entry->call.origin != 0)
       ranks[member.dump->frames[entry->call.origin]].push_back(rank);
   }
   return ranks;
 }
 
-/// Calls with equal arguments complete even if they are meant for each other's neighbours. That shows where
-/// some ranks make a call one turn later than the others do, from the same line.
+/// NCCL pairs calls by their order, so a rank that made one call too many goes unnoticed while the arguments
+/// agree. The Python frames show it: that rank makes each line's call one turn later than the others.
 void note_out_of_step(const JobComm& comm, const Members& members, std::int64_t unfinished,
                       Coverage& coverage) {
   constexpr std::int64_t kMostBack = 32;

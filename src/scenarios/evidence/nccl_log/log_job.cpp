@@ -1,7 +1,6 @@
 #include "scenarios/evidence/nccl_log/log_reader.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "scenarios/evidence/input/byte_source.hpp"

@@ -229,9 +229,7 @@ void LogReader::take(const LogLine& line) {
   endpoint->met = endpoint->met || line.kind == Kind::init_met;
   endpoint->aborted = endpoint->aborted || line.kind == Kind::aborted;
   endpoint->destroyed = endpoint->destroyed || (line.kind == Kind::destroyed && !endpoint->aborted);
-  if (line.kind == Kind::destroyed && endpoint->destroyed && process.error &&
-      process.error->clue.kind->weight != Weight::shared_cause)
-    process.error.reset();
+  if (line.kind == Kind::destroyed && endpoint->destroyed) process.forget_survived_error();
 }
 
 void LogReader::take_warning(LoggedProcess& process, const LogLine& line) {
@@ -278,9 +276,7 @@ void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
     return lose_call("an init ends before it starts",
                      "; if the newest line comes first, reverse the file with tac");
   }
-  if (line.kind == Kind::init_done && process.error &&
-      process.error->clue.kind->weight != Weight::shared_cause)
-    process.error.reset();
+  if (line.kind == Kind::init_done) process.forget_survived_error();
   if (endpoint == nullptr || !continues(*endpoint, line)) {
     if (process.endpoints.size() == limits::kEvidenceComms) {
       throw InputError(strformat("over the limit of {} communicators", limits::kEvidenceComms));

@@ -65,11 +65,16 @@ struct LoggedProcess {
   bool lacks_init = false;
   std::string cut;
   std::string warning;
-  std::optional<LoggedError> error;  ///< its first, or else its first echo
+  std::optional<LoggedError> error;  ///< the first that it has not survived
   /// The values that all ranks must share, by name. NCCL's version is one.
   std::map<std::string_view, std::string> settings;
   std::map<std::uint64_t, UnplacedCalls> unplaced;  ///< by pointer
 
+  /// A process that completes an init or a destroy has survived its error. A cause that all ranks share
+  /// stays.
+  void forget_survived_error() {
+    if (error && error->clue.kind->weight != Weight::shared_cause) error.reset();
+  }
   std::unordered_map<std::uint64_t, CommId> live;  ///< endpoints by pointer
   std::unordered_map<std::uint64_t, Thread> threads;
   std::unordered_map<std::uint64_t, StreamId> streams;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "scenarios/evidence/flight_recorder/plain_data.hpp"
 #include "scenarios/evidence/input/pattern.hpp"
@@ -43,15 +44,15 @@ class RasReader {
  public:
   /// Whether the line is a part of a report.
   bool take(const TextLine& line);
-  void add(RasReport report) { reports_.push_back(std::move(report)); }
+  void add(RasReport report) { last_ = std::move(report); }
   /// The Trace of the last report, if there is one.
   std::vector<Trace> traces() &&;
 
  private:
   void take_detail(std::string_view text, RasReport& report);
 
-  std::vector<RasReport> reports_;
-  std::string file_;                            ///< that the last report is in; empty once it has ended
+  std::optional<RasReport> last_;
+  std::string file_;                            ///< that the last report in text is in
   std::map<std::int64_t, std::int64_t> sizes_;  ///< of the communicators, by their row in the report's table
   std::string heading_;                         ///< of the present block, such as "MISMATCH"
   std::string operation_;

@@ -55,13 +55,13 @@ bool RasReader::take(const TextLine& line) {
   static const Pattern row(R"((\d+) +\d+ +\d+ +\S+ +(\d+) +\d+ +[A-Z]+ +[A-Z]+\s*$)");
   static const Pattern block(R"(#(\d+)-\d+ \([0-9a-f]+\) ([A-Z]+))");
   if (trim(line.text).ends_with("Job summary")) {
-    reports_.assign(1, {.place = line.place()});
+    last_ = RasReport{.place = line.place()};
     file_ = line.file;
     sizes_.clear();
     return true;
   }
-  if (file_.empty() || line.file != file_) return false;
-  RasReport& report = reports_.back();
+  if (!last_ || file_.empty() || line.file != file_) return false;
+  RasReport& report = *last_;
   if (const Match sum = report.gpus == 0 ? totals.search(line.text) : Match()) {
     report.gpus = sum.number(1);
   } else if (const Match group = report.comms.empty() ? row.search(line.text) : Match()) {
@@ -104,7 +104,7 @@ void RasReader::take_detail(std::string_view text, RasReport& report) {
 
 std::vector<Trace> RasReader::traces() && {
   std::vector<Trace> traces;
-  if (!reports_.empty()) traces.push_back(trace_from_ras(reports_.back()));
+  if (last_) traces.push_back(trace_from_ras(*last_));
   return traces;
 }
 

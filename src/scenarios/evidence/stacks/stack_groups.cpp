@@ -58,7 +58,7 @@ struct StackGroup {
     return numbers.front() < 0 ? std::vector<int>() : numbers;
   }
   [[nodiscard]] std::string name() const {
-    if (!ranks().empty()) return name_ranks(ranks());
+    if (const std::vector<int> known = ranks(); !known.empty()) return name_ranks(known);
     return processes[0]->label +
            (processes.size() == 1 ? "" : strformat(" and {} more", processes.size() - 1));
   }

@@ -102,11 +102,8 @@ void take_as_cause(JobDiagnosis& result, const Lead& lead) {
   suspect(result, lead);
   if (!sure) return;
   diagnosis.culprits = std::exchange(result.suspects, {});
-  std::set<int> waiting;
-  for (const Position& position : diagnosis.positions) {
-    if (!position.waits_for.empty()) waiting.insert(position.rank);
-  }
-  std::ranges::set_difference(waiting, diagnosis.culprits, std::back_inserter(diagnosis.victims));
+  std::ranges::set_difference(waiting_ranks(diagnosis), diagnosis.culprits,
+                              std::back_inserter(diagnosis.victims));
 }
 
 }  // namespace

@@ -129,9 +129,7 @@ std::string_view why_all_launched(const Trace& trace) {
 std::optional<std::string> fix_for_stopped_rank(const JobDiagnosis& result) {
   const int number = result.named().front();
   const RankFacts& rank = result.trace->ranks[number];
-  const bool waits = std::ranges::any_of(
-      result.trial.prediction.diagnosis.positions,
-      [&](const Position& position) { return position.rank == number && !position.waits_for.empty(); });
+  const bool waits = waiting_ranks(result.trial.prediction.diagnosis).contains(number);
   if (result.verdict != JobVerdict::absent_rank || (!rank.gpu_stopped && (waits || rank.signed_off)))
     return std::nullopt;
   if (rank.gpu_stopped)

@@ -102,7 +102,7 @@ JobDiagnosis doubt_lacking_calls(JobDiagnosis result, const Witnesses& witnesses
   return analyze(std::move(doubted));
 }
 
-/// An error in one trace is the cause of a hang that another trace traces to the same ranks.
+/// If one trace shows an error on the ranks that another blames for a hang, the error is the cause.
 std::optional<JobDiagnosis> with_its_cause(const std::vector<JobDiagnosis>& results) {
   for (const JobDiagnosis& error : results) {
     if (error.verdict != JobVerdict::error || error.named().empty() ||

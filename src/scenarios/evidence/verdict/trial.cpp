@@ -13,6 +13,14 @@ Trial::Trial(const Trace& trace, Program calls, Waits waits)
   prediction.diagnosis = worst_case(program, trace.deployment);
 }
 
+std::set<int> waiting_ranks(const Diagnosis& diagnosis) {
+  std::set<int> waiting;
+  for (const Position& position : diagnosis.positions) {
+    if (!position.waits_for.empty()) waiting.insert(position.rank);
+  }
+  return waiting;
+}
+
 Program select_steps(const Program& program, const std::function<bool(int, StepIndex, Step&)>& keep) {
   Program selected = program;
   std::set<CommId> initialised;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "scenarios/evidence/trace.hpp"
 #include "scenarios/model/model.hpp"
 
@@ -25,6 +27,9 @@ struct Trial {
   Program program;
   Prediction prediction;
 };
+
+/// The ranks that wait for another.
+std::set<int> waiting_ranks(const Diagnosis& diagnosis);
 
 /// The program with only the steps that `keep` accepts. `keep` may change a step, and is not asked about
 /// group_start and group_end: a group stays if at least two of its calls do.

@@ -132,18 +132,16 @@ class Judge {
   /// A rank whose own unfinished call has all its partners is waiting for that call. The hang is there, and
   /// what the other hosts have queued after it means nothing.
   [[nodiscard]] bool only_queued_less(const Trial& trial) const {
-    std::set<int> waiting;
-    for (const Position& position : trial.prediction.diagnosis.positions) {
-      if (!position.waits_for.empty()) waiting.insert(position.rank);
-    }
+    if (!kind_.shows_completion) return false;
+    const std::set<int> waiting = waiting_ranks(trial.prediction.diagnosis);
     const auto has_partners = [&](const Step& step) {
       const CallFacts& facts = trace_.facts(step);
       return is_transfer(step.op) && !facts.differs && !facts.unpaired && !facts.overtaken;
     };
-    return kind_.shows_completion && std::ranges::all_of(trial.culprits(), [&](int rank) {
-             return !waiting.contains(rank) && !trace_.ranks[rank].gpu_stopped &&
-                    std::ranges::any_of(trial.program.steps_of(rank), has_partners);
-           });
+    return std::ranges::all_of(trial.culprits(), [&](int rank) {
+      return !waiting.contains(rank) && !trace_.ranks[rank].gpu_stopped &&
+             std::ranges::any_of(trial.program.steps_of(rank), has_partners);
+    });
   }
 
   /// The ranks whose call may be one too many, since most ranks lack it or since their Python frames say so.
