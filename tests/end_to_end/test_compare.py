@@ -100,42 +100,5 @@ class InputTest(ReportTest):
         self.assertEqual(self.load("node.json"), self.load(OLD_REPORT))
 
 
-class FleetTest(ReportTest):
-    def setUp(self) -> None:
-        super().setUp()
-        for name in ("base", "nodes/n1", "nodes/n2", "nodes/n3", "nodes/n4"):
-            report = self.load(OLD_REPORT)
-            report["stack"]["host"] = name[-2:]
-            if name == "nodes/n2":
-                report["stack"]["driver"] = "570.1"
-            if name == "nodes/n3":
-                del report["stack"]["gpus"][1]
-                report["results"][0]["runs"] = {"hang": 200}
-            self.save(f"{name}.json", report)
-
-    def test_a_line_for_each_node_that_differs(self) -> None:
-        lines = self.tool("compare", "base.json", "nodes", code=1).stdout.splitlines()
-        self.assertEqual(
-            lines[2:],
-            [
-                "  n3  regressed  lost-gpu (3 GPUs, now 2); rate-up (host/barrier); other gpus",
-                "  n2  differs    driver 580.65.06 -> 570.1, 580.65.06",
-                "",
-                "4 nodes: 1 regressed, 1 different but no worse, 2 the same as the baseline.",
-            ],
-        )
-        self.tool("compare", "base.json", "nodes/n1.json", "nodes/n2.json")
-        self.assertEqual(self.tool_json("compare", "base.json", "nodes/n1.json", "--fleet")["kind"], "fleet")
-
-    def test_a_report_that_cannot_be_compared_hides_no_other(self) -> None:
-        self.save("nodes/n4.json", self.load("nodes/n4.json") | {"partial": True})
-        self.write("nodes/n5.json", "")
-        nodes = self.tool_json("compare", "base.json", "nodes", code=2)["nodes"]
-        self.assertEqual(
-            [(node["host"], node["state"]) for node in nodes],
-            [("n4", "refused"), ("", "refused"), ("n3", "regressed"), ("n2", "differs"), ("n1", "same")],
-        )
-
-
 if __name__ == "__main__":
     unittest.main()

@@ -1,6 +1,5 @@
 """The HTML pages, in a real browser."""
 
-import json
 import re
 import unittest
 from typing import Any
@@ -34,12 +33,8 @@ class PageTest(ReportTest):
         self.browser.open(self.folder / "r.html")
 
     def open_with(self, report: Any) -> None:
-        """Puts other data into a real page, for reports that no quick run could make."""
-        self.run_sim("good.scn", "--html", "r.html")
-        data = json.dumps(report).replace("<", "\\u003c")
-        page = (self.folder / "r.html").read_text()
-        page = re.sub(r'(?<=application/json">).*?(?=</script>)', lambda _: data, page)
-        (self.folder / "r.html").write_text(page)
+        self.save("saved.json", report)
+        self.tool("report", "saved.json", "--html", "r.html", "--quiet", code=None)
         self.open()
 
     def names(self) -> list[str]:
@@ -92,14 +87,14 @@ class PageTest(ReportTest):
 
     def test_a_partial_run_does_not_read_as_a_pass(self) -> None:
         report = self.load(OLD_REPORT) | {"partial": True, "stopped_because": "SIGTERM"}
-        report["summary"]["fail"] = 0
+        report["results"] = [result for result in report["results"] if result["status"] != "fail"]
         self.open_with(report)
         self.assertRegex(self.browser.texts("h1.warning")[0], "^Partial run")
         self.assertIn("SIGTERM", self.browser.texts(".banner")[0])
 
     def test_an_alarm_after_the_last_case_does_not_read_as_a_pass(self) -> None:
         report = self.load(OLD_REPORT) | {"stopped_because": "the node needs attention"}
-        report["summary"]["fail"] = 0
+        report["results"] = [result for result in report["results"] if result["status"] != "fail"]
         self.open_with(report)
         self.assertRegex(self.browser.texts("h1.fail")[0], "^Alarm")
         self.assertIn("needs attention", self.browser.texts(".banner")[0])
@@ -130,7 +125,7 @@ class PageTest(ReportTest):
         self.assert_text_stayed_text()
 
     def test_a_comparison_and_a_fleet_with_hostile_text(self) -> None:
-        report = hostile(self.load(OLD_REPORT))
+        report = hostile(self.load(OLD_REPORT)) | {"triage": None, "stopped_because": ""}
         self.save("old.json", report)
         report["results"][0]["status"] = "fail"
         self.save("new.json", report)
@@ -142,11 +137,26 @@ class PageTest(ReportTest):
         )
         self.assert_text_stayed_text()
 
-        self.tool("compare", "old.json", "old.json", "new.json", "absent.json", "--html", "r.html", code=2)
+        self.tool("compare", "old.json", "old.json", "new.json", "absent.json", "--html", "r.html", code=1)
         self.open()
         self.browser.click("#open-all")
-        self.assertEqual(self.browser.texts(".badge"), ["refused", "regressed", "same"])
+        self.assertEqual(self.browser.texts(".badge"), ["failed", "regressed", "refused"])
         self.assert_text_stayed_text()
+
+    def test_the_verdict_and_the_note_on_observed(self) -> None:
+        self.run_sim("--tag", "quick", "--html", "r.html", fault="corrupt call=broadcast gpu=2", code=1)
+        self.open()
+        self.assertEqual(self.browser.texts("h2.fail"), ["Verdict: the simulated node FAILED."])
+        self.assertIn("GPU 2", self.browser.texts(".verdict li")[0])
+        self.run_sim("risky.scn", "--html", "r.html")
+        self.open()
+        self.assertIn("needs no action", self.browser.texts(".row")[0])
+
+    def test_a_series_of_libraries(self) -> None:
+        libraries = ("--nccl", "2.22.3", "--nccl", "2.30.7")
+        self.run_sim("good.scn", *libraries, "--html", "r.html", fault="corrupt since=2.30", code=1)
+        self.open()
+        self.assertRegex(self.browser.texts("tr")[-1], r"good\.scn\s*2\.22\.3 → 2\.30\.7\s*new-failure")
 
 
 if __name__ == "__main__":

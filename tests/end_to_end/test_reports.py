@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from harness import BINARY, FIXTURES
 from reporting import OLD_REPORT, SCENARIOS, SCHEMA, ReportTest, validator_python
 
-FREE_KEYS = {"environment", "settings_made", "runs", "summary", "parameters", "expect_since_nccl"}
+FREE_KEYS = {"environment", "settings_made", "runs", "summary", "parameters", "expect_since_nccl", "flags"}
 VALIDATE = """
 import json, sys, jsonschema
 schema, *documents = (json.load(open(path)) for path in sys.argv[1:])
@@ -86,8 +86,8 @@ class ReportFilesTest(ReportTest):
         for gpus, flags, code in ((0, [], 77), (0, ["--require-gpus", 1], 1), (3, ["--devices", "0..3"], 2)):
             self.run_sim("good.scn", *files)
             self.run_sim("good.scn", *files, *flags, fault=f"gpus count={gpus}", code=code)
-            [node] = self.tool_json("compare", "baseline.json", "node.json", "--fleet", code=2)["nodes"]
-            self.assertEqual((node["host"], node["state"]), (socket.gethostname(), "refused"))
+            [node] = self.tool_json("compare", "baseline.json", "node.json", "--fleet", code=1)["nodes"]
+            self.assertEqual((node["host"], node["state"]), (socket.gethostname(), "failed"))
             self.assertIn("GPU", node["summary"])
             self.assertEqual(ElementTree.parse(self.folder / "node.xml").getroot().get("errors"), "1")
 
@@ -133,7 +133,11 @@ class SchemaTest(ReportTest):
         self.run_sim(*SCENARIOS, "--json", "old.json")
         self.run_sim(*SCENARIOS, "--json", "new.json", fault="segfault call=broadcast", code=1)
         self.tool("compare", "old.json", "new.json", "--json", "compare.json", code=1)
-        self.tool("compare", "old.json", "new.json", "absent.json", "--json", "fleet.json", code=2)
+        self.tool("compare", "old.json", "new.json", "absent.json", "--json", "fleet.json", code=1)
+        self.tool(
+            "compare", "--no-baseline", "old.json", "--expect-nodes", "n1", "--json", "peers.json", code=1
+        )
+        self.run_sim("good.scn", "--nccl", "2.28.3", "--nccl", "2.30.7", "--json", "libraries.json")
         self.run_sim("good.scn", "--json", "no-gpu.json", fault="gpus count=0", code=77)
         self.tool("--list", "p2p/*", "--json", "list.json")
         self.tool("check", "good.scn", "cycle.scn", "--json", "check.json")

@@ -18,8 +18,8 @@ std::vector<Command>& registry() {
 
 std::ptrdiff_t help_order(const Command& command) {
   constexpr auto kOrder =
-      std::to_array<std::string_view>({"list", "show", "run", "check", "compare", "bench", "fuzz", "watch",
-                                       "analyze", "reproduce", "export"});
+      std::to_array<std::string_view>({"list", "show", "run", "check", "report", "compare", "bench", "fuzz",
+                                       "watch", "analyze", "reproduce", "export"});
   return std::find(kOrder.begin(), kOrder.end(), command.name) - kOrder.begin();
 }
 

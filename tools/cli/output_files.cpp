@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "runtime/report/json_read.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/host.hpp"
 
@@ -70,6 +71,13 @@ std::string prepare(std::string_view flag, const std::string& pattern) {
   return path;
 }
 
+/// A pipe or device must get one document only.
+bool can_be_replaced(const std::string& path) {
+  std::error_code ignored;
+  if (path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return false;
+  return !std::filesystem::is_other(path, ignored);
+}
+
 }  // namespace
 
 OutputFiles::OutputFiles(const Arguments& arguments, std::initializer_list<const char*> flags) {
@@ -88,6 +96,29 @@ OutputFiles::OutputFiles(const Arguments& arguments, std::initializer_list<const
 
 bool OutputFiles::owns_standard_output() const {
   return std::any_of(files_.begin(), files_.end(), [](const File& file) { return file.path == "-"; });
+}
+
+void OutputFiles::protect_reports() const {
+  for (const auto& [flag, path] : files_) {
+    std::error_code ignored;
+    if (path == "-" || !fs::is_regular_file(path, ignored)) continue;
+    try {
+      read_report(path);
+    } catch (const InputError&) {
+      continue;
+    }
+    throw InputError(strformat("--{}: {} is the report of a run; give another file to write", flag, path));
+  }
+}
+
+void OutputFiles::save_progress(const Content& content) const {
+  for (const auto& [flag, path] : files_) {
+    try {
+      if (can_be_replaced(path)) write_file(path, content(flag));
+    } catch (const InputError&) {
+      continue;  // the disk may have room again at the end, when a failure is reported
+    }
+  }
 }
 
 void OutputFiles::write(const Content& content) const {

@@ -26,6 +26,13 @@ class OutputFiles {
   /// If so, nothing else may be printed there.
   [[nodiscard]] bool owns_standard_output() const;
 
+  /// Throws InputError if one of them holds the report of a run. `compare base.json --json nodes/*.json`
+  /// would otherwise replace the first node's.
+  void protect_reports() const;
+
+  /// Writes those that can be replaced later, and ignores a failure.
+  void save_progress(const Content& content) const;
+
   /// Writes each atomically. Tries them all, then throws one InputError for those that failed.
   void write(const Content& content) const;
 

@@ -1,9 +1,7 @@
 #include "cli/report_flags.hpp"
 
-#include <filesystem>
-
 #include "runtime/report/formats.hpp"
-#include "scenarios/support/files.hpp"
+#include "runtime/report/measures.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
@@ -17,20 +15,19 @@ std::string format_graphs(const Report& report) {
   return graphs.empty() ? "digraph no_hang {}\n" : graphs;
 }
 
+}  // namespace
+
 std::string format_as(std::string_view flag, const Report& report) {
   if (flag == "junit") return format_junit(report);
   if (flag == "dot") return format_graphs(report);
   return flag == "html" ? format_html(report) : format_json(report);
 }
 
-/// A pipe or device must get one document only.
-bool can_be_replaced(const std::string& path) {
-  std::error_code ignored;
-  if (path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return false;
-  return !std::filesystem::is_other(path, ignored);
+Exit exit_code_of(const Report& report) {
+  if (count_status(report, Status::fail) != 0 || report.partial || !report.stopped_because.empty())
+    return Exit::found_fault;
+  return count_ran(report) == 0 ? Exit::nothing_ran : Exit::ok;
 }
-
-}  // namespace
 
 Flags report_flags() {
   return {{"json", "FILE",
@@ -38,6 +35,18 @@ Flags report_flags() {
            "and %p the process."},
           {"junit", "FILE", "Writes the report as JUnit XML."},
           {"html", "FILE", "Writes the report as one self-contained page."}};
+}
+
+Flags run_output_flags() {
+  return {{"dot", "FILE", "Writes the wait-for graph of each hang for Graphviz."},
+          {"verbose,v", "", "Gives every case a line, and explains expected hangs too."},
+          {"quiet,q", "", "Shows only the failures and the verdict, as a long run does on a terminal."}};
+}
+
+ConsoleOptions console_options(const Arguments& arguments) {
+  if (arguments.has("verbose") && arguments.has("quiet"))
+    throw InputError("give --verbose or --quiet, not both");
+  return {.verbose = arguments.has("verbose"), .quiet = arguments.has("quiet"), .verdict = true};
 }
 
 void ReportFiles::suite_started(const Report& report, std::size_t cases) {
@@ -66,13 +75,7 @@ void ReportFiles::save_progress() {
   so_far_.stopped_because =
       strformat("saved after {} {}; the run was still going, or was killed", so_far_.results.size(),
                 cases_ == 0 ? "cases" : "of " + counted(cases_, "case"));
-  for (const auto& [flag, path] : files_.files()) {
-    try {
-      if (can_be_replaced(path)) write_file(path, format_as(flag, so_far_));
-    } catch (const InputError&) {
-      continue;  // the disk may have room again at the end, when a failure is reported
-    }
-  }
+  files_.save_progress([&](std::string_view flag) { return format_as(flag, so_far_); });
   time_saving_ += Clock::now() - began;
 }
 

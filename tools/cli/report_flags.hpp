@@ -3,12 +3,22 @@
 #include <chrono>
 
 #include "cli/output_files.hpp"
-#include "runtime/report/result.hpp"
+#include "runtime/report/console_reporter.hpp"
 
 namespace scn {
 
 /// --json, --junit and --html.
 Flags report_flags();
+
+/// --dot, --verbose and --quiet, for `run` and `report`.
+Flags run_output_flags();
+ConsoleOptions console_options(const Arguments& arguments);
+
+/// The report in the format that a flag such as "json" names.
+std::string format_as(std::string_view flag, const Report& report);
+
+/// The exit code of the run that made the report.
+Exit exit_code_of(const Report& report);
 
 /// Writes the reports that those flags and --dot ask for. It also saves them between cases, marked partial,
 /// so that even SIGKILL leaves the finished results. Under MPI, only the first process makes one.

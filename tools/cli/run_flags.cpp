@@ -45,6 +45,13 @@ std::uint64_t parse_memory(std::string_view text) {
   return static_cast<std::uint64_t>(quantity.value);
 }
 
+void require_sim_version(const std::string& text) try {
+  parse_nccl_version(text);
+} catch (const InputError&) {
+  throw InputError(
+      "--nccl has no meaning with --backend sim, except as a version to pretend, such as 2.28.3");
+}
+
 void add_joining(const Arguments& arguments, RunOptions& options) {
   if (!arguments.has("rank") && !arguments.has("world-size")) return;
   if (!arguments.has("rank") || !arguments.has("world-size") || std::getenv("NCCL_COMM_ID") == nullptr) {
@@ -74,7 +81,9 @@ Duration parse_timeout(std::string_view text) {
 Flags run_flags() {
   return {
       {"backend", "nccl|sim", "nccl (default), or sim: the same runtime on the CPU, which needs no GPU."},
-      {"nccl", "PATH", "The NCCL library to load, 2.17 or later. By default the loader's libnccl.so.2."},
+      {"nccl", "PATH",
+       "The NCCL library to load, 2.17 or later. By default the loader's libnccl.so.2, or else that of the "
+       "Python environment that holds this program."},
       {"ranks", "N", "Clamped to each scenario's range. By default one per GPU, or 4 on a single GPU."},
       {"devices", "LIST", "The GPUs to use, such as 0,1 or 0..3, among those of CUDA_VISIBLE_DEVICES."},
       {"layout", "LAYOUT",
@@ -115,7 +124,10 @@ RunOptions run_options(const Arguments& arguments) {
   options.sim_seed = static_cast<std::uint64_t>(arguments.integer("sim-seed", 0, 0, INT64_MAX));
   add_joining(arguments, options);
   const bool sim = options.backend == BackendKind::sim;
-  if (sim && arguments.has("nccl")) throw InputError("--nccl has no meaning with --backend sim");
+  for (const std::string& library : arguments.all("nccl")) {
+    if (library.empty()) throw InputError("--nccl: the value is empty");
+    if (sim) require_sim_version(library);
+  }
   if (!sim && arguments.has("sim-seed")) throw InputError("--sim-seed needs --backend sim");
   return options;
 }

@@ -16,6 +16,9 @@ RunOptions run_options(const Arguments& arguments);
 Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments,
                Reporter* console = nullptr, CaseFeed* feed = nullptr);
 
+/// Runs the cases on each library that --nccl names, and says where each case changed.
+Exit run_on_libraries(const std::vector<Case>& cases, const RunOptions& options, const Arguments& arguments);
+
 /// From now on run_cases spreads ranks over the cluster's processes.
 void use_cluster(Cluster& processes);
 /// Of that cluster; 1 without one.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "scenarios/catalog/catalog.hpp"
+#include "scenarios/program/case_name.hpp"
 #include "scenarios/support/files.hpp"
 
 namespace scn {
@@ -12,13 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A scenario's name selects its variants, and a family's name its scenarios.
 bool matches(std::string_view pattern, const Case& candidate) {
-  const std::string wanted = lowercase(pattern);
-  const std::string scenario = lowercase(candidate.scenario->name);
-  return glob_matches(wanted, scenario) || glob_matches(wanted, lowercase(candidate.variant_name())) ||
-         glob_matches(wanted, lowercase(candidate.name())) ||
-         scenario.starts_with(wanted.ends_with('/') ? wanted : wanted + '/');
+  return selects(pattern, {candidate.scenario->name, candidate.variant_name(), candidate.name()});
 }
 
 bool excludes(const std::string& word, const Case& candidate) {
@@ -72,7 +68,10 @@ class Selection {
              std::ranges::any_of(excluded, [&](const std::string& word) { return excludes(word, c); });
     });
     if (cases_.empty()) throw InputError("the names, tags and exclusions leave no scenario");
-    for (const auto& setting : overrides_) require_parameter(setting.first);
+    // A rerun has the values of its whole run, and only some of its cases.
+    for (const auto& setting : overrides_) {
+      if (!arguments_.has("rerun")) require_parameter(setting.first);
+    }
     return std::move(cases_);
   }
 
@@ -90,6 +89,7 @@ class Selection {
       for (Case& candidate : cases_of(scenario, overrides_)) {
         if (!wanted(candidate)) continue;
         found = true;
+        candidate.built_in = true;
         add(std::move(candidate));
       }
     }

@@ -1,17 +1,15 @@
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include "cli/output_files.hpp"
 #include "runtime/report/compare/formats.hpp"
-#include "runtime/report/html.hpp"
+#include "runtime/report/fleet/fleet.hpp"
+#include "runtime/report/fleet/host_list.hpp"
 #include "runtime/report/json_read.hpp"
 #include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
-
-namespace fs = std::filesystem;
 
 Flags compare_command_flags() {
   return {
@@ -20,8 +18,14 @@ Flags compare_command_flags() {
        "300% on sim."},
       {"ignore-missing", "", "Does not count cases and timers that the new report lacks as regressions."},
       {"fleet", "", "Gives a line per node even for one node. This is the default for several, or a folder."},
+      {"no-baseline", "",
+       "Compares the nodes with each other. This is the default if the first path is a folder."},
+      {"expect-nodes", "HOSTS", "A Slurm host list, such as gpu[001-064]. A host with no report is bad."},
+      {"exclude", "GLOB|TAG", "Leaves these cases out, such as those with a known issue.", true},
+      {"drain-list", "FILE", "Writes a line for each bad host: its name, a tab and the reason."},
       {"all", "", "Does not cut long lists, and also lists the nodes that match the baseline."},
       {"json", "FILE", "Writes the comparison as JSON; - is standard output."},
+      {"junit", "FILE", "Writes the comparison as JUnit XML."},
       {"html", "FILE", "Writes the comparison as one self-contained page."}};
 }
 
@@ -39,77 +43,78 @@ double parse_threshold(std::string_view text) {
   return percent / 100;
 }
 
-std::vector<std::string> reports_in(const std::string& folder) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator(folder, error)) {
-    if (lowercase(entry.path().extension().string()) == ".json") files.push_back(entry.path());
-  }
-  if (files.empty())
-    throw InputError(strformat("{}: {}", folder, error ? error.message() : "no .json file in it"));
-  std::sort(files.begin(), files.end());
-  return files;
-}
-
-std::vector<std::string> node_files(const std::vector<std::string>& words) {
-  std::vector<std::string> files;
-  for (const std::string& word : std::span(words).subspan(1)) {
-    for (const std::string& file : is_folder(word) ? reports_in(word) : std::vector{word})
-      files.push_back(file);
-  }
-  return files;
-}
-
-/// `compare base.json --json nodes/*.json` would otherwise replace the first node's report.
-void protect_reports(const OutputFiles& outputs) {
-  for (const auto& [flag, path] : outputs.files()) {
-    std::error_code ignored;
-    if (path == "-" || !fs::is_regular_file(path, ignored)) continue;
-    try {
-      read_report(path);
-    } catch (const InputError&) {
-      continue;
-    }
-    throw InputError(strformat("--{}: {} is the report of a run; give another file to write", flag, path));
-  }
-}
-
 void write_all(const auto& findings, const Arguments& arguments, const OutputFiles& outputs) {
   outputs.write([&](std::string_view flag) {
-    return flag == "html" ? html_page(format_json(findings), format_text(findings, true))
-                          : format_json(findings);
+    if constexpr (requires { format_drain_list(findings); }) {
+      if (flag == "drain-list") return format_drain_list(findings);
+    }
+    return format_findings(flag, findings);
   });
   if (!outputs.owns_standard_output()) print(format_text(findings, arguments.has("all")));
 }
 
-Exit compare_command(const Arguments& arguments) {
-  const std::vector<std::string>& words = arguments.words;
-  if (words.size() < 2) throw InputError("compare takes OLD.json NEW.json, or a baseline and many reports");
-  const CompareOptions options{.old_file = words[0],
-                               .new_file = words[1],
-                               .threshold = arguments.parsed("threshold", parse_threshold),
-                               .ignore_missing = arguments.has("ignore-missing")};
-  const OutputFiles outputs(arguments);
-  protect_reports(outputs);
-  const Report baseline = read_report(words[0]);
-  if (words.size() == 2 && !arguments.has("fleet") && !is_folder(words[1])) {
-    const Comparison comparison = compare_reports(baseline, read_report(words[1]), options);
-    write_all(comparison, arguments, outputs);
-    return comparison.regressions() == 0 ? Exit::ok : Exit::found_fault;
-  }
-  const Fleet fleet = compare_fleet(baseline, node_files(words), options);
-  write_all(fleet, arguments, outputs);
-  if (const std::size_t refused = fleet.count(NodeState::refused); refused != 0) {
-    throw InputError(strformat("{} could not be compared; the first: {}", counted(refused, "report"),
-                               fleet.nodes.front().summary));
-  }
-  return fleet.count(NodeState::regressed) == 0 ? Exit::ok : Exit::found_fault;
+Exclusions exclusions_of(const Arguments& arguments) {
+  std::vector<std::string> patterns = arguments.items("exclude");
+  std::erase(patterns, "");
+  return Exclusions(std::move(patterns));
 }
 
-const Registration kCompare(
-    {"compare", "OLD.json NEW.json...",
-     "Says what changed between two reports, or which of many nodes differ from a baseline.",
-     compare_command_flags, compare_command});
+Exit compare_two(const Arguments& arguments, const CompareOptions& options, const OutputFiles& outputs) {
+  Exclusions exclusions = exclusions_of(arguments);
+  const Report before = exclusions.applied_to(read_report(options.old_file));
+  Comparison comparison =
+      compare_reports(before, exclusions.applied_to(read_report(options.new_file)), options);
+  std::ranges::copy(exclusions.notes(), std::back_inserter(comparison.notes));
+  write_all(comparison, arguments, outputs);
+  return comparison.regressions() == 0 ? Exit::ok : Exit::found_fault;
+}
+
+Exit compare_many(const Arguments& arguments, bool has_baseline, const CompareOptions& options,
+                  const OutputFiles& outputs) {
+  const auto expected =
+      arguments.parsed("expect-nodes", expand_host_list).value_or(std::vector<std::string>());
+  Exclusions exclusions = exclusions_of(arguments);
+  std::optional<Report> baseline;
+  if (has_baseline) baseline = exclusions.applied_to(read_report(options.old_file));
+  std::vector<std::string> output_paths;
+  for (const OutputFiles::File& file : outputs.files()) output_paths.push_back(file.path);
+  const auto paths = std::span(arguments.words).subspan(has_baseline ? 1 : 0);
+  const FleetFiles files = find_reports(paths, output_paths);
+  // A wrong path must not drain every node.
+  if (files.reports.empty()) throw InputError(strformat("{}: no .json file in it", join(paths, ", ")));
+
+  Fleet fleet = compare_fleet(baseline, files, expected, exclusions, options);
+  std::ranges::copy(exclusions.notes(), std::back_inserter(fleet.notes));
+  write_all(fleet, arguments, outputs);
+  const FleetNode& worst = fleet.nodes.front();
+  if (worst.state < NodeState::refused) return Exit::found_fault;
+  if (worst.state > NodeState::refused) return Exit::ok;
+  throw InputError(strformat("{} could not be compared; the first: {}",
+                             counted(fleet.count(NodeState::refused), "report"), worst.summary));
+}
+
+Exit compare_command(const Arguments& arguments) {
+  const std::vector<std::string>& words = arguments.words;
+  const bool has_baseline = !words.empty() && !arguments.has("no-baseline") && !is_folder(words[0]);
+  if (words.size() < (has_baseline ? 2 : 1))
+    throw InputError(
+        "compare takes OLD.json NEW.json, or a baseline and many reports, or a folder of reports");
+  const CompareOptions options{.old_file = has_baseline ? words[0] : "the typical node",
+                               .new_file = words.back(),
+                               .threshold = arguments.parsed("threshold", parse_threshold),
+                               .ignore_missing = arguments.has("ignore-missing")};
+  const OutputFiles outputs(arguments, {"json", "junit", "html", "drain-list"});
+  outputs.protect_reports();
+  const bool asks_for_fleet =
+      arguments.has("fleet") || arguments.has("expect-nodes") || arguments.has("drain-list");
+  if (has_baseline && words.size() == 2 && !asks_for_fleet && !is_folder(words[1]))
+    return compare_two(arguments, options, outputs);
+  return compare_many(arguments, has_baseline, options, outputs);
+}
+
+const Registration kCompare({"compare", "[OLD.json] NEW.json|FOLDER...",
+                             "Says what changed between two reports, or which nodes of a fleet are bad.",
+                             compare_command_flags, compare_command});
 
 }  // namespace
 }  // namespace scn

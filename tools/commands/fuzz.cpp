@@ -3,7 +3,7 @@
 #include "cli/report_flags.hpp"
 #include "cli/run_flags.hpp"
 #include "runtime/fuzz/fuzzer.hpp"
-#include "runtime/report/console.hpp"
+#include "runtime/report/console_reporter.hpp"
 
 namespace scn {
 namespace {
@@ -14,7 +14,7 @@ constexpr int kDefaultColdPercent = 2;
 
 class FuzzConsole : public ConsoleReporter {
  public:
-  FuzzConsole(std::uint64_t seed, bool verbose) : ConsoleReporter(verbose), seed_(seed) {}
+  FuzzConsole(std::uint64_t seed, bool verbose) : ConsoleReporter({.verbose = verbose}), seed_(seed) {}
 
   void suite_started(const Report& report, std::size_t cases) override {
     print(strformat("Random programs of seed {}\n", seed_));

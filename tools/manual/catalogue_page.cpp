@@ -55,7 +55,7 @@ part named.
 | [ROCm/rccl#2191](https://github.com/ROCm/rccl/issues/2191), [ROCm/rocm-systems#10796](https://github.com/ROCm/rocm-systems/pull/10796) | They concern RCCL, for which there is no backend. The same calls run on NCCL. | `comms/same-order-overlap`, `init/nonblocking-timeout` |
 
 Hangs that come from the machine, such as broken peer-to-peer access, a small `/dev/shm` or the wrong network
-interface, have no pattern of calls. `run` looks for those first: see [the platform triage](qualify.md#if-a-plain-all-reduce-fails).
+interface, have no pattern of calls. `run` looks for those first: see [the platform triage](nodes.md#checks-of-the-platform).
 )";
 
 /// "NVIDIA/nccl#479" for a thread, and otherwise the name of the page.

@@ -1,20 +1,16 @@
 #include "runtime/report/console.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
-#include "scenarios/support/files.hpp"
+#include "runtime/report/verdict/node_verdict.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
 namespace {
 
-constexpr std::string_view kEraseLine = "\r\033[K";
-constexpr std::size_t kFewCases = 8;
+constexpr std::size_t kFewRanks = 8;
 
 std::string painted(std::string_view text, Status status, bool colour) {
   constexpr std::array kCodes{"32", "1;31", "33", "2"};
@@ -121,7 +117,7 @@ std::string format_timing(const Timing& timing, bool detailed) {
   }
   std::vector<std::string> by_rank;
   for (const double seconds : timing.rank_gpu_seconds) by_rank.push_back(format_time(seconds));
-  if (detailed && by_rank.size() <= kFewCases) text += "; on the GPU, by rank: " + join(by_rank, ", ");
+  if (detailed && by_rank.size() <= kFewRanks) text += "; on the GPU, by rank: " + join(by_rank, ", ");
   return text + '\n';
 }
 
@@ -132,9 +128,41 @@ std::string format_triage(const Triage& triage) {
   return text + wrap(triage.conclusion, 2) + '\n';
 }
 
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
+/// The triage, the verified pairs, the failed cases and why the run stopped. The verdict sums these up.
+std::string format_recap(const Report& report, bool colour) {
+  constexpr std::size_t kMostNamed = 20;
+  std::string text = report.triage ? format_triage(*report.triage) : "";
+  if (report.verified_gpu_pairs != 0)
+    text += strformat("Data was verified in both directions on {}.\n",
+                      counted(report.verified_gpu_pairs, "GPU pair"));
+  const bool only_case = report.results.size() == 1 && report.unlisted.empty();
+  std::size_t named = 0;
+  for (const Result& result : report.results) {
+    if (result.status != Status::fail || only_case || named++ >= kMostNamed) continue;
+    text += strformat("{} {}: {}\n", painted("FAIL", Status::fail, colour), printable(result.name),
+                      printable(remark(result)));
+  }
+  if (!report.stopped_because.empty())
+    text += strformat("{}: {}.\n", report.partial ? "Stopped early" : "Warning",
+                      printable(report.stopped_because));
+  return text;
+}
+
+std::string format_verdict(const NodeVerdict& verdict, bool colour) {
+  constexpr std::size_t kIndent = 15;
+  constexpr std::array kPaints{Status::pass, Status::fail, Status::observed};
+  std::string text = painted("Verdict:", kPaints.at(static_cast<std::size_t>(verdict.state)), colour) +
+                     wrap(printable("Verdict: " + verdict.headline), 0, output_width(), 2).substr(8);
+  const auto add = [&](std::string_view title, const std::vector<std::string>& sentences) {
+    if (sentences.empty()) return;
+    const std::string block = wrap(printable(join(sentences, "\n")), kIndent, output_width(), 2);
+    text += strformat("  {:{}}{}", title, kIndent - 2, block.substr(std::min(kIndent, block.size())));
+  };
+  add("Found", verdict.findings);
+  add("Covered", verdict.covered);
+  add("Not covered", verdict.not_covered);
+  add("Next", verdict.next);
+  return text;
 }
 
 }  // namespace
@@ -176,22 +204,11 @@ std::string format_result(const Result& result, bool detailed, bool colour) {
   return line + '\n' + details;
 }
 
-std::string format_summary(const Report& report, bool colour) {
-  constexpr std::size_t kMostNamed = 20;
-  std::string text = report.triage ? format_triage(*report.triage) : "";
-  if (report.verified_gpu_pairs != 0)
-    text += strformat("Data was verified in both directions on {}.\n",
-                      counted(report.verified_gpu_pairs, "GPU pair"));
-  const bool only_case = report.results.size() == 1 && report.unlisted.empty();
-  std::size_t named = 0;
-  for (const Result& result : report.results) {
-    if (result.status != Status::fail || only_case || named++ >= kMostNamed) continue;
-    text += strformat("{} {}: {}\n", painted("FAIL", Status::fail, colour), printable(result.name),
-                      printable(remark(result)));
-  }
-  if (!report.stopped_because.empty())
-    text += strformat("{}: {}.\n", report.partial ? "Stopped early" : "Warning",
-                      printable(report.stopped_because));
+std::string format_summary(const Report& report, SummaryStyle style) {
+  const bool colour = style.colour;
+  std::string text = style.brief ? "" : format_recap(report, colour);
+  if (count_status(report, Status::observed) != 0) text += wrap(kObservedNote, 0);
+  if (style.verdict) text += format_verdict(verdict_on(report), colour);
   constexpr std::array kWords{"passed", "failed", "observed", "skipped"};
   std::vector<std::string> counts;
   for (const Status status : {Status::pass, Status::fail, Status::observed, Status::skip}) {
@@ -202,38 +219,5 @@ std::string format_summary(const Report& report, bool colour) {
   return text + strformat("{} in {:.1f} s{}\n", join(counts, ", "), report.seconds,
                           is_sim(report) ? " (on sim, not a GPU)" : "");
 }
-
-ConsoleReporter::ConsoleReporter(bool verbose)
-    : verbose_(verbose),
-      terminal_(isatty(STDOUT_FILENO) != 0 &&
-                !(is_set("TERM") && std::string_view(std::getenv("TERM")) == "dumb")),
-      colour_(terminal_ && !is_set("NO_COLOR")) {}
-
-void ConsoleReporter::write(const std::string& text) const {
-  write_file("-", terminal_ ? std::string(kEraseLine) + text : text);
-}
-
-void ConsoleReporter::suite_started(const Report& report, std::size_t cases) {
-  cases_ = cases;
-  write(format_header(report) + '\n');
-}
-
-void ConsoleReporter::case_started(const std::string& name) {
-  if (!terminal_) return;
-  const std::string count =
-      cases_ == 0 ? std::to_string(ended_ + 1) : strformat("{}/{}", std::min(ended_ + 1, cases_), cases_);
-  const std::string line =
-      strformat("[{}{}] {}", count, failed_ == 0 ? "" : strformat(", {} failed", failed_), name);
-  write(printable(line.substr(0, output_width() - 1)));
-}
-
-void ConsoleReporter::case_ended(const Result& result) {
-  ++ended_;
-  failed_ += result.status == Status::fail ? 1 : 0;
-  if (cases_ == 0 && !verbose_ && result.status != Status::fail) return;
-  write(format_result(result, verbose_ || cases_ <= kFewCases, colour_));
-}
-
-void ConsoleReporter::suite_ended(const Report& report) { write('\n' + format_summary(report, colour_)); }
 
 }  // namespace scn

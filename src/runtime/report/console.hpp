@@ -13,30 +13,16 @@ std::string format_header(const Report& report);
 /// was expected.
 std::string format_result(const Result& result, bool detailed, bool colour = false);
 
-/// The triage, the cases that failed and the counts.
-std::string format_summary(const Report& report, bool colour = false);
+inline constexpr std::string_view kObservedNote =
+    "OBSERVED needs no action: a healthy node may hang, go wrong or complete in those cases.";
 
-/// Writes to standard output: colour and a progress line only on a terminal. Throws InputError if it cannot.
-class ConsoleReporter : public Reporter {
- public:
-  /// Expected hangs are explained if `verbose`, or if there are only a few cases. If their number is
-  /// open (0), only `verbose` gives a line to those that did not fail.
-  explicit ConsoleReporter(bool verbose = false);
-
-  void suite_started(const Report& report, std::size_t cases) override;
-  void case_started(const std::string& name) override;
-  void case_ended(const Result& result) override;
-  void suite_ended(const Report& report) override;
-
- private:
-  void write(const std::string& text) const;
-
-  bool verbose_;
-  bool terminal_;
-  bool colour_;
-  std::size_t cases_ = 0;
-  std::size_t ended_ = 0;
-  std::size_t failed_ = 0;
+struct SummaryStyle {
+  bool colour = false;
+  bool verdict = false;  ///< gives the verdict on the node
+  bool brief = false;    ///< leaves out the lines that the verdict sums up
 };
+
+/// The triage, the cases that failed, the verdict, and last the counts.
+std::string format_summary(const Report& report, SummaryStyle style = {});
 
 }  // namespace scn

@@ -64,7 +64,7 @@ std::string format_html(const Report& report) {
   for (const Result& result : report.results) {
     if (result.status == Status::fail) summary += format_result(result, /*detailed=*/true);
   }
-  return html_page(format_json(report), summary + format_summary(report));
+  return html_page(format_json(report), summary + format_summary(report, {.verdict = true}));
 }
 
 }  // namespace scn

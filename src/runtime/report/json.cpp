@@ -7,6 +7,7 @@
 #include "runtime/report/formats.hpp"
 #include "runtime/report/json_fields.hpp"
 #include "runtime/report/measures.hpp"
+#include "runtime/report/verdict/node_verdict.hpp"
 #include "scenarios/support/units.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -46,6 +47,10 @@ void add_extras(Json& object, const Report& report) {
   for (const Status status : {Status::pass, Status::fail, Status::observed, Status::skip}) {
     object["summary"][std::string(name_of(status))] = count_status(report, status);
   }
+  const NodeVerdict verdict = verdict_on(report);
+  object["verdict"] = {{"state", name_of(verdict.state)},    {"headline", verdict.headline},
+                       {"findings", verdict.findings},       {"covered", verdict.covered},
+                       {"not_covered", verdict.not_covered}, {"next", verdict.next}};
 }
 
 template <class T>

@@ -31,6 +31,7 @@ void for_each_field(Of<Stack> /*type*/, auto field) {
   field("cuda_runtime", &Stack::cuda_runtime);
   field("gpus", &Stack::gpus, Need::required);
   field("topology", &Stack::topology);
+  field("installed_gpus", &Stack::installed_gpus);
 }
 
 void for_each_field(Of<Position> /*type*/, auto field) {
@@ -116,6 +117,7 @@ void for_each_field(Of<Result> /*type*/, auto field) {
   field("faults", &Result::faults);
   field("timings", &Result::timings);
   field("log", &Result::log);
+  field("vetted", &Result::vetted);
   field("hang", &Result::hang);
 }
 
@@ -127,6 +129,13 @@ void for_each_field(Of<TriageAttempt> /*type*/, auto field) {
 void for_each_field(Of<Triage> /*type*/, auto field) {
   field("attempts", &Triage::attempts);
   field("conclusion", &Triage::conclusion);
+}
+
+void for_each_field(Of<PairSpeed> /*type*/, auto field) {
+  field("first", &PairSpeed::first);
+  field("second", &PairSpeed::second);
+  field("link", &PairSpeed::link);
+  field("bandwidth", &PairSpeed::bandwidth);
 }
 
 void for_each_field(Of<Report> /*type*/, auto field) {
@@ -147,6 +156,10 @@ void for_each_field(Of<Report> /*type*/, auto field) {
   field("warnings", &Report::warnings);
   field("skew_seed", &Report::skew_seed);
   field("verified_gpu_pairs", &Report::verified_gpu_pairs);
+  field("pair_speeds", &Report::pair_speeds);
+  field("transports", &Report::transports);
+  field("min_bus_bandwidth", &Report::min_bus_bandwidth);
+  field("flags", &Report::flags);
   field("triage", &Report::triage);
 }
 

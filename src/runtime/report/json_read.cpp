@@ -1,12 +1,14 @@
 #include "runtime/report/json_read.hpp"
 
+#include <unistd.h>
+#include <zlib.h>
+
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "runtime/report/json.hpp"
 #include "runtime/report/json_fields.hpp"
 #include "scenarios/support/encoding.hpp"
-#include "scenarios/support/files.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
@@ -206,6 +208,25 @@ void check_kind(const Node& root) {
   if (kind != "run") root.fail(strformat("the output of {}, not a report of run or bench", excerpt(kind)));
 }
 
+/// zlib passes on a file that is not compressed as it is.
+std::string read_gunzipped(const std::string& path) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
+      path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe"), gzclose);
+  std::string bytes;
+  std::array<char, 1U << 16U> block{};
+  for (int got = 0; file && (got = gzread(file.get(), block.data(), block.size())) > 0;) {
+    if (bytes.append(block.data(), got).size() > limits::kReportBytes)
+      throw InputError(
+          strformat("{}: larger than the limit of {}", path, format_bytes(limits::kReportBytes)));
+  }
+  int status = Z_ERRNO;
+  if (file) gzerror(file.get(), &status);
+  if (status == Z_ERRNO)
+    throw InputError(strformat("cannot read {}: {}", path, std::generic_category().message(errno)));
+  if (status != Z_OK) throw InputError(path + ": a gzip file that is damaged or cut short");
+  return bytes;
+}
+
 }  // namespace
 
 Report parse_report(std::string_view bytes, const std::string& name) {
@@ -223,7 +244,7 @@ Report parse_report(std::string_view bytes, const std::string& name) {
 }
 
 Report read_report(const std::string& path) {
-  return parse_report(read_file(path, limits::kReportBytes), path == "-" ? "standard input" : path);
+  return parse_report(read_gunzipped(path), path == "-" ? "standard input" : path);
 }
 
 }  // namespace scn

@@ -19,7 +19,7 @@ inline constexpr std::size_t kReportValues = 4'000'000;
 /// The inverse of format_json, for UTF-8 or UTF-16 with any line ends. Unknown fields are ignored.
 Report parse_report(std::string_view bytes, const std::string& name);
 
-/// "-" is standard input.
+/// The file may be gzipped. "-" is standard input.
 Report read_report(const std::string& path);
 
 }  // namespace scn

@@ -21,6 +21,17 @@ double algorithm_bandwidth(const Timing& timing) {
 
 double bus_bandwidth(const Timing& timing) { return algorithm_bandwidth(timing) * timing.bus_factor; }
 
+std::string format_bandwidth(double bytes_per_second) {
+  if (bytes_per_second >= 99.95e9) return strformat("{:.0f} GB/s", bytes_per_second / 1e9);
+  return bytes_per_second >= 1e8 ? strformat("{:.3g} GB/s", bytes_per_second / 1e9)
+                                 : strformat("{:.3g} MB/s", bytes_per_second / 1e6);
+}
+
+std::size_t count_ran(const Report& report) {
+  return count_status(report, Status::pass) + count_status(report, Status::fail) +
+         count_status(report, Status::observed);
+}
+
 std::size_t count_status(const Report& report, Status status) {
   const auto matches = [&](const Result& result) { return result.status == status; };
   const auto listed = std::ranges::count_if(report.results, matches);

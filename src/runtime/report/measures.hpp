@@ -18,7 +18,19 @@ const std::vector<double>& samples_of(const Timing& timing);
 double algorithm_bandwidth(const Timing& timing);
 double bus_bandwidth(const Timing& timing);
 
+/// "370 GB/s" or "12.5 MB/s".
+std::string format_bandwidth(double bytes_per_second);
+
+/// The scenario whose bus bandwidth the verdict gives, and --min-busbw judges.
+inline constexpr std::string_view kBandwidthCase = "bench/bandwidth";
+
 std::size_t count_status(const Report& report, Status status);
+
+/// The cases that were not skipped.
+std::size_t count_ran(const Report& report);
+
+/// Whether a supervisor's own check of the platform gave this result.
+inline bool is_platform_check(const Result& result) { return result.name.starts_with("platform/"); }
 
 /// How often the case ran, and how many of those runs ended that way.
 std::int64_t count_runs(const Result& result);

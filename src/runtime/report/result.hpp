@@ -78,6 +78,8 @@ struct Result {
   std::vector<Fault> faults;
   std::vector<Timing> timings;
   std::string log;  ///< the end of the worker's output, after a fault
+  /// False for a user's own scenario, and for values that make a built-in one unsafe.
+  bool vetted = true;
 };
 
 /// One retry of a plain all-reduce that had failed.
@@ -90,6 +92,17 @@ struct Triage {
   std::vector<TriageAttempt> attempts;
   std::string conclusion;
 };
+
+/// The speed of send and receive between two GPUs of a host, while the others are idle.
+struct PairSpeed {
+  int first = 0;
+  int second = 0;
+  std::string link;      ///< a word of Stack::topology; empty if unknown
+  double bandwidth = 0;  ///< bytes a second in each direction, from the median sample
+};
+
+/// The values of a command's flags, by name.
+using FlagValues = std::map<std::string, std::vector<std::string>>;
 
 struct Report {
   std::string tool_version;
@@ -109,9 +122,13 @@ struct Report {
   std::vector<std::string> warnings;       ///< about how the run was set up
   std::optional<std::uint64_t> skew_seed;  ///< of each case's first run
   int verified_gpu_pairs = 0;  ///< pairs of one host's GPUs that moved right data in both directions
+  std::vector<PairSpeed> pair_speeds;
+  std::vector<std::string> transports;  ///< that NCCL connected on the first host, such as "P2P" or "NET/IB"
+  double min_bus_bandwidth = 0;         ///< the floor that the user set, in bytes a second; 0 for none
+  FlagValues flags;                     ///< those that shaped the run, so that --rerun can repeat it
   std::optional<Triage> triage;
   std::vector<Result> results;
-  /// Cases that are only counted, so that a run that writes no report file does not grow.
+  /// Cases that are only counted, so that an open-ended run that writes no report file does not grow.
   std::map<Status, std::size_t> unlisted;
 };
 
@@ -124,6 +141,10 @@ class Reporter {
   virtual void case_started(const std::string& /*name*/) {}
   virtual void case_ended(const Result& /*result*/) {}
   virtual void suite_ended(const Report& /*report*/) {}
+  /// If not, an open-ended run only counts the cases that went well.
+  [[nodiscard]] virtual bool needs_every_result() const { return false; }
+  /// Why the run must stop, such as a full disk. It is empty while all is well.
+  [[nodiscard]] virtual std::string trouble() const { return {}; }
 };
 
 }  // namespace scn

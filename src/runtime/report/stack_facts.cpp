@@ -79,4 +79,16 @@ std::vector<Fact> stack_facts(const Report& report) {
 
 std::size_t count_gpus(const Report& report) { return distinct_gpus(report).size(); }
 
+std::set<std::string> hosts_of(const Report& report) {
+  std::set<std::string> hosts;
+  for (const Stack* stack : stacks_of(report)) hosts.insert(stack->host);
+  return hosts;
+}
+
+std::set<std::string> gpu_models(const Report& report) {
+  std::set<std::string> models;
+  for (const Gpu* gpu : distinct_gpus(report)) models.insert(gpu->name);
+  return models;
+}
+
 }  // namespace scn

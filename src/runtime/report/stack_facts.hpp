@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,6 +17,12 @@ std::vector<Fact> stack_facts(const Report& report);
 
 /// Over all processes. A GPU that several of them see counts once.
 std::size_t count_gpus(const Report& report);
+
+/// Of every process, each once.
+std::set<std::string> hosts_of(const Report& report);
+
+/// The models of its GPUs, each once.
+std::set<std::string> gpu_models(const Report& report);
 
 inline bool is_sim(const Report& report) { return report.stack.backend == BackendKind::sim; }
 

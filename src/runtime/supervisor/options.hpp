@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/backend/stack.hpp"
+#include "runtime/report/result.hpp"
 #include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/support/units.hpp"
@@ -33,8 +33,12 @@ struct RunOptions {
   bool one_at_a_time = false;    ///< cases on separate GPUs do not run side by side
   std::uint64_t max_memory = 0;  ///< bytes for all ranks' buffers; 0 for what is free
   std::uint64_t sim_seed = 0;
-  Environment environment;     ///< given to workers besides each case's own
-  bool rerun_failures = true;  ///< once, on a fresh worker, to tell intermittent from steady
+  Environment environment;              ///< given to workers besides each case's own
+  bool rerun_failures = true;           ///< once, on a fresh worker, to tell intermittent from steady
+  bool fail_fast = false;               ///< no case starts after one has failed
+  std::optional<bool> checks_platform;  ///< by default it does, unless there are only a few cases
+  double min_bus_bandwidth = 0;         ///< kBandwidthCase fails below this many bytes a second
+  FlagValues flags;                     ///< copied to the report
   /// Called with the workers' process ids when a hang is diagnosed, before anything is stopped.
   std::function<void(const std::vector<int>& pids)> on_hang;
 

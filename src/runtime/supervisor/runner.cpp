@@ -62,8 +62,11 @@ Runner::Runner(const Runner& whole, const std::vector<int>& devices)
 }
 
 void Runner::describe_run() {
-  header_ = {
-      .tool_version = std::string(tool_version()), .started = utc_now(), .skew_seed = options_.skew_seed};
+  header_ = {.tool_version = std::string(tool_version()),
+             .started = utc_now(),
+             .skew_seed = options_.skew_seed,
+             .min_bus_bandwidth = options_.min_bus_bandwidth,
+             .flags = options_.flags};
   const auto& all = pools_.infos();
   const Placement placement = placer_.place({placer_.suite_ranks(), options_.layout});
   header_.stack = all.front().stack;
@@ -197,13 +200,17 @@ Result Runner::run_placed(const Case& the_case, Placement placement, std::span<c
                 .ranks = static_cast<int>(placement.ranks.size()),
                 .layout = placement.deployment.layout,
                 .devices = placement.deployment.device_of,
-                .tags = the_case.tags};
+                .tags = the_case.tags,
+                .vetted = the_case.built_in};
   if (result.reason.empty() && !demands_.empty()) result.reason = demand_of(the_case).too_large;
   if (!result.reason.empty()) return result;
   Task task{the_case, program_of(the_case, result.ranks), std::move(placement), result.expect};
   result.reason = unfit_program(the_case, task.program, task.placement, options_, pools_.infos());
   if (!result.reason.empty()) return result;
   task.prediction = check(task.program, task.placement.deployment);
+  const bool unsafe =
+      task.prediction.verdict != Verdict::ok && task.prediction.diagnosis.cause != Cause::sharing;
+  if (unsafe && result.expect == Verdict::ok) result.vetted = false;
   task.isolation = isolation_of(the_case, task.program);
   header_.shares_gpus |= task.placement.shares_gpus;
   header_.settings_made.insert(task.placement.settings.begin(), task.placement.settings.end());

@@ -6,7 +6,7 @@
 #include "runtime/report/result.hpp"
 #include "runtime/supervisor/executor.hpp"
 #include "runtime/supervisor/placement/shards.hpp"
-#include "runtime/supervisor/triage.hpp"
+#include "runtime/supervisor/platform/triage.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
@@ -34,13 +34,10 @@ class Runner {
   /// Which of the announced `cases` can run side by side, and on which GPUs.
   [[nodiscard]] ShardPlan plan(std::span<const Case> cases) const;
 
-  /// Runs a plain all-reduce. If that fails, it looks for what makes it work, notes that in the header,
-  /// stops the suite and returns the failure.
-  std::optional<Result> triage(std::span<const Case> upcoming = {});
-
-  /// Verifies a transfer between every two GPUs of each host, and notes in the header how many pairs that
-  /// was. Returns the failure, if there is one.
-  std::optional<Result> check_gpu_pairs();
+  /// Runs a plain all-reduce, and then verifies and times a transfer between every two GPUs of a host. It
+  /// notes in the header what that covered, and returns the checks that failed. If the all-reduce fails, it
+  /// looks for what makes it work, notes that too, and stops the suite.
+  std::vector<Result> check_platform(std::span<const Case> upcoming = {});
 
   /// Runs the case `repeat` times and judges it. Workers for the `upcoming` cases may start meanwhile.
   /// A case that is cut short before it has an outcome is a skip.
@@ -80,9 +77,16 @@ class Runner {
   [[nodiscard]] Demand demand_of(const Case& the_case) const;
   [[nodiscard]] PlacementRequest request_for(const Case& the_case, int kernels_per_rank) const;
   [[nodiscard]] bool starts_afresh(const Task& task, int run) const;
-  [[nodiscard]] Retry retrying(const Case& the_case, Layout layout);
   [[nodiscard]] Placement place(const Case& the_case, std::span<const Case> upcoming = {}) const;
   [[nodiscard]] bool needs_fresh_worker(const Case& before, const Case& next) const;
+
+  // The checks of the platform. Each gives its workers the `variables`, and returns its failure if it has
+  // one.
+  std::optional<Result> check_all_reduce(const Environment& variables, std::span<const Case> upcoming);
+  std::optional<Result> check_gpu_pairs(const Environment& variables, std::span<const Case> upcoming);
+  std::optional<Result> check_pair_speed(const Environment& variables);
+  Result run_check(Case check, const Environment& variables, std::span<const Case> upcoming);
+  [[nodiscard]] Retry retrying(const Case& the_case, Layout layout);
 
   [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
   [[nodiscard]] std::vector<Placement> standbys(const Case& current, int fresh_runs,

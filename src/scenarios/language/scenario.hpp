@@ -67,6 +67,7 @@ struct Case {
   std::vector<std::string> tags;
   std::vector<std::string> sources;
   std::string fix;
+  bool built_in = false;  ///< it comes with the tool, so its failure is evidence against a node
 
   /// "p2p/one-to-many:pinned"
   [[nodiscard]] std::string variant_name() const;

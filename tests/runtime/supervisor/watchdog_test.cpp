@@ -5,7 +5,7 @@
 #include "runtime/supervisor/outcome/attempt.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
 #include "runtime/supervisor/outcome/sharing.hpp"
-#include "runtime/supervisor/triage.hpp"
+#include "runtime/supervisor/platform/triage.hpp"
 
 namespace scn {
 namespace {

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "runtime/backend/nccl/python_environment.hpp"
 #include "scenarios/support/input_error.hpp"
 
 namespace scn::nccl {
@@ -109,6 +110,9 @@ std::unique_ptr<Library> load_library(const std::string& path) {
   try {
     return std::make_unique<Library>(kSoname);
   } catch (const InputError& error) {
+    const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
+    if (const auto file = nccl_of_python_environment(program.parent_path()))
+      return std::make_unique<Library>(*file);
     throw Unavailable(strformat("{}; install NCCL, or name a library with --nccl PATH", error.what()));
   }
 }

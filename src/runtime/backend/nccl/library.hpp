@@ -98,8 +98,9 @@ class Library {
   int version_ = 0;
 };
 
-/// What `--nccl` names: a file, or a folder that holds libnccl.so.2; or the loader's own if it is empty.
-/// Throws InputError, or in the last case Unavailable.
+/// What `--nccl` names: a file, or a folder that holds libnccl.so.2. If `path` is empty, it is the loader's
+/// own, or else that of the Python environment that holds this program. Throws InputError, or Unavailable if
+/// there is none.
 std::unique_ptr<Library> load_library(const std::string& path);
 
 /// A copy with its own state, which takes its host's identity from the environment variable `variable`.

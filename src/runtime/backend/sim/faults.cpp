@@ -14,6 +14,8 @@
 namespace scn::sim {
 namespace {
 
+constexpr int kDefaultVersion = 23007;
+
 constexpr auto kCalls = spellings(
     "describe", "open", "make_current", "free_memory", "unique_id", "comm_init", "comm_split", "comm_shrink",
     "comm_ready", "comm_register", "comm_finalize", "comm_destroy", "comm_abort", "group_start", "group_end",
@@ -74,6 +76,8 @@ void Faults::Fault::set(std::string_view key, std::string_view value) {
     amount = parse_duration(value).count();
   } else if (key == "nccl") {
     amount = parse_nccl_version(value);
+  } else if (key == "since") {
+    since_nccl = parse_nccl_version(value);
   } else if (key == "after") {
     spared = parse_quantity(value).value;
   } else if (key == "once") {
@@ -91,7 +95,7 @@ bool Faults::Fault::strikes(const CallSite& site) {
   return spared-- <= 0 && (once.empty() || create_exclusively(once));
 }
 
-Faults::Faults(std::string_view specification) try {
+Faults::Faults(std::string_view specification, int chosen_version) try {
   for (const std::string_view text : split(specification, ';')) {
     std::vector<std::string_view> words = split(trim(text), ' ');
     std::erase(words, "");
@@ -104,6 +108,9 @@ Faults::Faults(std::string_view specification) try {
       fault.set(word.substr(0, equals), word.substr(equals + 1));
     }
   }
+  nccl_version_ =
+      chosen_version != 0 ? chosen_version : static_cast<int>(pretended(FaultKind::version, kDefaultVersion));
+  for (Fault& fault : faults_) fault.disarmed |= fault.since_nccl > nccl_version_;
 } catch (const InputError& error) {
   throw InputError(strformat("NCCL_SCENARIOS_SIM_FAULT: {}", error.what()));
 }

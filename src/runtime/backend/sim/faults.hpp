@@ -49,8 +49,11 @@ struct TransferFault {
 
 class Faults {
  public:
-  /// Throws InputError.
-  explicit Faults(std::string_view specification);
+  /// `chosen_version` is the NCCL that --nccl names, or 0. Throws InputError.
+  explicit Faults(std::string_view specification, int chosen_version = 0);
+
+  /// The version that sim pretends to be.
+  [[nodiscard]] int nccl_version() const { return nccl_version_; }
 
   void strike_call(const CallSite& site);
   TransferFault strike_transfer(const CallSite& site);
@@ -66,6 +69,7 @@ class Faults {
     std::int64_t amount = 0;
     std::atomic<std::int64_t> spared = 0;
     std::string once;
+    int since_nccl = 0;
     bool disarmed = false;
 
     void set(std::string_view key, std::string_view value);
@@ -73,6 +77,7 @@ class Faults {
   };
 
   std::list<Fault> faults_;
+  int nccl_version_ = 0;
 };
 
 }  // namespace scn::sim

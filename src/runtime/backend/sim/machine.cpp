@@ -5,7 +5,6 @@
 namespace scn::sim {
 namespace {
 
-constexpr int kDefaultVersion = 23007;
 constexpr int kRuntimeConnectSince = 22200;
 constexpr int kDefaultGpus = 4;
 constexpr std::int64_t kDefaultMemory = 16LL << 30;
@@ -18,10 +17,11 @@ std::string_view variable(const char* name) {
 }
 
 Machine::Machine(const BackendOptions& options)
-    : faults(variable("NCCL_SCENARIOS_SIM_FAULT")),
+    : faults(variable("NCCL_SCENARIOS_SIM_FAULT"),
+             options.nccl_path.empty() ? 0 : parse_nccl_version(options.nccl_path)),
       chance(options.sim_seed),
       heap(static_cast<std::uint64_t>(faults.pretended(FaultKind::memory, kDefaultMemory))),
-      nccl_version(static_cast<int>(faults.pretended(FaultKind::version, kDefaultVersion))),
+      nccl_version(faults.nccl_version()),
       launch_blocking(variable("CUDA_LAUNCH_BLOCKING") == "1"),
       loads_lazily(variable("CUDA_MODULE_LOADING") != "EAGER"),
       connects_collectives_late(nccl_version >= kRuntimeConnectSince &&

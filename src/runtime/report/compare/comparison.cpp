@@ -111,7 +111,11 @@ void compare_cases(const Report& old_report, const Report& new_report, const Com
   std::size_t still_failing = 0;
   std::size_t ignored = 0;
   for (const Pair<Result>& pair : pair_by_name(old_report.results, new_report.results)) {
-    const auto kind = classify(pair.before, pair.after);
+    auto kind = classify(pair.before, pair.after);
+    // A check of the platform is in a report only if it failed.
+    const bool check_passed = pair.after == nullptr && is_platform_check(*pair.before) &&
+                              new_report.verified_gpu_pairs >= std::max(old_report.verified_gpu_pairs, 1);
+    if (check_passed) kind = ChangeKind::fixed;
     if (kind == ChangeKind::missing && options.ignore_missing) {
       ++ignored;
     } else if (kind) {
@@ -119,6 +123,7 @@ void compare_cases(const Report& old_report, const Report& new_report, const Com
     }
     if (!ran(pair.before) || !ran(pair.after)) continue;
     ran_in_both.push_back(pair);
+    comparison.compared.push_back(pair.name());
     if (!kind || kind == ChangeKind::other) same_standing.push_back(pair);
     if (pair.before->status == Status::fail && pair.after->status == Status::fail) ++still_failing;
   }
@@ -148,14 +153,18 @@ void require_complete(const Report& report, const std::string& file) {
                              report.stopped_because.empty() ? "" : " (" + report.stopped_because + ")"));
 }
 
-Comparison compare_reports(const Report& before, const Report& after, const CompareOptions& options) {
-  require_complete(before, options.old_file);
-  require_complete(after, options.new_file);
+void require_same_backend(const Report& before, const Report& after, const CompareOptions& options) {
   if (is_sim(before) != is_sim(after)) {
     throw InputError(strformat("{} is from sim and {} from GPUs; sim says nothing about a real stack",
                                is_sim(before) ? options.old_file : options.new_file,
                                is_sim(before) ? options.new_file : options.old_file));
   }
+}
+
+Comparison compare_reports(const Report& before, const Report& after, const CompareOptions& options) {
+  require_complete(before, options.old_file);
+  require_complete(after, options.new_file);
+  require_same_backend(before, after, options);
   Comparison comparison{.before = {options.old_file, before.stack.host, before.started},
                         .after = {options.new_file, after.stack.host, after.started},
                         .sim = is_sim(after),

@@ -48,6 +48,7 @@ struct Change {
   std::string detail;  ///< for people
   std::string timing;  ///< the timer, if the change is in one
   std::optional<RateChange> rate;
+  double slowdown = 0;  ///< for a timer that is slower, its new time over its old
 };
 
 /// A timer that both reports have. Times are medians.
@@ -78,7 +79,9 @@ struct Comparison {
   ReportLabel after;
   bool sim = false;
   double threshold = 0;
-  std::size_t cases = 0;  ///< that ran in both
+  std::size_t cases = 0;              ///< that ran in both
+  std::vector<std::string> compared;  ///< their names
+  std::size_t timers_judged = 0;      ///< of `timings`, those that have enough samples
   std::vector<StackChange> stack;
   std::vector<std::string> warnings;  ///< the runs were not made alike
   std::vector<std::string> notes;     ///< what could not be judged
@@ -98,6 +101,9 @@ struct CompareOptions {
 
 /// Throws InputError for a partial report.
 void require_complete(const Report& report, const std::string& file);
+
+/// Throws InputError if one report is from sim and the other from GPUs.
+void require_same_backend(const Report& before, const Report& after, const CompareOptions& options);
 
 /// Throws InputError if the two cannot be compared.
 Comparison compare_reports(const Report& before, const Report& after, const CompareOptions& options);

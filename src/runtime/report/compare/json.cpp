@@ -10,10 +10,6 @@ namespace {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json encode(const ReportLabel& label) {
-  return {{"file", label.file}, {"host", label.host}, {"started", label.started}};
-}
-
 Json encode(const StackChange& change) {
   return {{"what", change.what}, {"old", text_or_null(change.before)}, {"new", text_or_null(change.after)}};
 }
@@ -58,6 +54,12 @@ Json encode_all(const std::vector<Item>& items) {
   return list;
 }
 
+}  // namespace
+
+Json encode_label(const ReportLabel& label) {
+  return {{"file", label.file}, {"host", label.host}, {"started", label.started}};
+}
+
 void add_findings(Json& object, const Comparison& comparison) {
   object["regressions"] = comparison.regressions();
   object["cases"] = comparison.cases;
@@ -68,33 +70,17 @@ void add_findings(Json& object, const Comparison& comparison) {
   object["changes"] = encode_all(comparison.changes);
 }
 
-}  // namespace
-
-std::string format_json(const Comparison& comparison) {
+Json encode_comparison(const Comparison& comparison) {
   Json document = json_document("compare");
   document["backend"] = comparison.sim ? "sim" : "nccl";
   document["conclusion"] = conclusion(comparison);
-  document["old"] = encode(comparison.before);
-  document["new"] = encode(comparison.after);
+  document["old"] = encode_label(comparison.before);
+  document["new"] = encode_label(comparison.after);
   add_findings(document, comparison);
   document["timings"] = encode_all(comparison.timings);
-  return dump_json(document);
+  return document;
 }
 
-std::string format_json(const Fleet& fleet) {
-  Json document = json_document("fleet");
-  document["backend"] = fleet.sim ? "sim" : "nccl";
-  document["conclusion"] = conclusion(fleet);
-  document["baseline"] = encode(fleet.baseline);
-  Json& nodes = document["nodes"] = Json::array();
-  for (const FleetNode& node : fleet.nodes) {
-    Json object = encode(node.comparison.after);
-    object["state"] = name_of(node.state);
-    object["summary"] = node.summary;
-    add_findings(object, node.comparison);
-    nodes.push_back(std::move(object));
-  }
-  return dump_json(document);
-}
+std::string format_json(const Comparison& comparison) { return dump_json(encode_comparison(comparison)); }
 
 }  // namespace scn

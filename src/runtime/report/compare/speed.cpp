@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
@@ -10,6 +11,7 @@ namespace scn {
 namespace {
 
 constexpr std::size_t kFewestSamples = 3;
+constexpr double kFarSlower = 10;
 /// Less than this is within what the host's clock speed and caches do to one launch.
 constexpr double kSmallestChangeSeconds = 2e-6;
 
@@ -92,18 +94,34 @@ std::string format_ratio(double ratio) {
 }
 
 Change change_of(ChangeKind kind, const TimingPair& pair, double noise_ratio) {
-  return {kind, pair.name,
+  return {kind,
+          pair.name,
           strformat("{} -> {} ({}; noise up to {})", format_seconds(median(samples_of(pair.before))),
                     format_seconds(median(samples_of(pair.after))), format_ratio(pair.ratio),
                     format_ratio(noise_ratio)),
-          pair.before.name};
+          pair.before.name,
+          std::nullopt,
+          kind == ChangeKind::slowdown ? pair.ratio : 0};
+}
+
+/// One sample says little, but noise does not make every timer of several cases ten times as slow.
+bool all_are_far_slower(const Comparison& comparison) {
+  std::set<std::string_view> cases;
+  for (const TimingPair& pair : comparison.timings) {
+    if (pair.ratio <= std::max(kFarSlower, 1 + comparison.threshold)) return false;
+    cases.insert(pair.name);
+  }
+  return comparison.timings.size() >= kFewestSamples && cases.size() > 1;
 }
 
 void judge_timings(Comparison& comparison) {
   std::size_t unsampled = 0;
   std::size_t drowned = 0;
+  const bool far_slower = all_are_far_slower(comparison);
   for (const TimingPair& pair : comparison.timings) {
-    if (!pair.noise_ratio) {
+    if (!pair.noise_ratio && far_slower) {
+      comparison.changes.push_back(change_of(ChangeKind::slowdown, pair, kFarSlower));
+    } else if (!pair.noise_ratio) {
       ++unsampled;
     } else if (is_slower(pair.after, pair.before, *pair.noise_ratio, comparison.threshold)) {
       comparison.changes.push_back(change_of(ChangeKind::slowdown, pair, *pair.noise_ratio));
@@ -113,6 +131,7 @@ void judge_timings(Comparison& comparison) {
       ++drowned;
     }
   }
+  comparison.timers_judged = comparison.timings.size() - unsampled;
   if (unsampled != 0) {
     comparison.notes.push_back(strformat("{} had under {} samples, too few to judge; run with --repeat {}",
                                          counted(unsampled, "timer"), kFewestSamples, kFewestSamples));

@@ -1,36 +1,10 @@
 #include <algorithm>
-#include <set>
 
 #include "runtime/report/compare/formats.hpp"
+#include "runtime/report/compare/text_parts.hpp"
 
 namespace scn {
 namespace {
-
-constexpr std::string_view kSimLabel =
-    "SIM: these runs were simulated, and say nothing about a driver or GPU\n";
-
-/// Reports may come from anywhere: their text must not drive the terminal or forge a line.
-std::string one_line(std::string_view text) {
-  std::string line = printable(text);
-  std::ranges::replace(line, '\n', ' ');
-  return line;
-}
-
-using Rows = std::vector<std::pair<std::string, std::string>>;
-
-std::string format_rows(const Rows& rows) {
-  constexpr std::size_t kWidestColumn = 50;
-  std::size_t width = 0;
-  for (const auto& [label, text] : rows) width = std::max(width, std::min(label.size(), kWidestColumn));
-  std::string table;
-  for (const auto& [label, text] : rows)
-    table += strformat("  {:{}}  {}\n", one_line(label), width, one_line(text));
-  return table;
-}
-
-std::string format_label(std::string_view role, const ReportLabel& label) {
-  return one_line(strformat("{}  {}  ({}, {})", role, label.file, label.host, label.started)) + '\n';
-}
 
 std::string format_stack(const std::vector<StackChange>& changes) {
   if (changes.empty()) return "\nStack: no change\n";
@@ -58,12 +32,6 @@ std::string format_changes(const std::vector<Change>& changes, bool everything) 
   return text;
 }
 
-std::string format_remarks(std::string_view prefix, const std::vector<std::string>& remarks) {
-  std::string text = remarks.empty() ? "" : "\n";
-  for (const std::string& remark : remarks) text += strformat("{}: {}\n", prefix, one_line(remark));
-  return text;
-}
-
 }  // namespace
 
 std::string conclusion(const Comparison& comparison) {
@@ -78,39 +46,11 @@ std::string conclusion(const Comparison& comparison) {
                    comparison.sim ? " on sim" : "");
 }
 
-std::string conclusion(const Fleet& fleet) {
-  std::vector<std::string> parts;
-  const auto add = [&](NodeState state, std::string_view words) {
-    if (fleet.count(state) != 0) parts.push_back(strformat("{} {}", fleet.count(state), words));
-  };
-  add(NodeState::regressed, "regressed");
-  add(NodeState::refused, "could not be compared");
-  add(NodeState::differs, "different but no worse");
-  add(NodeState::same, "the same as the baseline");
-  return strformat("{}{}: {}.", counted(fleet.nodes.size(), "node"), fleet.sim ? " on sim" : "",
-                   join(parts, ", "));
-}
-
 std::string format_text(const Comparison& comparison, bool everything) {
   return std::string(comparison.sim ? kSimLabel : "") + format_label("old", comparison.before) +
          format_label("new", comparison.after) + format_stack(comparison.stack) +
          format_remarks("warning", comparison.warnings) + format_changes(comparison.changes, everything) +
          format_remarks("note", comparison.notes) + '\n' + conclusion(comparison) + '\n';
-}
-
-std::string format_text(const Fleet& fleet, bool everything) {
-  std::multiset<std::string_view> hosts;
-  for (const FleetNode& node : fleet.nodes) hosts.insert(node.comparison.after.host);
-  Rows rows;
-  for (const FleetNode& node : fleet.nodes) {
-    if (node.state == NodeState::same && !everything) continue;
-    const auto& [file, host, started] = node.comparison.after;
-    const bool host_tells = !host.empty() && std::next(hosts.lower_bound(host)) == hosts.upper_bound(host);
-    const std::string label = host_tells ? host : host.empty() ? file : strformat("{} ({})", host, file);
-    rows.emplace_back(label, trim(strformat("{:9}  {}", name_of(node.state), node.summary)));
-  }
-  return std::string(fleet.sim ? kSimLabel : "") + format_label("baseline", fleet.baseline) +
-         (rows.empty() ? "" : "\n") + format_rows(rows) + '\n' + conclusion(fleet) + '\n';
 }
 
 }  // namespace scn

@@ -1,4 +1,4 @@
-// What compare found: between two reports, or between a baseline and a fleet.
+// What compare found: between two reports, in a fleet, or along a series of libraries.
 
 function describeReport({ file, host, started }) {
   return `${file} (${host}, ${started})`;
@@ -19,18 +19,26 @@ function findings(comparison) {
   ];
 }
 
-function comparePage(comparison) {
-  const points = comparison.timings.flatMap((timing) => ["old", "new"].map((side) => ({
+function comparedPoints(comparison) {
+  return comparison.timings.flatMap((timing) => ["old", "new"].map((side) => ({
     side, name: timing.name, operation: timing.operation, series: seriesName(timing.name, timing.timing, timing),
     bytes: timing.bytes, seconds: timing[`${side}_seconds`], bus: timing[`${side}_bus_bandwidth`],
   })));
+}
+
+function comparePage(comparison) {
   return [
     heading(comparison.regressions > 0 ? "fail" : "pass", comparison.conclusion,
       `${describeReport(comparison.old)} → ${describeReport(comparison.new)}`),
     comparison.backend === "sim" && simBanner(),
     findings(comparison),
-    plotSection("Bandwidth, old (dashed) and new", points),
+    plotSection("Bandwidth, old (dashed) and new", comparedPoints(comparison)),
   ];
+}
+
+function nodeBody(node) {
+  const compared = node.cases > 0 || node.changes.length > 0;
+  return [node.file && html("p", { class: "dim" }, describeReport(node)), compared ? findings(node) : node.summary];
 }
 
 function fleetPage(fleet) {
@@ -39,15 +47,41 @@ function fleetPage(fleet) {
     name: node.host || node.file,
     remark: node.summary,
     figure: "",
-    body: () => [html("p", { class: "dim" }, describeReport(node)), node.state === "refused" ? node.summary : findings(node)],
+    body: () => nodeBody(node),
     words: [node.host, node.file, node.summary, ...node.changes.map((change) => change.name)].join(" "),
   }));
   const has = (state) => fleet.nodes.some((node) => node.state === state);
+  const wrong = ["failed", "regressed", "missing"];
   return [
-    heading(has("regressed") ? "fail" : has("refused") ? "warning" : "pass", fleet.conclusion,
-      `baseline ${describeReport(fleet.baseline)}`),
+    heading(wrong.some(has) ? "fail" : has("refused") ? "warning" : "pass", fleet.conclusion,
+      fleet.baseline ? `baseline ${describeReport(fleet.baseline)}` : "no baseline: the nodes are compared with each other"),
     fleet.backend === "sim" && simBanner(),
+    fleet.notes.map((note) => banner("skip", "Note:", note)),
+    fleet.left_out.length > 0 && html("details", {}, html("summary", {}, `${counted(fleet.left_out.length, "file")} left out`),
+      table(["File"], fleet.left_out.map((file) => [file]))),
     html("h2", {}, "Nodes"),
-    filteredList(items, ["regressed", "refused", "differs", "same"]),
+    filteredList(items, [...wrong, "refused", "differs", "same"]),
+  ];
+}
+
+function librariesPage(series) {
+  const stepName = ({ comparison }) => `${comparison.old.file} → ${comparison.new.file}`;
+  const libraries = series.reports.map(({ stack, summary, stopped_because }) =>
+    [stack.nccl_version, stack.nccl_path, summary.pass, summary.fail, summary.skip, stopped_because]);
+  const changes = series.steps.flatMap((step) => step.comparison.changes.map((change) => ({ step, ...change })))
+    .sort((a, b) => b.regression - a.regression || a.name.localeCompare(b.name))
+    .map(({ step, name, timing, kind, regression, detail }) =>
+      [html("code", {}, `${name} ${timing ?? ""}`), stepName(step), html("span", { class: `badge ${regression ? "fail" : "skip"}` }, kind), detail]);
+  return [
+    heading(series.found_fault ? "fail" : "pass", series.conclusion, `${series.reports[0].stack.host} · ${series.reports[0].started}`),
+    series.backend === "sim" && simBanner(),
+    html("h2", {}, "Libraries"),
+    html("div", { class: "card padded" }, table(["NCCL", "Path", "Passed", "Failed", "Skipped", "Stopped because"], libraries)),
+    html("h2", {}, "Where each case changed"),
+    html("div", { class: "card padded" }, changes.length > 0 ? table(["Case", "Where", "Kind", "Change"], changes) : "No case changed."),
+    series.steps.map((step) => [
+      step.comparison.notes.map((note) => banner("skip", `${stepName(step)}:`, note)),
+      plotSection(`Bandwidth, ${step.comparison.old.file} (dashed) and ${step.comparison.new.file}`, comparedPoints(step.comparison)),
+    ]),
   ];
 }

@@ -2,6 +2,8 @@
 
 const STATUSES = ["fail", "observed", "pass", "skip"];
 
+const OBSERVED_NOTE = "needs no action: a healthy node may hang, go wrong or complete in those cases.";
+
 function runHeading(report) {
   const { fail, skip } = report.summary;
   const ran = report.results.length - skip;
@@ -12,6 +14,14 @@ function runHeading(report) {
   else if (report.stopped_because) [tone, title] = ["fail", `Alarm: ${title.toLowerCase()}`];
   if (report.stack.backend === "sim") title += " on sim";
   return heading(tone, title, [report.stack.host, report.started, formatSeconds(report.seconds)].join(" · "));
+}
+
+function verdictSection(verdict) {
+  const tone = { passed: "pass", failed: "fail", undecided: "warning" }[verdict.state];
+  const parts = [["Found", verdict.findings], ["Covered", verdict.covered], ["Not covered", verdict.not_covered], ["Next", verdict.next]];
+  const lists = parts.filter(([, sentences]) => sentences.length > 0).map(([title, sentences]) =>
+    html("div", {}, html("b", {}, title), html("ul", {}, sentences.map((sentence) => html("li", {}, sentence)))));
+  return [html("h2", { class: tone }, `Verdict: ${verdict.headline}`), lists.length > 0 && html("div", { class: "card padded verdict" }, lists)];
 }
 
 function facts(pairs) {
@@ -45,6 +55,9 @@ function stackSection(report) {
     stack.topology.length > 1 && html("details", {}, html("summary", {}, "Topology"),
       table(["", ...stack.topology.map((_, i) => `GPU ${i}`)],
         stack.topology.map((row, i) => [`GPU ${i}`, ...row.trim().split(/\s+/)]))),
+    report.pair_speeds.length > 0 && html("details", {}, html("summary", {}, "Speed of each GPU pair"),
+      table(["GPUs", "Link", "Each way"],
+        report.pair_speeds.map((pair) => [`${pair.first}, ${pair.second}`, pair.link, formatBandwidth(pair.bandwidth)]))),
     processes.length > 1 && html("details", {}, html("summary", {}, `${processes.length} processes`),
       table(["Host", "NCCL", "Path", "Driver", "GPUs"], processes)))];
 }
@@ -93,7 +106,7 @@ function resultBody(result) {
 function remarkOn(result) {
   const expected = result.status === "pass" && result.expect !== "ok" ? ", as expected" : "";
   const culprits = result.culprits?.length > 0 ? `; culprit: ${nameRanks(result.culprits)}` : "";
-  return (result.reason || describeRuns(result) + expected) + culprits;
+  return (result.reason || describeRuns(result) + expected) + culprits + (result.status === "observed" ? "; needs no action" : "");
 }
 
 function resultsSection(report) {
@@ -109,7 +122,8 @@ function resultsSection(report) {
     outcome: result.outcome ? [result.outcome] : [],
     tag: result.tags,
   }));
-  return [html("h2", {}, "Results"), filteredList(items, STATUSES, ["outcome", "tag"])];
+  const note = report.summary.observed > 0 && html("p", { class: "dim" }, `OBSERVED ${OBSERVED_NOTE}`);
+  return [html("h2", {}, "Results"), note, filteredList(items, STATUSES, ["outcome", "tag"])];
 }
 
 function runPage(report) {
@@ -128,6 +142,7 @@ function runPage(report) {
     sim && simBanner(),
     report.partial && banner("warning", "Partial.", `Not every selected case ran: ${report.stopped_because}`),
     !report.partial && report.stopped_because && banner("warning", "Alarm:", report.stopped_because),
+    verdictSection(report.verdict),
     triageSection(report.triage),
     stackSection(report),
     report.summary.fail > 0 ? [results, plots] : [plots, results],

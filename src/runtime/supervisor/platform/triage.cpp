@@ -1,4 +1,4 @@
-#include "runtime/supervisor/triage.hpp"
+#include "runtime/supervisor/platform/triage.hpp"
 
 #include <algorithm>
 

@@ -1,0 +1,30 @@
+#include "cli/report_flags.hpp"
+#include "runtime/report/console_reporter.hpp"
+#include "runtime/report/json_read.hpp"
+
+namespace scn {
+namespace {
+
+Flags report_command_flags() { return report_flags() + run_output_flags(); }
+
+Exit report_command(const Arguments& arguments) {
+  if (arguments.words.size() != 1) throw InputError("report takes one file that `run --json` wrote");
+  ConsoleReporter console(console_options(arguments));
+  const OutputFiles outputs(arguments);
+  outputs.protect_reports();
+  const Report report = read_report(arguments.words.front());
+  outputs.write([&](std::string_view flag) { return format_as(flag, report); });
+  if (!outputs.owns_standard_output()) {
+    console.suite_started(report, report.results.size());
+    for (const Result& result : report.results) console.case_ended(result);
+    console.suite_ended(report);
+  }
+  return exit_code_of(report);
+}
+
+const Registration kReport({"report", "REPORT.json",
+                            "Shows a saved report again, or writes it as HTML or JUnit XML.",
+                            report_command_flags, report_command});
+
+}  // namespace
+}  // namespace scn
