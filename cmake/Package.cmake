@@ -8,6 +8,14 @@ install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
 install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool OPTIONAL)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool)
 
+# pip puts a wheel's scripts into the environment's bin/, and its data below the environment.
+if(SKBUILD)
+  install(TARGETS nccl-scenarios DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1 COMPONENT wheel)
+  install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
+          DESTINATION ${SKBUILD_DATA_DIR}/share/bash-completion/completions COMPONENT wheel)
+endif()
+
 # The MPI binary is installed but not packaged: it must be built against the cluster's own MPI.
 if(TARGET nccl-scenarios-mpi)
   install(TARGETS nccl-scenarios-mpi COMPONENT mpi)
