@@ -119,6 +119,36 @@ class SmallFleetTest(FleetTest):
             )
             self.assertEqual(self.drained(*baseline, "nodes"), {})
 
+    def test_a_baseline_among_the_nodes_is_judged_too(self) -> None:
+        files = [f"nodes/n{number}.json" for number in (1, 2, 3)]
+        self.assertEqual(self.drained(*files, "--expect-nodes", "n[1-3]", code=0), {})
+        self.assertEqual(list(self.drained("base.json", *files[1:], "--expect-nodes", "n[1-3]")), ["n1"])
+        self.node("n1", results=self.with_failure())
+        self.assertEqual(list(self.drained(*files)), ["n1"])
+
+    def test_a_mistake_in_the_flags_or_a_scenario_drains_nobody(self) -> None:
+        self.assertEqual(self.drained("nodes", "--exclude", "*", code=2), {})
+        self.assertEqual(self.drained("nodes", "--expect-nodes", "node[1-3]"), {})
+        faulty = {"name": "mine.scn", "status": "fail", "outcome": "hang", "predicted_faulty": True}
+        for host in ("n1", "n2", "n3"):
+            self.node(host, results=[*self.good["results"], faulty])
+        self.assertEqual(self.drained("nodes") | self.drained("base.json", "nodes"), {})
+
+    def test_a_slow_pair_and_a_flapping_link_are_bad(self) -> None:
+        def speeds(bandwidth: float, *samples: float) -> dict[str, Any]:
+            timer = {"name": "t", "host_seconds": [*samples, *[0.001] * (9 - len(samples))]}
+            return {
+                "pair_speeds": [{"first": 0, "second": 1, "bandwidth": bandwidth}],
+                "results": [{"name": "timed", "status": "pass", "outcome": "completed", "timings": [timer]}],
+            }
+
+        self.node("n1", **speeds(24e9))
+        self.node("n2", **speeds(20e9, 0.02, 0.02))
+        self.node("n3", **speeds(25e9))
+        self.node("n4", **speeds(12e9))
+        self.node("n5", **speeds(24e9, *[0.02] * 8))
+        self.assertEqual(list(self.drained("nodes")), ["n4", "n5"])
+
     def test_a_report_from_sim_does_not_pass_for_a_real_node(self) -> None:
         self.run_sim("good.scn", "--json", "nodes/sim.json")
         self.assertIn("is from sim", self.tool("compare", "nodes", code=2).stderr)

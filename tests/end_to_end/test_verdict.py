@@ -46,6 +46,20 @@ class VerdictTest(ReportTest):
     def test_a_small_run_passes_no_node(self) -> None:
         self.assertEqual(self.report("basic/ring")["verdict"]["state"], "undecided")
 
+    def test_a_node_whose_gpus_are_too_full_for_quick_does_not_pass(self) -> None:
+        verdict = self.report(*QUICK, fault="memory size=1MiB")["verdict"]
+        self.assertRegex(verdict["headline"], "^UNDECIDED.* was skipped: .*memory")
+
+    def test_two_bad_gpus_are_not_taken_for_bad_links(self) -> None:
+        report = self.report(
+            *QUICK, "--fail-fast", fault="corrupt call=recv gpu=1; corrupt call=recv gpu=2", code=1
+        )
+        self.assertIn("one of GPUs 1,2", report["verdict"]["findings"][0])
+
+    def test_a_pair_with_no_like_is_not_said_to_be_judged(self) -> None:
+        verdict = self.report(*QUICK, "--ranks", 2)["verdict"]
+        self.assertIn("speed of 1 GPU pair is normal", " ".join(verdict["not_covered"]))
+
     def test_a_floor_for_the_bandwidth(self) -> None:
         self.assertEqual(self.report(*QUICK, "--min-busbw", "1e-6")["verdict"]["state"], "passed")
         report = self.report("basic/ring", "--min-busbw", "900 GB/s", code=1)

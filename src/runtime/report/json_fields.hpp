@@ -117,7 +117,8 @@ void for_each_field(Of<Result> /*type*/, auto field) {
   field("faults", &Result::faults);
   field("timings", &Result::timings);
   field("log", &Result::log);
-  field("vetted", &Result::vetted);
+  field("built_in", &Result::built_in);
+  field("predicted_faulty", &Result::predicted_faulty);
   field("hang", &Result::hang);
 }
 

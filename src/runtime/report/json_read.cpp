@@ -205,6 +205,8 @@ void check_kind(const Node& root) {
   }
   std::string kind;
   read_field(root, "kind", kind, Need::required);
+  if (kind == "libraries")
+    root.fail("it holds a report for each library; take one out, as jq '.reports[0]' does");
   if (kind != "run") root.fail(strformat("the output of {}, not a report of run or bench", excerpt(kind)));
 }
 

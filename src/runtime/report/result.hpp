@@ -77,9 +77,9 @@ struct Result {
   std::optional<Hang> hang;
   std::vector<Fault> faults;
   std::vector<Timing> timings;
-  std::string log;  ///< the end of the worker's output, after a fault
-  /// False for a user's own scenario, and for values that make a built-in one unsafe.
-  bool vetted = true;
+  std::string log;                ///< the end of the worker's output, after a fault
+  bool built_in = true;           ///< false for a user's own scenario
+  bool predicted_faulty = false;  ///< it expects `ok`, and the rules find a fault in it
 };
 
 /// One retry of a plain all-reduce that had failed.

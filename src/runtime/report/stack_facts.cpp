@@ -63,6 +63,7 @@ std::vector<Fact> stack_facts(const Report& report) {
   add("cuda runtime", [](const Stack& stack) { return stack.cuda_runtime; });
   facts.emplace_back("gpus", describe_gpus(report));
   add("topology", [](const Stack& stack) { return join(stack.topology, " / "); });
+  if (!report.transports.empty()) facts.emplace_back("transports", join(report.transports, ", "));
   if (!report.other_stacks.empty()) {
     facts.emplace_back("processes", std::to_string(report.other_stacks.size() + 1));
   }

@@ -201,7 +201,7 @@ Result Runner::run_placed(const Case& the_case, Placement placement, std::span<c
                 .layout = placement.deployment.layout,
                 .devices = placement.deployment.device_of,
                 .tags = the_case.tags,
-                .vetted = the_case.built_in};
+                .built_in = the_case.built_in};
   if (result.reason.empty() && !demands_.empty()) result.reason = demand_of(the_case).too_large;
   if (!result.reason.empty()) return result;
   Task task{the_case, program_of(the_case, result.ranks), std::move(placement), result.expect};
@@ -210,7 +210,7 @@ Result Runner::run_placed(const Case& the_case, Placement placement, std::span<c
   task.prediction = check(task.program, task.placement.deployment);
   const bool unsafe =
       task.prediction.verdict != Verdict::ok && task.prediction.diagnosis.cause != Cause::sharing;
-  if (unsafe && result.expect == Verdict::ok) result.vetted = false;
+  result.predicted_faulty = unsafe && result.expect == Verdict::ok;
   task.isolation = isolation_of(the_case, task.program);
   header_.shares_gpus |= task.placement.shares_gpus;
   header_.settings_made.insert(task.placement.settings.begin(), task.placement.settings.end());

@@ -10,20 +10,15 @@
 namespace scn {
 namespace {
 
-/// A bandwidth that could not be measured does not meet the floor either.
 void apply_floor(double floor, Result& result) {
   if (floor == 0 || result.name != kBandwidthCase || result.status == Status::fail) return;
-  if (result.timings.empty()) {
-    result.outcome = result.outcome.value_or(Outcome::error);
-    result.reason = "--min-busbw cannot be judged: " + result.reason;
-    result.vetted = false;
-  } else if (const double measured = bus_bandwidth(result.timings.front()); measured < floor) {
-    result.reason = strformat("bus bandwidth is {}, below the floor of {}", format_bandwidth(measured),
-                              format_bandwidth(floor));
-  } else {
-    return;
-  }
+  const double measured = result.timings.empty() ? 0 : bus_bandwidth(result.timings.front());
+  if (measured >= floor) return;
   result.status = Status::fail;
+  result.outcome = result.outcome.value_or(Outcome::error);
+  result.reason = result.timings.empty() ? "--min-busbw cannot be judged: " + result.reason
+                                         : strformat("bus bandwidth is {}, below the floor of {}",
+                                                     format_bandwidth(measured), format_bandwidth(floor));
 }
 
 class Suite {

@@ -44,7 +44,7 @@ TEST(NodeVerdict, NamesNoGpuOnThinEvidence) {
 TEST(NodeVerdict, OnlyACorrectBuiltInProgramOrAnAlarmFailsTheNode) {
   EXPECT_EQ(verdict_on(node_with({})).state, Health::passed);
   EXPECT_EQ(verdict_on(node_with({{.status = Status::fail}})).state, Health::failed);
-  EXPECT_EQ(verdict_on(node_with({{.status = Status::fail, .vetted = false}})).state, Health::undecided);
+  EXPECT_EQ(verdict_on(node_with({{.status = Status::fail, .built_in = false}})).state, Health::undecided);
   EXPECT_EQ(verdict_on(node_with({{.status = Status::fail, .expect = Verdict::hang}})).state,
             Health::undecided);
   Report stopped = node_with({});

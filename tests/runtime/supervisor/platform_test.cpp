@@ -54,6 +54,13 @@ TEST(PairSpeed, APairIsJudgedAgainstItsLikeAlone) {
                   .ends_with("0,3; 1,3. Each includes GPU 3: suspect it or its link"));
 }
 
+TEST(PairSpeed, AGpuThatHasLostItsNvlinksIsJudgedAgainstThoseThatHaveThem) {
+  const Stack stack{.gpus = std::vector<Gpu>(4),
+                    .topology = {"X NVL NVL SYS", "NVL X NVL SYS", "NVL NVL X SYS", "SYS SYS SYS X"}};
+  EXPECT_TRUE(
+      contains(slow_among(stack, {{"0_2", {1}}, {"1_2", {1}}, {"2_3", {20}}}), "Each includes GPU 3"));
+}
+
 TEST(PairSpeed, HalfTheSpeedADisturbanceOrAnUnknownLinkIsNoAlarm) {
   EXPECT_EQ(slow_among(bridged(), {{"2_3", {2.1, 2.1, 2.1}}}), "");
   EXPECT_EQ(slow_among(bridged(), {{"2_3", {50, 1, 50}}}), "");

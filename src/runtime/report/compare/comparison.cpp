@@ -172,6 +172,7 @@ Comparison compare_reports(const Report& before, const Report& after, const Comp
                         .stack = stack_changes(before, after)};
   compare_set_up(before, after, comparison);
   compare_cases(before, after, options, comparison);
+  if (count_gpus(before) == count_gpus(after)) compare_pair_speeds(before, after, comparison);
   if (comparison.cases == 0 && comparison.regressions() == 0) {
     throw InputError(strformat("no case ran in both {} and {}", options.old_file, options.new_file));
   }

@@ -7,7 +7,7 @@
 namespace scn {
 
 Report Exclusions::applied_to(Report report) {
-  std::erase_if(report.results, [&](const Result& result) {
+  const auto excludes = [&](const Result& result) {
     bool excluded = false;
     for (const std::string& pattern : patterns_) {
       if (std::ranges::count(result.tags, pattern) == 0 && !selects(pattern, CaseName::of(result.name)))
@@ -17,7 +17,10 @@ Report Exclusions::applied_to(Report report) {
       cases_.insert(result.name);
     }
     return excluded;
-  });
+  };
+  std::erase_if(report.results, excludes);
+  const Result pair_check{.name = "platform/pair-speed"};
+  if (!report.pair_speeds.empty() && excludes(pair_check)) report.pair_speeds.clear();
   return report;
 }
 

@@ -41,6 +41,9 @@ void compare_rates(const std::vector<Pair<Result>>& cases, const CompareOptions&
 /// Samples cannot show how much whole runs differ, and they differ far more where ranks compete.
 double default_threshold(const Report& before, const Report& after);
 
+/// Adds the GPU pairs that are much slower than they were.
+void compare_pair_speeds(const Report& before, const Report& after, Comparison& comparison);
+
 /// Adds the timings of cases that ran in both reports, and those that moved beyond noise and the threshold.
 void compare_speed(const std::vector<Pair<Result>>& cases, const CompareOptions& options,
                    Comparison& comparison);

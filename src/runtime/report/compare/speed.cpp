@@ -80,7 +80,11 @@ bool is_slower(const Timing& slow, const Timing& fast, double noise_ratio, doubl
   // Interference only adds time: if the best sample kept up, the stack can still go that fast.
   const bool best_fell_behind =
       least(slower) > median(faster) && least(slower) > least(faster) * (1 + threshold / 2);
-  return best_fell_behind && median(slower) > median(faster) * std::max(noise_ratio, 1 + threshold) &&
+  // But a link that flaps has a good sample now and then.
+  const auto far_behind = std::ranges::count_if(
+      slower, [limit = kFarSlower * median(faster)](double seconds) { return seconds > limit; });
+  return (best_fell_behind || 4 * far_behind > 3 * std::ssize(slower)) &&
+         median(slower) > median(faster) * std::max(noise_ratio, 1 + threshold) &&
          median(slower) > median(faster) + kSmallestChangeSeconds;
 }
 
@@ -143,6 +147,25 @@ void judge_timings(Comparison& comparison) {
 }
 
 }  // namespace
+
+void compare_pair_speeds(const Report& before, const Report& after, Comparison& comparison) {
+  // Half the PCIe lanes give half the speed. Only medians are kept, so a smaller change is not judged.
+  constexpr double kSmallestRatio = 1.75;
+  if (is_sim(after)) return;  // its pairs differ tenfold from run to run
+  for (const PairSpeed& now : after.pair_speeds) {
+    for (const PairSpeed& old : before.pair_speeds) {
+      const bool same_pair = old.first == now.first && old.second == now.second && now.bandwidth > 0;
+      if (!same_pair || old.bandwidth <= now.bandwidth * std::max(kSmallestRatio, 1 + comparison.threshold))
+        continue;
+      comparison.changes.push_back(
+          {.kind = ChangeKind::slowdown,
+           .name = "platform/pair-speed",
+           .detail = format_bandwidth(old.bandwidth) + " -> " + format_bandwidth(now.bandwidth),
+           .timing = strformat("GPUs {},{}", now.first, now.second),
+           .slowdown = old.bandwidth / now.bandwidth});
+    }
+  }
+}
 
 double default_threshold(const Report& before, const Report& after) {
   if (is_sim(after)) return 3;

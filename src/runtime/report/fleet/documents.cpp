@@ -28,12 +28,11 @@ std::string format_json(const Fleet& fleet) {
 
 std::string format_junit(const Fleet& fleet) {
   JunitSuite suite{.sim = fleet.sim, .output = format_text(fleet, true)};
-  std::map<std::string, int> reports_of;
-  for (const FleetNode& node : fleet.nodes) ++reports_of[node.name];
+  const std::map<std::string, int> reports_of = fleet.reports_by_name();
   for (const FleetNode& node : fleet.nodes) {
     using Kind = JunitCase::Kind;
     const std::string summary = describe_node(node, node.slowdown);
-    const bool name_tells = !node.name.empty() && reports_of[node.name] == 1;
+    const bool name_tells = !node.name.empty() && reports_of.at(node.name) == 1;
     suite.cases.push_back({.group = "fleet",
                            .name = name_tells ? node.name : node.comparison.after.file,
                            .kind = node.state < NodeState::refused    ? Kind::failure

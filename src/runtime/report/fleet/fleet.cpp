@@ -1,9 +1,11 @@
 #include "runtime/report/fleet/fleet.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "runtime/report/fleet/expected_hosts.hpp"
 #include "runtime/report/fleet/host_list.hpp"
-#include "runtime/report/fleet/summary.hpp"
+#include "runtime/report/fleet/judge_node.hpp"
 #include "runtime/report/fleet/typical_node.hpp"
 #include "runtime/report/json_read.hpp"
 #include "runtime/report/measures.hpp"
@@ -11,79 +13,6 @@
 
 namespace scn {
 namespace {
-
-/// The hosts that should have a report. A scheduler's name often lacks the domain that a host gives itself.
-class ExpectedHosts {
- public:
-  explicit ExpectedHosts(const std::vector<std::string>& hosts) : silent_(hosts.begin(), hosts.end()) {
-    for (const std::string& host : hosts) {
-      by_name_[lowercase(host)] = host;
-      by_short_name_.emplace(short_name(host), host);
-    }
-  }
-
-  /// Returns the name under which the host is expected, or its own if it is not.
-  std::string heard_from(const std::string& host) {
-    const std::string name = lowercase(host);
-    auto found = by_name_.find(name);
-    if (found == by_name_.end()) found = by_name_.find(short_name(host));
-    std::string expected = found == by_name_.end() ? host : found->second;
-    if (found == by_name_.end() && by_short_name_.count(name) == 1)
-      expected = by_short_name_.find(name)->second;
-    silent_.erase(expected);
-    return expected;
-  }
-
-  [[nodiscard]] const std::set<std::string>& silent() const { return silent_; }
-
- private:
-  static std::string short_name(const std::string& host) { return lowercase(host.substr(0, host.find('.'))); }
-
-  std::set<std::string> silent_;
-  std::map<std::string, std::string> by_name_;
-  std::multimap<std::string, std::string> by_short_name_;
-};
-
-/// Empty if the run went to its end and left the node in order.
-std::string why_dead(const Report& report) {
-  if (report.partial && report.stack.gpus.empty()) return "could not start: " + report.stopped_because;
-  if (report.triage) return "a plain all-reduce fails. " + report.triage->conclusion;
-  if (report.partial) return "did not finish: " + report.stopped_because;
-  if (count_ran(report) == 0) return "no case ran";
-  return report.stopped_because;
-}
-
-/// Cases that a report lacks were left out by its flags, which is no fault of the node.
-bool speaks_against_node(const Change& change) {
-  return is_regression(change.kind) && change.kind != ChangeKind::missing;
-}
-
-/// `remark` says why it was not compared, if it was not.
-void judge_finished(const Report& report, const std::string& remark, FleetNode& node) {
-  Comparison& comparison = node.comparison;
-  for (const Change& change : comparison.changes) node.slowdown = std::max(node.slowdown, change.slowdown);
-  comparison.timings = std::vector<TimingPair>();  // frees them: there may be thousands of nodes
-  comparison.compared = std::vector<std::string>();
-  std::erase_if(comparison.stack, [](const StackChange& change) { return change.what == "host"; });
-
-  const std::size_t failures = count_status(report, Status::fail);
-  const auto is_new_failure = [](const Change& change) { return change.kind == ChangeKind::new_failure; };
-  std::vector<std::string> parts = summarise_changes(comparison);
-  if (failures != 0 && std::ranges::none_of(comparison.changes, is_new_failure)) {
-    const std::string& first = std::ranges::find(report.results, Status::fail, &Result::status)->name;
-    parts.insert(parts.begin(),
-                 strformat("{} ({}{}){}", counted(failures, "failure"), first, failures == 1 ? "" : ", ...",
-                           remark.empty() ? ", as in the baseline" : ""));
-  }
-  parts.insert(parts.end(), {summarise_failures(report), remark, summarise_stack(comparison.stack)});
-  std::erase(parts, "");
-  node.summary = join(parts.empty() ? comparison.warnings : parts, "; ");
-  node.bad = failures != 0 || std::ranges::any_of(comparison.changes, speaks_against_node);
-  node.state = comparison.regressions() != 0 ? NodeState::regressed
-               : failures != 0               ? NodeState::failed
-               : node.summary.empty()        ? NodeState::same
-                                             : NodeState::differs;
-}
 
 /// What the nodes are compared with: the user's baseline, or else the typical node of each model of GPU.
 class Baselines {
@@ -108,6 +37,7 @@ class Baselines {
                              typical->second.report.stack.host == report.stack.host);
     if (!given_ && lacks_peer) return "not compared: no other good node is like it";
     node.comparison = compare_reports(*baseline, report, options);
+    node.has_more_gpus = count_gpus(report) > count_gpus(*baseline);
     return {};
   }
 
@@ -121,32 +51,109 @@ class Baselines {
   std::map<std::set<std::string>, TypicalNode> typical_;
 };
 
-void add_fleet_notes(Fleet& fleet) {
-  std::map<std::string, int> reports_of;
-  std::size_t nameless = 0;
-  std::size_t untimed = 0;
-  for (const FleetNode& node : fleet.nodes) {
-    if (!node.name.empty()) ++reports_of[node.name];
-    nameless += node.bad && node.name.empty() ? 1 : 0;
-    untimed += !node.bad && node.comparison.cases != 0 && node.comparison.timers_judged == 0 ? 1 : 0;
+/// Judges one report after another.
+class Census {
+ public:
+  Census(const std::optional<Report>& baseline, const FleetFiles& files,
+         const std::vector<std::string>& expected_hosts, Exclusions& exclusions, CompareOptions options)
+      : baselines_(baseline, files, exclusions),
+        expected_(expected_hosts),
+        exclusions_(exclusions),
+        options_(std::move(options)) {
+    fleet_.sim = baselines_.sim();
+    fleet_.left_out = files.left_out;
+    // Otherwise a large fleet would always have a false alarm.
+    options_.alpha /= static_cast<double>(std::max<std::size_t>(files.reports.size(), 1));
   }
-  std::vector<std::string> repeated;
-  for (const auto& [name, count] : reports_of) {
-    if (count > 1) repeated.push_back(name);
+
+  void add_node(const std::string& file) {
+    FleetNode& node = fleet_.nodes.emplace_back();
+    node.comparison.after.file = options_.new_file = file;
+    try {
+      const Report whole = read_report(file);
+      node.comparison.after = {file, whole.stack.host, whole.started};
+      fleet_.sim |= baselines_.is_empty() && is_sim(whole);
+      for (const std::string& host : hosts_of(whole)) node.name = expected_.heard_from(host);
+      if (hosts_of(whole).size() > 1 || !is_plain_host_name(node.name)) node.name.clear();
+      const Report report = exclusions_.applied_to(whole);
+      require_evidence_left(whole, report, file);
+      if (!judge_if_dead(report, node))
+        judge_finished(report, baselines_.compare(report, options_, node), node);
+    } catch (const InputError& error) {
+      node.state = NodeState::refused;
+      node.summary = error.what();
+    }
   }
-  if (!repeated.empty())
-    fleet.notes.push_back("there are several reports from " + compress_host_list(repeated) +
-                          ", and each counts");
-  if (nameless != 0) {
-    fleet.notes.push_back(strformat("a drain list leaves out {} with no single, plain host name",
-                                    counted(nameless, "bad report")));
+
+  /// In `compare reports/*.json` the baseline is just the first node, and it may be a bad one.
+  void add_baseline(const Report& baseline, const FleetFiles& files) {
+    const std::string file = options_.old_file;
+    fleet_.baseline = {file, baseline.stack.host, baseline.started};
+    const auto is_sibling = [&](const std::filesystem::path& other) {
+      return other.parent_path() == std::filesystem::path(file).parent_path();
+    };
+    const auto has_its_host = [&](const FleetNode& node) {
+      return node.comparison.after.host == baseline.stack.host;
+    };
+    if (std::ranges::none_of(files.reports, is_sibling) || std::ranges::any_of(fleet_.nodes, has_its_host))
+      return;
+    if (count_status(baseline, Status::fail) != 0 || expected_.awaits(baseline.stack.host)) add_node(file);
+    const auto is_faster = [](const FleetNode& node) {
+      return std::ranges::count(node.comparison.changes, ChangeKind::speedup, &Change::kind) != 0;
+    };
+    if (2 * std::ranges::count_if(fleet_.nodes, is_faster) > std::ssize(fleet_.nodes))
+      fleet_.notes.emplace_back(
+          "most nodes are faster than the baseline; if that is one of them, add --no-baseline");
   }
-  if (untimed != 0) {
-    fleet.notes.push_back(
-        strformat("the speed of {} is not judged, since no timer has enough samples; {} has",
-                  counted(untimed, "node"), kBandwidthCase));
+
+  Fleet finish() && {
+    for (const std::string& host : expected_.silent()) {
+      fleet_.nodes.push_back({.state = NodeState::missing,
+                              .bad = expected_.any_heard(),
+                              .name = host,
+                              .summary = "no report",
+                              .comparison = {.after = {.host = host}}});
+    }
+    std::ranges::stable_sort(fleet_.nodes, {}, &FleetNode::state);
+    if (!expected_.strangers().empty()) {
+      fleet_.notes.push_back(strformat(
+          "--expect-nodes does not list {}{}", compress_host_list(expected_.strangers()),
+          expected_.any_heard() ? ""
+                                : "; no name matches, so a drain list leaves out the hosts with no report"));
+    }
+    add_notes();
+    return std::move(fleet_);
   }
-}
+
+ private:
+  void add_notes() {
+    const auto note = [&](std::string_view noun, fmt::format_string<const std::string&> pattern, auto holds) {
+      if (const auto count = std::ranges::count_if(fleet_.nodes, holds); count != 0)
+        fleet_.notes.push_back(strformat<std::string>(pattern, counted(count, noun)));
+    };
+    std::vector<std::string> repeated;
+    for (const auto& [name, count] : fleet_.reports_by_name()) {
+      if (count > 1 && !name.empty()) repeated.push_back(name);
+    }
+    if (!repeated.empty())
+      fleet_.notes.push_back("there are several reports from " + compress_host_list(repeated) +
+                             ", and each counts");
+    note("bad report", "a drain list leaves out {} with no single, plain host name",
+         [](const FleetNode& node) { return node.bad && node.name.empty(); });
+    note("node", "a drain list leaves out {} whose trouble lies in the scenarios or the flags",
+         [](const FleetNode& node) { return !node.bad && node.state < NodeState::missing; });
+    note("node", "the speed of {} is not judged, since no timer has enough samples; --tag quick has one",
+         [](const FleetNode& node) {
+           return !node.bad && node.comparison.cases != 0 && node.comparison.timers_judged == 0;
+         });
+  }
+
+  Baselines baselines_;
+  ExpectedHosts expected_;
+  Exclusions& exclusions_;
+  CompareOptions options_;
+  Fleet fleet_;
+};
 
 }  // namespace
 
@@ -154,46 +161,20 @@ std::size_t Fleet::count(NodeState state) const {
   return static_cast<std::size_t>(std::ranges::count(nodes, state, &FleetNode::state));
 }
 
+std::map<std::string, int> Fleet::reports_by_name() const {
+  std::map<std::string, int> counts;
+  for (const FleetNode& node : nodes) ++counts[node.name];
+  return counts;
+}
+
 Fleet compare_fleet(const std::optional<Report>& baseline, const FleetFiles& files,
                     const std::vector<std::string>& expected_hosts, Exclusions& exclusions,
-                    CompareOptions options) {
+                    const CompareOptions& options) {
   if (baseline) require_complete(*baseline, options.old_file);
-  const Baselines baselines(baseline, files, exclusions);
-  Fleet fleet{.sim = baselines.sim(), .left_out = files.left_out};
-  if (baseline) fleet.baseline = {options.old_file, baseline->stack.host, baseline->started};
-  ExpectedHosts expected(expected_hosts);
-  // Otherwise a large fleet would always have a false alarm.
-  options.alpha /= static_cast<double>(std::max<std::size_t>(files.reports.size(), 1));
-  for (const std::string& file : files.reports) {
-    FleetNode& node = fleet.nodes.emplace_back();
-    node.comparison.after.file = options.new_file = file;
-    try {
-      const Report report = exclusions.applied_to(read_report(file));
-      node.comparison.after = {file, report.stack.host, report.started};
-      fleet.sim |= baselines.is_empty() && is_sim(report);
-      for (const std::string& host : hosts_of(report)) node.name = expected.heard_from(host);
-      if (hosts_of(report).size() > 1 || !is_plain_host_name(node.name)) node.name.clear();
-      if (node.summary = why_dead(report); node.summary.empty()) {
-        judge_finished(report, baselines.compare(report, options, node), node);
-      } else {
-        node.state = NodeState::failed;
-        node.bad = true;
-      }
-    } catch (const InputError& error) {
-      node.state = NodeState::refused;
-      node.summary = error.what();
-    }
-  }
-  for (const std::string& host : expected.silent()) {
-    fleet.nodes.push_back({.state = NodeState::missing,
-                           .bad = true,
-                           .name = host,
-                           .summary = "no report",
-                           .comparison = {.after = {.host = host}}});
-  }
-  std::ranges::stable_sort(fleet.nodes, {}, &FleetNode::state);
-  add_fleet_notes(fleet);
-  return fleet;
+  Census census(baseline, files, expected_hosts, exclusions, options);
+  for (const std::string& file : files.reports) census.add_node(file);
+  if (baseline) census.add_baseline(*baseline, files);
+  return std::move(census).finish();
 }
 
 }  // namespace scn

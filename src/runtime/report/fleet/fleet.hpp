@@ -15,11 +15,12 @@ constexpr auto enum_names(NodeState /*tag*/) {
 
 struct FleetNode {
   NodeState state = NodeState::same;
-  bool bad = false;       ///< it should take no jobs
-  std::string name;       ///< the scheduler's name for it; empty if the report is not that of one known host
-  std::string summary;    ///< one line, with no measured figure, so that nodes can share it
-  double slowdown = 0;    ///< the largest ratio among the timers that are slower; 0 if none is
-  Comparison comparison;  ///< without timings; only the labels if it was not compared
+  bool bad = false;     ///< it should take no jobs
+  std::string name;     ///< the scheduler's name for it; empty if the report is not that of one known host
+  std::string summary;  ///< one line, with no measured figure, so that nodes can share it
+  double slowdown = 0;  ///< the largest ratio among the timers that are slower; 0 if none is
+  bool has_more_gpus = false;  ///< than its baseline
+  Comparison comparison;       ///< without timings; only the labels if it was not compared
 };
 
 struct Fleet {
@@ -30,6 +31,7 @@ struct Fleet {
   std::vector<std::string> notes;
 
   [[nodiscard]] std::size_t count(NodeState state) const;
+  [[nodiscard]] std::map<std::string, int> reports_by_name() const;
 };
 
 /// Reads the nodes' reports one at a time. One that cannot be read or compared is refused alone, so that it
@@ -37,7 +39,7 @@ struct Fleet {
 /// `expected_hosts` that has no report is a missing node.
 Fleet compare_fleet(const std::optional<Report>& baseline, const FleetFiles& files,
                     const std::vector<std::string>& expected_hosts, Exclusions& exclusions,
-                    CompareOptions options);
+                    const CompareOptions& options);
 
 /// The summary, after "up to 16 times as slow" if the `slowdown` is not 0.
 std::string describe_node(const FleetNode& node, double slowdown);

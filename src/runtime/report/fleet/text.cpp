@@ -49,8 +49,7 @@ std::string label_of(const Group& group, const std::map<std::string, int>& repor
 }
 
 std::string format_nodes(const Fleet& fleet, bool everything) {
-  std::map<std::string, int> reports_of;
-  for (const FleetNode& node : fleet.nodes) ++reports_of[node.name];
+  const std::map<std::string, int> reports_of = fleet.reports_by_name();
   Rows rows;
   std::size_t minor_lines = 0;
   std::size_t not_shown = 0;
@@ -94,7 +93,12 @@ std::string conclusion(const Fleet& fleet) {
   add(NodeState::regressed, "regressed");
   add(NodeState::missing, "with no report");
   add(NodeState::refused, "could not be compared");
-  add(NodeState::differs, "different but no worse");
+  const auto lone = static_cast<std::size_t>(std::ranges::count_if(fleet.nodes, [](const FleetNode& node) {
+    return node.state == NodeState::differs && node.comparison.cases == 0;
+  }));
+  if (lone != 0) parts.push_back(strformat("{} with no failure but nothing to be compared with", lone));
+  if (const std::size_t others = fleet.count(NodeState::differs) - lone; others != 0)
+    parts.push_back(strformat("{} different but no worse", others));
   add(NodeState::same, fleet.baseline ? "the same as the baseline" : "the same as the typical node");
   return strformat("{}{}: {}.", counted(fleet.nodes.size(), "node"), fleet.sim ? " on sim" : "",
                    join(parts, ", "));

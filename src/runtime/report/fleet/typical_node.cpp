@@ -27,6 +27,8 @@ class LikeNodes {
     for (const Result& result : report.results) {
       for (const Timing& timing : result.timings) timings_[{result.name, timing.name}].push_back(timing);
     }
+    for (const PairSpeed& pair : report.pair_speeds)
+      pair_speeds_[{pair.first, pair.second}].push_back(pair.bandwidth);
     TypicalNode& same_stack = by_stack_[{report.stack.nccl_version, report.stack.driver}];
     if (same_stack.nodes++ == 0) same_stack.report = std::move(report);
   }
@@ -44,11 +46,17 @@ class LikeNodes {
         timing = all[(all.size() - 1) / 2];  // of two nodes, the faster
       }
     }
+    for (PairSpeed& pair : report.pair_speeds) {
+      std::vector<double>& all = pair_speeds_.at({pair.first, pair.second});
+      std::ranges::sort(all);
+      pair.bandwidth = all[all.size() / 2];
+    }
     return {std::move(report), count_};
   }
 
  private:
   std::size_t count_ = 0;
+  std::map<std::pair<int, int>, std::vector<double>> pair_speeds_;
   std::map<std::pair<int, std::string>, TypicalNode> by_stack_;
   std::map<std::pair<std::string, std::string>, std::vector<Timing>> timings_;  ///< by case and timer
 };

@@ -42,9 +42,10 @@ function nodeBody(node) {
 }
 
 function fleetPage(fleet) {
+  const reportsOf = groupBy(fleet.nodes, (node) => node.host);
   const items = fleet.nodes.map((node) => ({
     state: node.state,
-    name: node.host || node.file,
+    name: reportsOf.get(node.host).length === 1 ? node.host || node.file : `${node.host} ${node.file}`,
     remark: node.summary,
     figure: "",
     body: () => nodeBody(node),

@@ -50,6 +50,15 @@ void cover_links(const Report& report, NodeVerdict& verdict) {
     verdict.not_covered.emplace_back("A verified transfer on every GPU pair.");
   }
   if (!report.pair_speeds.empty()) verdict.covered.push_back(describe_pair_speeds(report.pair_speeds));
+  const auto lone_pairs = std::ranges::count_if(report.pair_speeds, [&](const PairSpeed& pair) {
+    return (pair.link.empty() && !is_sim(report)) ||
+           std::ranges::count(report.pair_speeds, pair.link, &PairSpeed::link) == 1;
+  });
+  if (lone_pairs != 0) {
+    verdict.not_covered.push_back(
+        strformat("Whether the speed of {} is normal: no other pair is known to have the same link.",
+                  counted(lone_pairs, "GPU pair")));
+  }
   if (!report.transports.empty()) {
     verdict.covered.push_back(
         strformat("The transports that NCCL connected: {}.", join(report.transports, ", ")));

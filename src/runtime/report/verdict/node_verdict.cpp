@@ -11,7 +11,11 @@ namespace scn {
 namespace {
 
 /// Only a program that is known to be correct can show that a node is good or bad.
-bool tests_the_node(const Result& result) { return result.vetted && result.expect == Verdict::ok; }
+bool tests_the_node(const Result& result) {
+  if (result.status == Status::fail && result.runs.empty() && result.name == kBandwidthCase)
+    return false;  // it could not run
+  return result.built_in && !result.predicted_faulty && result.expect == Verdict::ok;
+}
 
 std::string subject_of(const Report& report) {
   if (is_sim(report)) return "the simulated node";
@@ -22,10 +26,19 @@ std::string subject_of(const Report& report) {
 /// Why a run in which no correct program failed does not pass the node. Empty if it does.
 std::string why_undecided(const Report& report, const Failures& failures) {
   if (report.partial) return "The run did not finish: " + report.stopped_because;
-  if (std::ranges::any_of(failures, &Result::vetted))
+  if (std::ranges::any_of(failures, [](const Result* failure) {
+        return failure->built_in && failure->expect != Verdict::ok;
+      }))
     return "No correct program failed, but the stack did not treat a faulty one as the rules predict";
   if (!failures.empty()) return "The fault may lie in the scenarios that failed";
   if (report.flags.contains("rerun")) return "No case failed again, and a rerun leaves the others out";
+  // These fit on any sound GPU, so one that is skipped hints at a process that holds the GPU's memory.
+  const auto left_out = std::ranges::find_if(report.results, [](const Result& result) {
+    return result.status == Status::skip && std::ranges::count(result.tags, "quick") != 0 &&
+           !contains(result.reason, "--max-memory");
+  });
+  if (left_out != report.results.end())
+    return strformat("{} was skipped: {}", left_out->name, left_out->reason);
   const auto passed = [](const Result& result) {
     return result.status == Status::pass && tests_the_node(result);
   };
@@ -37,8 +50,10 @@ std::string why_undecided(const Report& report, const Failures& failures) {
 std::string confirm_suspect(const Report& report, int suspect) {
   std::set<int> others = gpus_that_ran(report);
   others.erase(suspect);
-  return strformat("Add --devices {} to that. If the cases then pass, suspect GPU {} or its links.",
-                   rank_ranges({others.begin(), others.end()}, 0), suspect);
+  return strformat(
+      "Add --devices {} to that. If the cases then pass, suspect GPU {} or its links. If they fail on "
+      "another GPU, suspect the software.",
+      rank_ranges({others.begin(), others.end()}, 0), suspect);
 }
 
 void explain_failure(const Report& report, const Failures& failures, NodeVerdict& verdict) {
@@ -78,7 +93,7 @@ NodeVerdict verdict_on(const Report& report) {
     verdict.next.emplace_back(is_sim(report) ? "Run it without --backend sim on a node with GPUs."
                                              : "Nothing needs fixing.");
   }
-  if (is_long) describe_coverage(report, verdict);
+  if (is_long || !report.pair_speeds.empty()) describe_coverage(report, verdict);
   return verdict;
 }
 

@@ -25,6 +25,26 @@ std::string link_between(const Stack& stack, int first, int second) {
   return second < std::ssize(row) && row[second] != "?" ? std::string(row[second]) : "";
 }
 
+/// Whether all other GPUs, at least three, have NVLink to each other, and this one has none. No node is built
+/// so.
+bool has_lost_nvlink(const Stack& stack, int gpu) {
+  const int gpus = static_cast<int>(std::min(stack.topology.size(), stack.gpus.size()));
+  for (int first = 0; first < gpus; ++first) {
+    for (int second = first + 1; second < gpus; ++second) {
+      const bool has_it = first == gpu || second == gpu;
+      if ((link_between(stack, first, second) == "NVL") == has_it) return false;
+      if (stack.gpus[first].name != stack.gpus[second].name) return false;
+    }
+  }
+  return gpus > 3;
+}
+
+/// The link that the pair should have.
+std::string due_link(const Stack& stack, int first, int second) {
+  return has_lost_nvlink(stack, first) || has_lost_nvlink(stack, second) ? "NVL"
+                                                                         : link_between(stack, first, second);
+}
+
 std::vector<TimedPair> timed_pairs(const Result& result, const Stack& stack) {
   std::vector<TimedPair> pairs;
   for (int first = 0; first < result.ranks; ++first) {
@@ -32,7 +52,7 @@ std::vector<TimedPair> timed_pairs(const Result& result, const Stack& stack) {
       const auto timing = std::ranges::find(result.timings, timer_name(first, second), &Timing::name);
       if (timing == result.timings.end()) continue;
       const auto [low, high] = std::minmax(result.devices[first], result.devices[second]);
-      pairs.push_back({{low, high, link_between(stack, low, high), algorithm_bandwidth(*timing)}, &*timing});
+      pairs.push_back({{low, high, due_link(stack, low, high), algorithm_bandwidth(*timing)}, &*timing});
     }
   }
   return pairs;

@@ -50,6 +50,20 @@ std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>
           gpu);
     }
   }
+  std::vector<int> always_fail;
+  std::ranges::copy_if(devices, std::back_inserter(always_fail), [&](int gpu) {
+    const auto has_it = [&](const Pair& pair) { return pair.first == gpu || pair.second == gpu; };
+    return std::ranges::count_if(failed, has_it) == std::ssize(devices) - 1;
+  });
+  const auto is_explained = [&](const Pair& pair) {
+    return std::ranges::count(always_fail, pair.first) + std::ranges::count(always_fail, pair.second) != 0;
+  };
+  if (tried_all && std::ranges::all_of(failed, is_explained)) {
+    return strformat(
+        "A pair fails exactly if it includes one of GPUs {}: suspect them, and leave them out with "
+        "--devices.",
+        rank_ranges(always_fail, 0));
+  }
   std::vector<std::string> names;
   names.reserve(failed.size());
   for (const auto& [first, second] : failed) names.push_back(strformat("{},{}", first, second));
@@ -114,7 +128,11 @@ Triage triage_platform(const Result& failure, const std::vector<int>& devices, c
       findings.push_back(strformat("It works with {}. {}", change, entry.usual_cause));
     }
   }
-  if (findings.empty()) {
+  if (stopped) {
+    findings.push_back(strformat("The triage was cut short before it had tried {}={}.",
+                                 kSwitches.at(triage.attempts.size()).variable,
+                                 kSwitches.at(triage.attempts.size()).value));
+  } else if (findings.empty()) {
     const bool in_init = failure.hang && failure.hang->phase == Phase::init;
     findings.push_back(strformat(
         "No switch that was tried makes it work. Run it with NCCL_DEBUG=INFO, and check {}.",
