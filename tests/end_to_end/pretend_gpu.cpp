@@ -56,6 +56,8 @@ int cudaMalloc(char** buffer, size_t bytes) {
   return 0;
 }
 
+int ncclMemAlloc(char** buffer, size_t bytes) { return cudaMalloc(buffer, bytes); }
+
 int ncclCommInitRank(Comm** comm, int ranks, UniqueId /*id*/, int rank) {
   if (world_rank < 0) world_rank = rank;
   for (const char* name : {"NCCL_ALGO", "NCCL_MULTI_RANK_GPU_ENABLE", "NCCL_HOSTID"}) {
@@ -97,6 +99,7 @@ int ncclRecv(char* out, size_t count, int type, int peer) {
 #define SUCCEEDS(name) int name() { return 0; }
 SUCCEEDS(ncclGetUniqueId) SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclReduce)
 SUCCEEDS(ncclAlltoAll) SUCCEEDS(ncclGather) SUCCEEDS(ncclScatter) SUCCEEDS(ncclCommRegister)
+SUCCEEDS(ncclCommDeregister) SUCCEEDS(ncclCommWindowRegister) SUCCEEDS(ncclCommWindowDeregister) SUCCEEDS(ncclCommRevoke)
 SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
 SUCCEEDS(cudaStreamCreate) SUCCEEDS(cudaStreamCreateWithFlags) SUCCEEDS(cudaStreamSynchronize)
 SUCCEEDS(cudaStreamWaitEvent) SUCCEEDS(cudaDeviceSynchronize) SUCCEEDS(cudaEventCreate)

@@ -40,7 +40,7 @@ ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
 ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
   *made = new ncclComm(comm);
   return start(comm, [&](SimDevice& gpu) {
-    (*made)->handle = gpu.comm_init(std::bit_cast<scn::UniqueId>(id), ranks, rank, comm.blocking);
+    (*made)->handle = gpu.comm_init(std::bit_cast<scn::UniqueId>(id), ranks, rank, comm.blocking, {});
   });
 }
 

@@ -1,5 +1,6 @@
 #include "cli/model_flags.hpp"
 
+#include "cli/selection.hpp"
 #include "scenarios/program/limits.hpp"
 
 namespace scn {
@@ -16,6 +17,10 @@ CheckedCase check_case(const Case& the_case, const Arguments& arguments) {
   const Deployment deployment = deployment_of(the_case, ranks, layout, arguments.has("shared-gpu"));
   CheckedCase checked{expand(the_case, ranks), deployment.layout, {}};
   checked.prediction = check(checked.program, deployment);
+  if (the_case.has_own_fix && checked.prediction.verdict == the_case.expect.verdict &&
+      the_case.expect.verdict != Verdict::ok)
+    checked.prediction.diagnosis.fix = the_case.fix;
+  warn_about(checked.program);
   return checked;
 }
 

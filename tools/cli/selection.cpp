@@ -21,6 +21,23 @@ bool excludes(const std::string& word, const Case& candidate) {
   return candidate.has_tag(word) || matches(word, candidate);
 }
 
+/// A number, as in "479" or "nccl#479", stands for an issue or pull request among the sources.
+bool mentions(const Case& candidate, const std::string& word) {
+  const std::string wanted = lowercase(word);
+  const std::size_t hash = wanted.find('#');
+  const std::string number = wanted.substr(hash + 1);
+  if (!number.empty() && number.find_first_not_of("0123456789") == std::string::npos) {
+    const std::string project = hash == std::string::npos ? "" : wanted.substr(0, hash);
+    return std::ranges::any_of(candidate.sources, [&](const std::string& url) {
+      return url.ends_with('/' + number) && contains(lowercase(url), project);
+    });
+  }
+  const std::string story = join(split(candidate.scenario->story, '\n'), " ");
+  return contains(
+      lowercase(strformat("{} {} {}", candidate.variant_name(), story, join(candidate.sources, " "))),
+      wanted);
+}
+
 bool is_file(const std::string& path) {
   std::error_code ignored;
   return path == "-" || (fs::exists(path, ignored) && !fs::is_directory(path, ignored));
@@ -40,7 +57,8 @@ std::vector<std::string> scenario_files_in(const std::string& folder) {
 
 class Selection {
  public:
-  explicit Selection(const Arguments& arguments) : arguments_(arguments) {
+  explicit Selection(const Arguments& arguments, bool searches = false)
+      : arguments_(arguments), searches_(searches) {
     for (const std::string& assignment : arguments.all("set")) {
       const std::size_t equals = assignment.find('=');
       if (equals == std::string::npos || trim(assignment.substr(equals + 1)).empty()) {
@@ -134,6 +152,7 @@ class Selection {
       return;
     }
     if (lowercase(word).ends_with(".scn")) return add_file(word, word);
+    if (searches_ && add_from_catalog([&](const Case& c) { return mentions(c, word); })) return;
     throw InputError(
         strformat("no scenario or file matches '{}'{} (--list shows the catalogue)", word, closest(word)));
   }
@@ -175,6 +194,7 @@ class Selection {
   }
 
   const Arguments& arguments_;
+  bool searches_;
   Bindings overrides_;
   std::vector<Case> cases_;
   std::set<std::string> names_;
@@ -190,15 +210,26 @@ Flags selection_flags() {
 
 std::vector<Case> named_cases(const Arguments& arguments) { return Selection(arguments).select(true); }
 
+std::vector<Case> found_cases(const Arguments& arguments) {
+  return Selection(arguments, /*searches=*/true).select(true);
+}
+
 std::vector<Case> selected_cases(const Arguments& arguments) {
   std::vector<Case> cases = Selection(arguments).select(false);
   const auto& built_in = catalog();
   for (const Case& chosen : cases) {
     const bool as_shipped =
         !arguments.has("set") && std::ranges::find(built_in, chosen.scenario) != built_in.end();
-    if (!as_shipped) expand(chosen, chosen.min_ranks);
+    if (!as_shipped) warn_about(expand(chosen, chosen.min_ranks));
   }
   return cases;
+}
+
+void warn_about(const Program& program) {
+  static std::set<std::string> printed;
+  for (const std::string& warning : warnings_about(program)) {
+    if (printed.insert(warning).second) complain(warning);
+  }
 }
 
 Case selected_case(const Arguments& arguments) {

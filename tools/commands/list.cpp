@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/output_files.hpp"
@@ -35,7 +37,8 @@ Json to_json(const Case& the_case) {
   return entry;
 }
 
-/// A line for each variant, with all of its matrix.
+/// A line for each variant, with all of its matrix. A terminal gets the summary above a scenario's lines. A
+/// pipe gets it at the end of the first, so that every line starts with a name.
 std::string format_list(const std::vector<Case>& cases) {
   std::vector<std::pair<const Case*, std::size_t>> rows;
   for (const Case& the_case : cases) {
@@ -50,17 +53,23 @@ std::string format_list(const std::vector<Case>& cases) {
   std::size_t width = 0;
   for (const auto& row : rows) width = std::max(width, label(row).size());
   std::string text;
+  const bool terminal = isatty(STDOUT_FILENO) != 0;
+  const Scenario* previous = nullptr;
   for (const auto& row : rows) {
+    const Scenario* scenario = row.first->scenario.get();
+    const std::string summary =
+        std::exchange(previous, scenario) == scenario ? "" : first_sentence(scenario->story);
+    if (terminal && !summary.empty()) text += (text.empty() ? "" : "\n") + wrap(summary, 0);
     text += trim(strformat("{:{}}  {:9}  {}", label(row), width, name_of(row.first->expect.verdict),
                            join(row.first->tags, " ")));
-    text += '\n';
+    text += terminal || summary.empty() ? "\n" : "  # " + summary + '\n';
   }
   return text + strformat("\n{}. `show NAME` explains one.\n", counted(cases.size(), "case"));
 }
 
 Exit list_command(const Arguments& arguments) {
   const OutputFiles files(arguments);
-  const std::vector<Case> cases = named_cases(arguments);
+  const std::vector<Case> cases = found_cases(arguments);
   if (!files.owns_standard_output()) print(format_list(cases));
   files.write([&](std::string_view /*flag*/) {
     Json document = json_document("list");
@@ -70,9 +79,10 @@ Exit list_command(const Arguments& arguments) {
   return Exit::ok;
 }
 
-const Registration kList({"list", "[NAME|GLOB|FILE...]",
-                          "Lists the scenarios, with what each expects and its tags.", list_command_flags,
-                          list_command});
+const Registration kList(
+    {"list", "[NAME|GLOB|FILE|WORD...]",
+     "Lists the scenarios. A word or an issue number searches their stories and sources.", list_command_flags,
+     list_command});
 
 }  // namespace
 }  // namespace scn

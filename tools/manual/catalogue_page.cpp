@@ -18,9 +18,11 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::string
     {"comms", "Several communicators at once"},
     {"cuda", "CUDA calls that wait without saying so"},
     {"stream", "Dependencies between streams, too many or too few"},
+    {"memory", "Registered buffers and windows"},
     {"graph", "CUDA graphs"},
     {"threads", "Several host threads on a rank"},
     {"teardown", "Abort, destroy and shrink"},
+    {"training", "The patterns of training and serving jobs, with their usual mistakes"},
     {"misuse", "Calls that break the rules of the API"},
     {"sharing", "Hangs that need ranks to share a GPU"},
     {"conformance", "Results of every operation, type and size"},
@@ -41,7 +43,7 @@ The verdicts are model-labelled, from NCCL's source and guide and the cited repo
 constexpr std::string_view kLimits = R"(
 ## Reports that cannot be expressed in full
 
-A scenario runs the same library and settings on every rank, in one layout. That leaves out these reports, or the
+A scenario runs the same library on every rank, in one layout. That leaves out these reports, or the
 part named.
 
 | Report | What is left out | Closest scenario |

@@ -24,6 +24,7 @@ std::string_view placeholder(Subject subject) {
     case Subject::event: return " EVENT";
     case Subject::flag: return " FLAG";
     case Subject::graph: return " GRAPH";
+    case Subject::lock: return " LOCK";
     case Subject::timer: return " TIMER";
     case Subject::thread: return " THREAD";
     case Subject::duration: return " TIME";
@@ -58,6 +59,7 @@ std::string steps_page() {
 
 A step is one line of a [scenario](scenarios.md): an operation, a name or time if it takes one, and any options
 as `name=value`. Events, flags, graphs and timers need no declaration, and each rank has its own.
+Locks need none either, and each process has its own.
 )";
   for (const auto& [family, title] : kSections) {
     text += strformat("\n## {}\n\n| Step | Call | Meaning | Options |\n|---|---|---|---|\n", title);

@@ -19,6 +19,7 @@ enum class CommHandle : std::uintptr_t { none = 0 };
 enum class StreamHandle : std::uintptr_t {};
 enum class EventHandle : std::uintptr_t {};
 enum class GraphHandle : std::uintptr_t {};
+enum class RegistrationHandle : std::uintptr_t {};  ///< of a buffer or a window
 
 struct UniqueId {
   std::array<char, 128> bytes{};
@@ -76,14 +77,23 @@ class Device {
   virtual std::uint64_t free_memory() = 0;
 
   virtual UniqueId unique_id() = 0;
-  virtual CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking) = 0;
+  virtual CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+                               const CommConfig& config) = 0;
   /// A negative colour leaves the caller out, and gives CommHandle::none.
   virtual CommHandle comm_split(CommHandle parent, int color, int key) = 0;
   virtual CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) = 0;
   /// False while a non-blocking call is in progress. Throws the asynchronous error, if there is one.
   virtual bool comm_ready(CommHandle comm) = 0;
   /// Undone when the communicator is destroyed or aborted.
-  virtual void comm_register(CommHandle comm, void* address, std::uint64_t bytes) = 0;
+  virtual RegistrationHandle comm_register(CommHandle comm, void* address, std::uint64_t bytes) = 0;
+  virtual void comm_deregister(CommHandle comm, RegistrationHandle buffer) = 0;
+  /// GPU memory from ncclMemAlloc. It lasts as long as the process.
+  virtual void* allocate_by_nccl(std::uint64_t bytes) = 0;
+  /// `symmetric` promises that the buffers of each collective lie at the same offsets on every rank.
+  virtual RegistrationHandle window_register(CommHandle comm, void* address, std::uint64_t bytes,
+                                             bool symmetric) = 0;
+  virtual void window_deregister(CommHandle comm, RegistrationHandle window) = 0;
+  virtual void comm_revoke(CommHandle comm) = 0;
   virtual void comm_finalize(CommHandle comm) = 0;
   virtual void comm_destroy(CommHandle comm) = 0;
   virtual void comm_abort(CommHandle comm) = 0;

@@ -25,8 +25,8 @@ bool ends_clean(const Task& task) {
 }
 
 bool alters_comm(const Step& step) {
-  return closes_comm(step.op) || step.op == Op::comm_register || step.op == Op::comm_shrink ||
-         step.op == Op::exit;
+  return closes_comm(step.op) || step.op == Op::comm_register || step.op == Op::window_register ||
+         step.op == Op::comm_revoke || step.op == Op::comm_shrink || step.op == Op::exit;
 }
 
 /// Even if it completes, memory may be corrupt or NCCL's threads busy with what it left.
@@ -152,6 +152,10 @@ std::vector<CommUse> Executor::plan_comms(const Task& task) {
     CommKey key{{}, comm.blocking, task.placement.deployment.layout == Layout::single_thread, 0};
     for (const int rank : comm.members()) std::get<0>(key).emplace_back(rank, task.placement.ranks[rank]);
     while (!seen.insert(key).second) ++std::get<int>(key);
+    if (!comm.config.empty()) {  // no other case has one like it
+      use.serial = ++serials_;
+      continue;
+    }
     const bool warm = warm_comms_.contains(key);
     use.reuse = warm && task.isolation == Isolation::none;
     use.serial = use.reuse ? warm_comms_[key] : ++serials_;

@@ -105,8 +105,12 @@ void Runner::note_settings() {
 }
 
 PlacementRequest Runner::request_for(const Case& the_case, int kernels_per_rank) const {
-  return {the_case.clamp_ranks(header_.ranks), the_case.layout.value_or(options_.layout),
-          the_case.environment, kernels_per_rank};
+  return {the_case.clamp_ranks(header_.ranks),
+          the_case.layout.value_or(options_.layout),
+          the_case.environment,
+          kernels_per_rank,
+          {},
+          rank_environments(the_case, the_case.clamp_ranks(header_.ranks))};
 }
 
 Runner::Demand Runner::measure(const Case& the_case) const {
@@ -255,6 +259,9 @@ void Runner::repeat(Task& task, std::span<const Case> upcoming, Runs runs, Resul
       result.reason = judgement.reason;
       result.outcome = judgement.status == Status::skip ? std::nullopt : attempt.outcome;
       result.hang = attempt.stall ? std::optional(attempt.stall->hang) : std::nullopt;
+      const bool as_predicted =
+          result.hang && result.hang->diagnosis.cause == task.prediction.diagnosis.cause;
+      if (as_predicted && task.the_case.has_own_fix) result.hang->diagnosis.fix = task.the_case.fix;
       result.faults = faults_of(task.program, attempt);
       result.log = attempt.log;
       result.skew_seed = task.skew_seed;

@@ -7,12 +7,16 @@ namespace scn {
 struct RankBarriers::Barriers {
   explicit Barriers(unsigned threads)
       : by_kind{boost::barrier(threads), boost::barrier(threads), boost::barrier(threads)} {}
-  std::array<boost::barrier, kBarrierKinds> by_kind;
+  std::array<boost::barrier, 3> by_kind;  ///< those that all ranks meet at
 };
 
-RankBarriers::RankBarriers(ProgressTable& table, const Assignment& assignment, int ranks)
+RankBarriers::RankBarriers(ProgressTable& table, const Assignment& assignment, const Program& program)
     : table_(table),
-      ranks_to_poll_(assignment.joins || std::ssize(assignment.rank_devices) == ranks ? 0 : ranks),
+      program_(program),
+      barriers_of_some_(program.any_step(is_barrier_of_some) ? Matching(program, is_barrier_of_some)
+                                                             : Matching()),
+      ranks_to_poll_(
+          assignment.joins || std::ssize(assignment.rank_devices) == program.ranks() ? 0 : program.ranks()),
       barriers_(std::make_unique<Barriers>(static_cast<unsigned>(assignment.rank_devices.size()))) {}
 
 RankBarriers::~RankBarriers() = default;
@@ -22,6 +26,17 @@ void RankBarriers::meet(int rank, BarrierKind kind) {
   barriers_->by_kind.at(static_cast<std::size_t>(kind)).wait();
   for (int other = 0; other < ranks_to_poll_; ++other) {
     await([&] { return table_.has_arrived(other, kind, times); });
+  }
+}
+
+void RankBarriers::meet_members(int rank, StepIndex step) {
+  table_.arrive_at_barrier_of_some(rank, step);
+  const Sequence sequence{program_.steps_of(rank)[step].comm, Sequence::Kind::barrier};
+  for (const int member : sequence.partners(program_)) {
+    const StepIndex theirs = barriers_of_some_.partner(rank, step, sequence, member);
+    await([&] {
+      return theirs != kNoStep && table_.has_arrived(member, BarrierKind::barrier_of_some, theirs + 1);
+    });
   }
 }
 

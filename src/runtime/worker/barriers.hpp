@@ -7,6 +7,7 @@
 
 #include "runtime/worker/messages.hpp"
 #include "runtime/worker/progress_table.hpp"
+#include "scenarios/program/matching.hpp"
 
 namespace scn {
 
@@ -14,11 +15,13 @@ namespace scn {
 /// None has a deadline of its own, since the watchdog sees who is missing.
 class RankBarriers {
  public:
-  RankBarriers(ProgressTable& table, const Assignment& assignment, int ranks);
+  RankBarriers(ProgressTable& table, const Assignment& assignment, const Program& program);
   ~RankBarriers();
 
   /// Returns when every rank has arrived.
   void meet(int rank, BarrierKind kind);
+  /// Returns when the members of the step's communicator have arrived at theirs.
+  void meet_members(int rank, StepIndex step);
   /// Among the ranks of this process alone, within a warm_up.
   void meet_locally();
   /// Waits until the communicator's first member has published it.
@@ -28,6 +31,8 @@ class RankBarriers {
   struct Barriers;
 
   ProgressTable& table_;
+  const Program& program_;
+  Matching barriers_of_some_;
   int ranks_to_poll_;
   std::unique_ptr<Barriers> barriers_;
 };

@@ -15,11 +15,14 @@ using Kind = LockStep::Round::Kind;
 bool needs_own_thread(const Program& program, const Step& step) {
   const Operation& entry = operation(step.op);
   if (entry.family == Family::nccl_host) {
-    return step.op != Op::group_start && step.op != Op::group_end && step.op != Op::comm_register;
+    return step.op != Op::group_start && step.op != Op::group_end && step.op != Op::comm_register &&
+           step.op != Op::comm_deregister;
   }
-  return entry.subject == Subject::thread || entry.subject == Subject::graph || step.op == Op::flag_wait ||
+  return entry.subject == Subject::thread || entry.subject == Subject::lock || is_barrier_of_some(step) ||
+         entry.subject == Subject::graph || step.op == Op::flag_wait ||
          program.streams[step.stream].kind == StreamKind::per_thread ||
-         (is_transfer(step.op) && !program.comms[step.comm].blocking);
+         (is_transfer(step.op) &&
+          (!program.comms[step.comm].blocking || !program.comms[step.comm].config.empty()));
 }
 
 class Planner {
@@ -55,7 +58,7 @@ class Planner {
       const Step* outermost = nullptr;
       for (const Step& step : steps) {
         if (needs_own_thread(program_, step)) refuse(step, "needs a thread per rank");
-        if (depth > 0 && meets_all_ranks(step.op)) refuse(step, "is inside a group");
+        if (depth > 0 && meets_on_host(step.op)) refuse(step, "is inside a group");
         if (step.op == Op::group_start && depth++ == 0) outermost = &step;
         if (step.op == Op::group_end && --depth < 0) refuse(step, "closes no group");
       }
@@ -75,7 +78,7 @@ class Planner {
       const auto& steps = program_.steps_of(rank);
       for (StepIndex at = next_[rank]; at < steps.size(); ++at) {
         const Op op = steps[at].op;
-        if (is_transfer(op) || op == Op::group_start || meets_all_ranks(op)) {
+        if (is_transfer(op) || op == Op::group_start || meets_on_host(op)) {
           fronts.push_back({rank, at, end_of_group(steps, at)});
           break;
         }
@@ -96,14 +99,14 @@ class Planner {
     const Op op = first_step(fronts.front()).op;
     const auto alike =
         std::ranges::count_if(fronts, [&](const Part& part) { return first_step(part).op == op; });
-    if (!meets_all_ranks(op) || alike != program_.ranks()) return false;
+    if (!meets_on_host(op) || alike != program_.ranks()) return false;
     add(Kind::together, fronts);
     return true;
   }
 
   /// A call that its peers do not make in the same group could block the thread while it connects.
   bool add_group(std::vector<Part> parts) {
-    std::erase_if(parts, [&](const Part& part) { return meets_all_ranks(first_step(part).op); });
+    std::erase_if(parts, [&](const Part& part) { return meets_on_host(first_step(part).op); });
     for (auto waiting = unmatched(parts); !waiting.empty(); waiting = unmatched(parts)) {
       std::erase_if(parts, [&](const Part& part) { return waiting.contains(part.rank); });
     }

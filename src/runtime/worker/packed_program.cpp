@@ -9,8 +9,9 @@ namespace scn {
 SCN_WIRE_FIELDS(Stream, name, kind)
 
 inline auto fields(Program& program) {
-  auto& [source, comms, streams, threads, objects, environment, steps, transcript] = program;
-  return std::tie(comms, streams, threads, objects, environment, steps);
+  auto& [source, comms, streams, threads, objects, environment, rank_environments, buffers_from_nccl, steps,
+         transcript] = program;
+  return std::tie(comms, streams, threads, objects, environment, buffers_from_nccl, steps);
 }
 
 PackedProgram pack(const Program& program) {

@@ -80,6 +80,10 @@ std::uint32_t ProgressTable::arrive(int rank, BarrierKind kind) {
   return ++row(rank)[kArrivals + static_cast<std::size_t>(kind)];
 }
 
+void ProgressTable::arrive_at_barrier_of_some(int rank, StepIndex step) {
+  row(rank)[kArrivals + static_cast<std::size_t>(BarrierKind::barrier_of_some)] = step + 1;
+}
+
 bool ProgressTable::has_arrived(int rank, BarrierKind kind, std::uint32_t times) const {
   return row(rank)[kArrivals + static_cast<std::size_t>(kind)] >= times;
 }

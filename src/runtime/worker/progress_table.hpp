@@ -10,8 +10,9 @@
 namespace scn {
 
 /// Each kind of barrier counts its own arrivals, so that a `barrier` step never meets a phase's.
-enum class BarrierKind : std::uint8_t { phase, barrier, warm_up };
-inline constexpr std::size_t kBarrierKinds = 3;
+/// For `barrier_of_some`, the count is the number of the rank's steps up to its latest such barrier.
+enum class BarrierKind : std::uint8_t { phase, barrier, warm_up, barrier_of_some };
+inline constexpr std::size_t kBarrierKinds = 4;
 using Arrivals = std::array<std::uint32_t, kBarrierKinds>;
 
 /// One rank's row of the progress table.
@@ -62,6 +63,7 @@ class ProgressTable {
 
   /// Returns how often the rank has now arrived there.
   std::uint32_t arrive(int rank, BarrierKind kind);
+  void arrive_at_barrier_of_some(int rank, StepIndex step);
   [[nodiscard]] bool has_arrived(int rank, BarrierKind kind, std::uint32_t times) const;
   /// For a rank under another supervisor.
   void set_arrivals(int rank, const Arrivals& arrivals);

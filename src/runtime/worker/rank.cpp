@@ -43,7 +43,9 @@ Rank::Rank(RunContext& context, RankResources& resources, int rank)
       device_(resources.device()),
       rank_(rank),
       threads_(program_.threads.size()),
-      comms_(program_.comms.size()) {}
+      comms_(program_.comms.size()),
+      windows_(comms_.size()),
+      registrations_(comms_.size()) {}
 
 Rank::~Rank() = default;
 
@@ -69,8 +71,9 @@ void Rank::enter(Phase phase) {
 void Rank::set_up() {
   using Block = RankResources::Block;
   const MemoryNeed need = context_.payload.need(rank_);
-  arenas_ = {resources_.block(Block::device, need.device), resources_.block(Block::pinned, need.pinned),
-             resources_.block(Block::pageable, need.pageable)};
+  arenas_ = {program_.buffers_from_nccl ? device_.allocate_by_nccl(need.device)
+                                        : resources_.block(Block::device, need.device),
+             resources_.block(Block::pinned, need.pinned), resources_.block(Block::pageable, need.pageable)};
   const auto half = (scratch_bytes(program_, context_.warm_ups, rank_) / kAlignment + 1) * kAlignment;
   auto* scratch = static_cast<char*>(resources_.block(Block::scratch, 2 * half));
   scratch_ = {scratch, scratch + half};
@@ -176,7 +179,7 @@ void Rank::adopt(CommId comm, CommHandle handle) {
 
 void Rank::init_comm(CommId id) {
   const Comm& comm = program_.comms[id];
-  adopt(id, device_.comm_init(ids_.at(id), comm.size(), comm.local_rank(rank_), comm.blocking));
+  adopt(id, device_.comm_init(ids_.at(id), comm.size(), comm.local_rank(rank_), comm.blocking, comm.config));
 }
 
 void Rank::init() {
@@ -244,6 +247,8 @@ void Rank::close_comms() {
   lock.unlock();
   for (const auto& [comm, may_ask] : alive) {
     const CommUse& use = context_.assignment.comms[comm];
+    if (windows_[comm] && may_ask && context_.destroys_comms)
+      device_.window_deregister(comms_[comm], *windows_[comm]);
     if (use.keep) {
       resources_.kept_comms[use.serial] = comms_[comm];
     } else if (context_.destroys_comms) {

@@ -120,6 +120,8 @@ class Rank {
   std::map<StepIndex, Spare> spares_;
   std::map<CommId, UniqueId> ids_;
   std::vector<CommHandle> comms_;
+  std::vector<std::optional<RegistrationHandle>> windows_;      ///< by communicator
+  std::vector<std::vector<RegistrationHandle>> registrations_;  ///< likewise
   std::size_t warm_ups_done_ = 0;
 
   std::mutex mutex_;              ///< for `samples` and what follows

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 
 #include "runtime/worker/barriers.hpp"
 #include "runtime/worker/monitor.hpp"
@@ -23,7 +24,9 @@ struct RunContext {
   std::vector<CommHandle> world;
 
   Payload payload{program, assignment.seed};
-  RankBarriers barriers{table, assignment, program.ranks()};
+  bool has_symmetric_buffers = program.buffers_from_nccl && payload.is_symmetric();
+  RankBarriers barriers{table, assignment, program};
+  std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId
   std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);
 };
 

@@ -40,7 +40,7 @@ void Rank::run_steps(ThreadId thread, StepIndex first) {
 void Rank::call(StepIndex index) {
   const Step& step = steps_[index];
   const StreamHandle stream = streams_[step.stream];
-  const CommHandle comm = uses_comm(step.op) ? comms_[step.comm] : CommHandle::none;
+  const CommHandle comm = uses_comm(step.op) && !stops_work(step.op) ? comms_[step.comm] : CommHandle::none;
   show(State::in_call, index);
   switch (step.op) {
     case SCN_ANY_TRANSFER: {
@@ -60,12 +60,27 @@ void Rank::call(StepIndex index) {
     case Op::comm_poll: return poll_step(step, index);
     case Op::comm_register: {
       const std::uint64_t bytes = context_.payload.need(rank_).device;
-      if (bytes != 0) device_.comm_register(comm, arenas_.device, bytes);
+      if (bytes != 0) registrations_[step.comm].push_back(device_.comm_register(comm, arenas_.device, bytes));
       return;
     }
+    case Op::comm_deregister:
+      if (registrations_[step.comm].empty()) return;  // the rank has no buffers
+      device_.comm_deregister(comm, registrations_[step.comm].back());
+      return registrations_[step.comm].pop_back();
+    case Op::window_register:
+      windows_[step.comm] = device_.window_register(comm, arenas_.device, context_.payload.need(rank_).device,
+                                                    context_.has_symmetric_buffers);
+      return;
+    case Op::window_deregister:
+      return device_.window_deregister(comm, std::exchange(windows_[step.comm], {}).value());
     case Op::comm_finalize: return device_.comm_finalize(stop_watching(step));
     case Op::comm_destroy: return device_.comm_destroy(stop_watching(step));
-    case Op::comm_abort: return device_.comm_abort(stop_watching(step));
+    case Op::comm_revoke:
+    case Op::comm_abort:
+      if (const StepIndex awaited = call_before_abort(steps_, index); awaited != kNoStep)
+        await([&] { return context_.table.read(rank_).threads[kMainThread].step > awaited; });
+      if (step.op == Op::comm_revoke) return device_.comm_revoke(stop_watching(step));
+      return device_.comm_abort(stop_watching(step));
     case Op::stream_sync: return synchronise(step.thread, step.stream, index);
     case Op::device_sync: return device_.device_sync();
     case Op::event_record: return device_.event_record(events_.at(step.object), stream);
@@ -97,7 +112,11 @@ void Rank::call(StepIndex index) {
     case Op::copy_to_host:
     case Op::copy_to_device:
     case Op::copy_on_device: return copy(step, index);
-    case Op::barrier: return context_.barriers.meet(rank_, BarrierKind::barrier);
+    case Op::barrier:
+      if (is_barrier_of_some(step)) return context_.barriers.meet_members(rank_, index);
+      return context_.barriers.meet(rank_, BarrierKind::barrier);
+    case Op::lock: return context_.locks[step.object].lock();
+    case Op::unlock: return context_.locks[step.object].unlock();
     case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
     case Op::warm_up: return warm_up();
     case Op::thread_start: return start_helper(static_cast<ThreadId>(step.object), index);

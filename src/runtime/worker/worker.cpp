@@ -87,7 +87,7 @@ class Worker {
       threads.emplace_back([this, id, rank = place.rank, &device = resources(place).device()] {
         try {
           device.make_current();
-          world_[rank] = device.comm_init(id, static_cast<int>(world_.size()), rank, true);
+          world_[rank] = device.comm_init(id, static_cast<int>(world_.size()), rank, true, {});
         } catch (const std::exception&) {
           RankFault fault = current_fault();
           fault.rank = rank;
@@ -104,7 +104,7 @@ class Worker {
     const bool suits = assignment.rank_devices == world_devices_ &&
                        std::ssize(assignment.rank_devices) == world.size() &&
                        assignment.layout == Layout::threads && world.origin == Comm::Origin::set_up &&
-                       world.blocking && !assignment.comms[kWorld].reuse;
+                       world.blocking && world.config.empty() && !assignment.comms[kWorld].reuse;
     return suits ? std::exchange(world_, {}) : std::vector<CommHandle>();
   }
 

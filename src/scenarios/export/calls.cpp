@@ -1,5 +1,6 @@
 #include "scenarios/export/calls.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -22,6 +23,16 @@ std::string users_line(const Program& program, const Step& step) {
 
 std::string init_call(const Program& program, CommId id, int rank, ExportResources& resources) {
   const Comm& comm = program.comms[id];
+  if (!comm.config.empty()) {
+    std::string code = "ncclConfig_t config = NCCL_CONFIG_INITIALIZER;\n";
+    if (!comm.blocking) code += "config.blocking = 0;\n";
+    for (const auto& [name, value] : comm.config)
+      code += strformat("config.{} = {};\n", std::ranges::find(kConfigFields, name, &ConfigField::name)->api,
+                        value);
+    code += checked("ncclCommInitRankConfig", "&" + resources.comm(id), comm.size(), resources.unique_id(id),
+                    local_rank_code(comm, rank), "&config");
+    return strformat("{{\n{}}}", indented(code + '\n'));
+  }
   if (!comm.blocking) resources.use(Helper::init_async);
   return checked(comm.blocking ? "ncclCommInitRank" : "init_non_blocking", "&" + resources.comm(id),
                  id == kWorld ? "kRanks" : std::to_string(comm.size()), resources.unique_id(id),
@@ -35,22 +46,33 @@ class ThreadWriter {
       : program_(program), transfers_(transfers), resources_(resources), rank_(rank) {}
 
   std::vector<CodeStatement> write(ThreadId thread) && {
-    for (const Step& step : program_.steps_of(rank_)) {
+    const std::vector<Step>& steps = program_.steps_of(rank_);
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      if (const StepIndex awaited = call_before_abort(steps, index); awaited != kNoStep)
+        watchdogs_.emplace(awaited, index);
+    }
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
       if (step.thread != thread || step.replayed) continue;
       if (step.op == Op::warm_up) {
         add_warm_up(step);
       } else if (step.op == Op::finish) {
         add_finish();
       } else {
-        add(step);
+        add(step, index);
       }
     }
     return std::move(statements_);
   }
 
  private:
-  void add(const Step& step) {
+  void add(const Step& step, StepIndex index) {
     std::string code = code_of(step);
+    for (const auto& [awaited, abort] : watchdogs_) {
+      const std::string issued = resources_.calls_issued(program_.steps_of(rank_)[abort].comm);
+      if (index == awaited) code += strformat("\n{} = true;", issued);
+      if (index == abort) code = strformat("while (!{}) usleep(1000);\n{}", issued, code);
+    }
     const bool names_peer = transfers_.leaves_peer_open(step);
     statements_.push_back({users_line(program_, step), std::move(code), step.line,
                            names_peer ? std::optional<int>(step.peer) : std::nullopt});
@@ -113,7 +135,14 @@ class ThreadWriter {
       case Op::comm_poll: return resources_.poll(step.comm, step.count);
       case Op::comm_register:
         resources_.use(Helper::output);
-        return checked(api, comm, "buffers", "kBufferBytes", "&" + resources_.scratch_pointer());
+        return checked(api, comm, "buffers", "kBufferBytes", "&" + resources_.registration(step.comm));
+      case Op::comm_deregister: return checked(api, comm, resources_.registration(step.comm));
+      case Op::window_register:
+        resources_.use(Helper::output);
+        return checked(api, comm, "buffers", "kBufferBytes", "&" + resources_.window(step.comm),
+                       resources_.window_flags());
+      case Op::window_deregister: return checked(api, comm, resources_.window(step.comm));
+      case Op::comm_revoke: return checked(api, comm, "NCCL_REVOKE_DEFAULT");
       case Op::comm_finalize: return checked(api, comm);
       case Op::comm_destroy:
       case Op::comm_abort: return strformat("{}\n{} = nullptr;", checked(api, comm), comm);
@@ -149,7 +178,11 @@ class ThreadWriter {
             "CHECK(cudaEventElapsedTime(&{0}.ms, {0}.start, {0}.stop));\n"
             "printf(\"rank %d: {0} took %.3f ms\\n\", rank, {0}.ms);",
             object(), stream());
-      case Op::barrier: return resources_.barrier("barrier");
+      case Op::barrier:
+        if (step.comm == kWorld) return resources_.barrier("barrier");
+        return resources_.barrier(strformat("barrier_{}", step.comm), program_.comms[step.comm].size());
+      case Op::lock:
+      case Op::unlock: return strformat("{}.{}();", object(), name_of(step.op));
       case Op::sleep:
         return strformat("std::this_thread::sleep_for(std::chrono::microseconds({}));", step.count / 1000);
       case Op::thread_start: return start_helper(step);
@@ -177,6 +210,8 @@ class ThreadWriter {
   ExportResources& resources_;
   int rank_;
   std::vector<CodeStatement> statements_;
+  std::multimap<StepIndex, StepIndex>
+      watchdogs_;  ///< a call of the main thread, and the abort that waits for it
   std::set<StreamId> busy_streams_;
   std::set<std::string> running_helpers_;
   std::string capture_end_;

@@ -133,7 +133,7 @@ class Exporter {
     };
     include("cuda_runtime.h nccl.h pthread.h sys/wait.h unistd.h");
     if (!threaded()) include("sys/mman.h sys/prctl.h string");
-    include("atomic cstdio cstdlib thread");
+    include("atomic cstdio cstdlib mutex thread");
     if (const int needed = oldest_nccl(program_); needed > oldest_nccl(Program{})) {
       text +=
           strformat("\n#if NCCL_VERSION_CODE < {}\n#error \"These calls need NCCL {} or later\"\n#endif\n",
@@ -143,18 +143,25 @@ class Exporter {
   }
 
   [[nodiscard]] std::string shared_state() const {
+    std::vector<std::string_view> barriers;
+    for (const auto& [name, ranks] : resources_.barriers()) barriers.emplace_back(name);
     return strformat(
         "\nconstexpr int kRanks = {};\n\nstruct Shared {{\n  ncclUniqueId ids[{}];\n"
         "  pthread_barrier_t {};\n}} *shared;\n",
-        program_.ranks(), std::max<std::size_t>(resources_.unique_ids(), 1),
-        join(resources_.barriers(), ", "));
+        program_.ranks(), std::max<std::size_t>(resources_.unique_ids(), 1), join(barriers, ", "));
   }
 
   [[nodiscard]] std::string rank_function(const std::string& init, const std::string& steps) const {
     const std::string next_phase = "pthread_barrier_wait(&shared->phase);\n";
     const bool one_leaves = program_.any_step([](const Step& step) { return step.op == Op::exit; });
+    std::string settings;
+    for (const auto& [rank, variables] : program_.rank_environments) {
+      for (const auto& [name, value] : variables)
+        settings += strformat("if (rank == {}) setenv({}, {}, 1);\n", rank, string_literal(name),
+                              string_literal(value));
+    }
     const std::string body =
-        "CHECK(cudaSetDevice(rank % gpus));\n" + resources_.set_up() +
+        settings + "CHECK(cudaSetDevice(rank % gpus));\n" + resources_.set_up() +
         "if (rank == 0) {\n  for (ncclUniqueId& id : shared->ids) CHECK(ncclGetUniqueId(&id));\n}\n" +
         next_phase + init + next_phase + '\n' + steps +
         "\nprintf(\"rank %d finished its steps\\n\", rank);\n" + next_phase +
@@ -201,9 +208,9 @@ class Exporter {
                          "MAP_ANONYMOUS, -1, 0);\n"
                          "pthread_barrierattr_t across;\npthread_barrierattr_init(&across);\n"
                          "pthread_barrierattr_setpshared(&across, PTHREAD_PROCESS_SHARED);\n";
-    for (const std::string_view barrier : resources_.barriers()) {
-      body += strformat("pthread_barrier_init(&shared->{}, {}, kRanks);\n", barrier,
-                        threaded() ? "nullptr" : "&across");
+    for (const auto& [barrier, ranks] : resources_.barriers()) {
+      body += strformat("pthread_barrier_init(&shared->{}, {}, {});\n", barrier,
+                        threaded() ? "nullptr" : "&across", ranks == 0 ? "kRanks" : std::to_string(ranks));
     }
     body += threaded() ? kStartThreads : kStartProcesses;
     return "\nint main() {\n" + indented(body + "puts(\"completed\");\n") + "}\n";

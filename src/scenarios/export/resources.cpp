@@ -120,6 +120,8 @@ std::string ExportResources::object(const Step& step) {
   if (subject == Subject::thread) return declare("thread", program_.threads[step.object], "std::thread {0};");
   const std::string& name = program_.objects[step.object];
   if (subject == Subject::graph) return declare("graph", name, "cudaGraphExec_t {0} = nullptr;");
+  if (subject == Subject::lock)
+    return declare("lock", name, "static std::mutex {0};  // one for the process");
   if (subject == Subject::event)
     return declare("event", name,
                    "cudaEvent_t {0};\nCHECK(cudaEventCreateWithFlags(&{0}, cudaEventDisableTiming));");
@@ -129,6 +131,29 @@ std::string ExportResources::object(const Step& step) {
   return declare("timer", name,
                  "struct {{ cudaEvent_t start, stop; float ms; }} {0};\n"
                  "CHECK(cudaEventCreate(&{0}.start));\nCHECK(cudaEventCreate(&{0}.stop));");
+}
+
+std::string ExportResources::registration(CommId id) {
+  return declare("registration", program_.comms[id].name, "void* {0} = nullptr;");
+}
+
+std::string ExportResources::window(CommId id) {
+  return declare("window", program_.comms[id].name, "ncclWindow_t {0} = nullptr;");
+}
+
+std::string_view ExportResources::window_flags() const {
+  const auto sizes_of = [&](const std::vector<Step>& steps) {
+    std::vector<std::tuple<Op, std::uint64_t, int>> sizes;
+    for (const Step& step : steps) {
+      if (is_transfer(step.op) || is_copy(step.op))
+        sizes.emplace_back(step.op, step.bytes(), program_.comms[step.comm].size());
+    }
+    return sizes;
+  };
+  const auto like_first = [&, first = sizes_of(program_.steps[0])](const auto& steps) {
+    return sizes_of(steps) == first;
+  };
+  return std::ranges::all_of(program_.steps, like_first) ? "NCCL_WIN_COLL_SYMMETRIC" : "NCCL_WIN_DEFAULT";
 }
 
 std::string ExportResources::unique_id(CommId id) {
@@ -159,8 +184,12 @@ std::string ExportResources::spare(Op free) {
 
 std::string ExportResources::scratch_pointer() { return declare("new", "buffer", "thread_local void* {0};"); }
 
-std::string ExportResources::barrier(std::string_view name) {
-  barriers_.insert(name);
+std::string ExportResources::calls_issued(CommId id) {
+  return declare("issued", std::to_string(id), "std::atomic<bool> {0}{{false}};");
+}
+
+std::string ExportResources::barrier(const std::string& name, int ranks) {
+  barriers_.emplace(name, ranks);
   return strformat("pthread_barrier_wait(&shared->{});", name);
 }
 
@@ -193,8 +222,9 @@ std::string ExportResources::allocations() const {
   if (helpers_.contains(Helper::output)) {
     const std::size_t arenas = program_.threads.size();
     text = strformat(
-        "char* buffers;\nCHECK(cudaMalloc((void**)&buffers, kBufferBytes));\narena = buffers;\n"
+        "char* buffers;\nCHECK({}((void**)&buffers, kBufferBytes));\narena = buffers;\n"
         "[[maybe_unused]] const char* input = buffers + {}kArenaBytes;\n",
+        program_.buffers_from_nccl ? "ncclMemAlloc" : "cudaMalloc",
         arenas > 1 ? strformat("{} * ", arenas) : "");
   }
   for (const auto& [memory, bytes] : host_bytes_) {

@@ -30,8 +30,12 @@ class ExportResources {
 
   std::string comm(CommId id);
   std::string stream(StreamId id);
-  /// The event, flag, graph, timer or helper thread that the step names.
+  /// The event, flag, graph, lock, timer or helper thread that the step names.
   std::string object(const Step& step);
+  std::string registration(CommId id);
+  std::string window(CommId id);
+  /// A window is symmetric if every rank takes its buffers in the same order and sizes.
+  [[nodiscard]] std::string_view window_flags() const;
   std::string unique_id(CommId id);
   std::string input(std::uint64_t bytes);
   /// An expression that gives a fresh buffer each time it is evaluated.
@@ -40,8 +44,10 @@ class ExportResources {
   /// An expression that gives a further buffer for this kind of free each time it is evaluated.
   std::string spare(Op free);
   std::string scratch_pointer();
-  /// The statement that waits at the barrier of this name.
-  std::string barrier(std::string_view name);
+  /// The statement that waits at the barrier of this name, which is for so many ranks. 0 stands for all.
+  std::string barrier(const std::string& name, int ranks = 0);
+  /// A flag that tells a watchdog thread that the main thread has made its last call on the communicator.
+  std::string calls_issued(CommId id);
   /// The statement that polls a non-blocking communicator, for at most `nanoseconds` if that is not 0.
   std::string poll(CommId id, std::uint64_t nanoseconds);
   void use(Helper helper) { helpers_.insert(helper); }
@@ -49,7 +55,7 @@ class ExportResources {
   void begin_rank();
 
   [[nodiscard]] std::size_t unique_ids() const { return ids_.size(); }
-  [[nodiscard]] const std::set<std::string_view>& barriers() const { return barriers_; }
+  [[nodiscard]] const std::map<std::string, int>& barriers() const { return barriers_; }
   [[nodiscard]] std::string definitions() const;
   [[nodiscard]] std::string set_up() const;
   [[nodiscard]] std::string teardown() const;
@@ -70,7 +76,7 @@ class ExportResources {
   std::set<std::string> taken_{"thread_local"};  ///< the one keyword that a kind and a name can spell
   std::string declarations_;
   std::set<Helper> helpers_;
-  std::set<std::string_view> barriers_{"phase"};
+  std::map<std::string, int> barriers_{{"phase", 0}};
   std::map<CommId, std::size_t> ids_;
   std::uint64_t largest_buffer_ = 0;
   Demand outputs_;

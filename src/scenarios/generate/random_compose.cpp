@@ -203,6 +203,48 @@ class Composer {
     if (has(Op::comm_register)) add(team, "comm_register " + team.name);
   }
 
+  void use_registered_buffers() {
+    const Team team = any_team();
+    const bool window = dice_.one_in(2);
+    if (!has(window ? Op::window_register : Op::comm_register)) return;
+    quiesce();
+    add(team, (window ? "window_register " : "comm_register ") + team.name);
+    collective_on(team);
+    quiesce();
+    add(team, (window ? "window_deregister " : "comm_deregister ") + team.name);
+    add(world(), "barrier");
+  }
+
+  void make_again() {
+    if (teams_.size() == 1 || teams_[1].name != "other") return;
+    quiesce();
+    if (has(Op::comm_revoke) && dice_.one_in(3)) add(teams_[1], "comm_revoke other");
+    add(teams_[1], "comm_destroy other");
+    add(world(), "barrier");
+    add(teams_[1], "comm_init other");
+    collective_on(teams_[1]);
+  }
+
+  void hold_lock() {
+    const int rank = any_rank();
+    add(rank, "lock gil");
+    add(rank, dice_.one_in(4) ? "stream_sync stream=" + any_stream() : "sleep 20us");
+    add(rank, "unlock gil");
+  }
+
+  void meet_some() {
+    const Team team = any_team();
+    add(team, "barrier comm=" + team.name);
+  }
+
+  void compute_on_result() {
+    const Team team = any_team();
+    const std::string stream = any_stream();
+    add(team, strformat("all_gather {} stream={}", payload(team), stream));
+    add(team, "kernel 20us input=previous stream=" + stream);
+    for (const int rank : team.members) result_stream(rank) = stream;
+  }
+
  private:
   void declare() {
     std::vector<int> everyone(result_streams_.size());
@@ -323,6 +365,11 @@ constexpr std::array kMoves = std::to_array<Move>({
     {&Composer::use_memory, 1},
     {&Composer::graph, 2},
     {&Composer::helper_thread, 1},
+    {&Composer::hold_lock, 2},
+    {&Composer::meet_some, 1},
+    {&Composer::compute_on_result, 1},
+    {&Composer::use_registered_buffers, 1, true},
+    {&Composer::make_again, 1, true},
     {&Composer::split, 3, true},
     {&Composer::shrink, 1, true},
     {&Composer::init, 2, true},

@@ -29,6 +29,12 @@ class Settings {
         if (applies && specific == (is_variant || !statement.guard.empty())) apply(statement);
       }
     }
+    if (!case_.rank_settings.empty()) {
+      if (case_.layout.value_or(Layout::processes) != Layout::processes)
+        file_.fail(case_.rank_settings.front().place,
+                   "threads share their variables, so ranks= needs `layout processes`");
+      case_.layout = Layout::processes;
+    }
     if (case_.min_ranks == 0) {
       const auto& blocks = case_.scenario->syntax->blocks;
       file_.fail(blocks.empty() ? Place{1, 0} : blocks[0].place(), "the file needs a line such as `ranks 2`");
@@ -41,12 +47,26 @@ class Settings {
     if (keyword == "variant") return apply_variant(statement);
     if (keyword == "expect") return apply_expect(statement, 1);
     if (keyword == "fix" && stated_.insert(keyword).second) case_.fix.clear();
+    if (keyword == "fix") case_.has_own_fix = !statement.guard.empty();
+    if (keyword == "env" && lowercase(statement.words.back().text).starts_with("ranks="))
+      return apply_to_ranks(statement);
     if (keyword == "ranks" || keyword == "layout" || keyword == "isolation") {
       state_once(statement, keyword);
       require_end(statement, 2);
     }
     for (std::size_t i = 1; i < statement.words.size(); ++i) {
       at(file_, statement.words[i].place, [&] { apply_word(keyword, statement.words[i]); });
+    }
+  }
+
+  void apply_to_ranks(const Statement& statement) {
+    const Word& ranks = statement.words.back();
+    if (statement.words.size() == 2) file_.fail(ranks.place, "expected `env NAME=VALUE ranks=SET`");
+    for (const Word& word : std::span(statement.words).subspan(1, statement.words.size() - 2)) {
+      at(file_, word.place, [&] {
+        const auto [name, text] = parse_variable(substitute(word.text, case_.bindings));
+        case_.rank_settings.push_back({name, text, split_assignment(value(ranks)).second, word.place});
+      });
     }
   }
 
@@ -63,7 +83,8 @@ class Settings {
           throw InputError(strformat("over the limit of {} tags", limits::kTags));
       }
     } else if (keyword == "env") {
-      set_variable(substitute(word.text, case_.bindings));
+      const auto [name, text] = parse_variable(substitute(word.text, case_.bindings));
+      case_.environment[name] = text;
     } else if (keyword == "requires") {
       const std::string needs = value(word);
       for (const std::string_view need : split(needs, ',')) require(hyphenated(std::string(need)));
@@ -144,13 +165,13 @@ class Settings {
       throw InputError("separate-gpus and shared-gpu exclude each other");
   }
 
-  void set_variable(std::string_view assignment) {
+  static std::pair<std::string, std::string> parse_variable(std::string_view assignment) {
     const auto [key, text] = split_assignment(assignment);
     const std::string name = uppercase(key);
     if (const std::string refusal = environment_refusal(name, text); !refusal.empty()) {
       throw InputError(strformat("cannot set {}: {}", name, refusal));
     }
-    case_.environment[name] = text;
+    return {name, text};
   }
 
   void set_ranks(std::string_view text) {
@@ -176,6 +197,21 @@ class Settings {
   std::set<std::string> stated_;
 };
 
+/// A parameter may use those that are declared before it.
+void resolve_parameters(const Scenario& scenario, Bindings& bindings) {
+  if (std::ranges::none_of(bindings, [](const auto& binding) { return contains(binding.second, "$"); }))
+    return;
+  Bindings earlier;
+  for (const auto& [name, place] : scenario.syntax->variables) {
+    std::string& value = bindings.at(name);
+    if (scenario.parameters.contains(name) && contains(value, "$")) {
+      at(*scenario.file, place,
+         [&, &key = name] { require_short_value(key, value = substitute(value, earlier)); });
+    }
+    earlier[name] = value;
+  }
+}
+
 /// Every case holds its own copy of what the directives say.
 void require_affordable(const Scenario& scenario, std::size_t cases) {
   constexpr std::size_t kPerWord = 32;
@@ -198,7 +234,8 @@ void require_affordable(const Scenario& scenario, std::size_t cases) {
 void require_short_values(const Scenario& scenario, const Bindings& overrides) {
   std::size_t longest = 0;
   for (const Bindings* bindings : {&scenario.parameters, &overrides}) {
-    for (const auto& [name, value] : *bindings) longest = std::max(longest, value.size());
+    for (const auto& [name, value] : *bindings)
+      longest = std::max(longest, contains(value, "$") ? limits::kDerivedValueBytes : value.size());
   }
   for (const auto& [name, values] : scenario.matrix)
     longest = std::max(longest, std::ranges::max(values, {}, &std::string::size).size());
@@ -239,6 +276,7 @@ Case make_case(const std::shared_ptr<const Scenario>& scenario, const std::strin
   result.bindings = bindings;
   result.bindings.insert(scenario->parameters.begin(), scenario->parameters.end());
   for (const auto& [name, values] : scenario->matrix) result.bindings.emplace(name, values.front());
+  resolve_parameters(*scenario, result.bindings);
   Settings(result).apply();
   return result;
 }
@@ -275,15 +313,42 @@ Case case_from_text(const std::string& name, std::string text) {
   return make_case(scenario, scenario->variants.front(), {});
 }
 
+std::map<int, Environment> rank_environments(const Case& the_case, int ranks) {
+  std::map<int, Environment> by_rank;
+  std::uint64_t settings = 0;
+  for (const RankSetting& setting : the_case.rank_settings) {
+    at(*the_case.scenario->file, setting.place, [&] {
+      const RankSet members(setting.ranks);
+      members.require_within(the_case.max_ranks);
+      const auto for_all = the_case.environment.find(setting.name);
+      for (const int rank : members.members(ranks)) {
+        const std::string& value =
+            by_rank[rank]
+                .emplace(setting.name,
+                         for_all == the_case.environment.end() ? setting.value : for_all->second)
+                .first->second;
+        if (value != setting.value)
+          throw InputError(strformat("rank {} gets two values for {}: {} and {}", rank, setting.name, value,
+                                     setting.value));
+        if (++settings > limits::kWords)
+          throw InputError(strformat("over the limit of {} settings", limits::kWords));
+      }
+    });
+  }
+  return by_rank;
+}
+
 Isolation isolation_of(const Case& the_case, const Program& program) {
-  // A kernel is loaded once in a process.
-  if (program.any_step([](const Step& step) { return step.op == Op::lazy_kernel; }))
+  // A kernel is loaded once in a process, and a worker never frees what ncclMemAlloc gave it.
+  if (program.buffers_from_nccl ||
+      program.any_step([](const Step& step) { return step.op == Op::lazy_kernel; }))
     return Isolation::process;
   if (the_case.isolation) return *the_case.isolation;
   const bool warm =
       std::ranges::all_of(program.steps, [](const auto& steps) { return steps[0].op == Op::warm_up; });
   const bool closes = program.any_step([](const Step& step) {
-    return closes_comm(step.op) || step.op == Op::comm_shrink || step.op == Op::exit;
+    return closes_comm(step.op) || step.op == Op::comm_shrink || step.op == Op::comm_revoke ||
+           step.op == Op::exit;
   });
   return warm && !closes ? Isolation::none : Isolation::comms;
 }

@@ -7,6 +7,20 @@
 namespace scn {
 namespace {
 
+int config_value(std::string_view key, const std::string& value) {
+  constexpr int kMostCtas = 64;
+  if (key == "split_share") return parse_yes_no(value) ? 1 : 0;
+  if (key == "cta_policy") {
+    const auto* policy = std::ranges::find(kCtaPolicies, value);
+    if (policy == kCtaPolicies.end())
+      throw InputError(strformat("cta_policy= is one of {}", join(kCtaPolicies, ", ")));
+    return static_cast<int>(policy - kCtaPolicies.begin());
+  }
+  const std::int64_t ctas = Expression(value).constant();
+  if (ctas < 1 || ctas > kMostCtas) throw InputError(strformat("{}= is from 1 to {}", key, kMostCtas));
+  return static_cast<int>(ctas);
+}
+
 void set_option(Comm& comm, std::string_view assignment, int ranks, int max_ranks) {
   const auto [key, value] = split_assignment(assignment);
   if (key == "blocking") {
@@ -20,8 +34,11 @@ void set_option(Comm& comm, std::string_view assignment, int ranks, int max_rank
     members.require_within(max_ranks);
     comm.set_members(members.members(ranks));
     if (comm.size() == 0) throw InputError(strformat("'{}' has no member among {} ranks", comm.name, ranks));
+  } else if (std::ranges::count(kConfigFields, key, &ConfigField::name) != 0) {
+    comm.config[key] = config_value(key, value);
   } else {
-    constexpr auto kKeys = spellings("ranks", "init", "blocking");
+    constexpr auto kKeys =
+        spellings("ranks", "init", "blocking", "split_share", "min_ctas", "max_ctas", "cta_policy");
     throw InputError(
         strformat("unknown option '{}' (comm takes {}=){}", key, join(kKeys, "=, "), suggestion(key, kKeys)));
   }
@@ -36,6 +53,10 @@ void CommScope::declare(const std::vector<Word>& words, int max_ranks) {
     at(file, words[i].place,
        [&] { set_option(comm, lowercase(words[i].text), program_.ranks(), max_ranks); });
   }
+  if (const CommConfig& config = comm.config;
+      config.contains("min_ctas") &&
+      (!config.contains("max_ctas") || config.at("max_ctas") < config.at("min_ctas")))
+    file.fail(words[1].place, "NCCL takes min_ctas= only with a max_ctas= that is no smaller");
   if (comm.size() == 0) comm.set_members(program_.comms[kWorld].members());
   at(file, words[1].place, [&] {
     const Names::CommSlot slot = names_.comm_slot(comm.name);
@@ -52,32 +73,54 @@ void CommScope::declare(const std::vector<Word>& words, int max_ranks) {
 void CommScope::begin_rank(int rank) {
   rank_ = rank;
   made_.clear();
+  freed_.clear();
   splits_.clear();
   shrinks_.clear();
 }
 
-CommScope::Binding CommScope::lookup(const StepForm& form) const {
-  if (form.comm == 0) return {Binding::State::known, kWorld};
-  if (const auto found = declared_.find(form.comm); found != declared_.end()) {
+CommScope::Binding CommScope::lookup(Names::CommSlot slot, Place place) const {
+  const std::string& name = names_.slot_name(slot);
+  if (const auto found = made_.find(slot); found != made_.end()) {
+    if (found->second.state == Binding::State::left_out)
+      program_.source->fail(place, strformat("rank {} was left out of '{}'", rank_, name));
+    return found->second;
+  }
+  if (slot == 0) return {Binding::State::known, kWorld};
+  if (const auto found = declared_.find(slot); found != declared_.end())
     return {Binding::State::known, found->second};
+  program_.source->fail(
+      place,
+      strformat("rank {} has no communicator '{}' here: declare it with `comm {}`, or split it off first{}",
+                rank_, name, name, names_.comm_suggestion(slot)));
+}
+
+const Comm* CommScope::find(Names::CommSlot slot, Place place) const {
+  const Binding binding = lookup(slot, place);
+  if (binding.state == Binding::State::pending) return nullptr;
+  const Comm& comm = program_.comms[binding.comm];
+  if (comm.local_rank(rank_) < 0)
+    program_.source->fail(place, strformat("rank {} is not a member of communicator '{}'", rank_, comm.name));
+  return &comm;
+}
+
+/// A declared communicator that is made again is a new one with the same name and members.
+void CommScope::follow_life(const StepForm& form) {
+  if (releases_comm(form.step.op) && declared_.contains(form.comm)) freed_.insert(form.comm);
+  if (form.step.op != Op::comm_init || freed_.erase(form.comm) == 0) return;
+  const CommId old = lookup(form.comm, form.comm_place).comm;
+  if (!successors_.contains(old)) {
+    Comm successor = program_.comms[old];
+    successor.origin = Comm::Origin::manual;
+    successors_[old] =
+        at(*program_.source, form.comm_place, [&] { return names_.add_comm(std::move(successor)); });
   }
-  const std::string& name = names_.slot_name(form.comm);
-  const auto found = made_.find(form.comm);
-  if (found == made_.end()) {
-    program_.source->fail(
-        form.comm_place,
-        strformat("rank {} has no communicator '{}' here: declare it with `comm {}`, or split it off first{}",
-                  rank_, name, name, names_.comm_suggestion(form.comm)));
-  }
-  if (found->second.state == Binding::State::left_out) {
-    program_.source->fail(form.comm_place, strformat("rank {} was left out of '{}'", rank_, name));
-  }
-  return found->second;
+  made_[form.comm] = {Binding::State::known, successors_[old]};
 }
 
 std::optional<Step> CommScope::instantiate(const StepForm& form) {
   const SourceFile& file = *program_.source;
-  const Binding binding = lookup(form);
+  follow_life(form);
+  const Binding binding = lookup(form.comm, form.comm_place);
   const bool makes_comm = operation(form.step.op).subject == Subject::new_comm;
   if (makes_comm && declared_.contains(form.new_comm)) {
     file.fail({form.step.line, 0},

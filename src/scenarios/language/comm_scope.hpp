@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "scenarios/language/step_form.hpp"
@@ -21,6 +22,9 @@ class CommScope {
   void begin_rank(int rank);
   /// The step on the current rank. Nothing if it uses a communicator whose members are not known yet.
   std::optional<Step> instantiate(const StepForm& form);
+
+  /// Null if its members are not known yet. Throws InputError if the current rank is not one of them.
+  [[nodiscard]] const Comm* find(Names::CommSlot slot, Place place) const;
 
   /// Whether this pass has met a new split.
   [[nodiscard]] bool incomplete() const { return !new_parts_.empty(); }
@@ -45,7 +49,8 @@ class CommScope {
     CommId comm = kNoComm;
   };
 
-  [[nodiscard]] Binding lookup(const StepForm& form) const;
+  [[nodiscard]] Binding lookup(Names::CommSlot slot, Place place) const;
+  void follow_life(const StepForm& form);
   Binding split(const StepForm& form, const StepForm::Instance& call, int parent_rank);
   Binding shrink(const StepForm& form, CommId parent, int parent_rank);
   CommId add_child(const std::string& name, CommId parent, std::vector<int> members, Comm::Origin origin);
@@ -56,10 +61,12 @@ class CommScope {
   std::map<PartKey, CommId> parts_;
   std::map<PartKey, NewPart> new_parts_;
   std::map<std::tuple<CommId, int, std::vector<int>>, CommId> shrunk_;
+  std::map<CommId, CommId> successors_;  ///< what a comm_init makes after the communicator has been freed
   std::size_t passes_ = 0;
 
   int rank_ = 0;
   std::map<Names::CommSlot, Binding> made_;
+  std::set<Names::CommSlot> freed_;
   std::map<CommId, int> splits_;
   std::map<std::pair<CommId, std::vector<int>>, int> shrinks_;
 };

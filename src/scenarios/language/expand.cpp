@@ -1,28 +1,16 @@
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 #include <utility>
-#include <variant>
 
 #include "scenarios/language/comm_scope.hpp"
-#include "scenarios/language/loop.hpp"
+#include "scenarios/language/statement_tree.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/link.hpp"
 
 namespace scn {
 namespace {
 
-using Form = std::variant<StepForm, Loop>;
-
-/// A statement of the chosen variant. It is parsed once for each set of values of its variables.
-struct Node {
-  const Statement* statement;
-  bool variable;
-  bool variable_loops = false;  ///< a loop inside has bounds that may change from round to round
-  std::vector<Node> body;
-  std::unique_ptr<Form> fixed;
-  std::unique_ptr<std::unordered_map<std::string, Form>> forms;
-};
+using Node = StatementTree::Node;
 
 struct Block {
   Node node;
@@ -36,32 +24,65 @@ class Expander {
       : case_(the_case), file_(*the_case.scenario->file), bindings_(the_case.bindings), ranks_(ranks) {}
 
   Program run() && {
+    bind_common_values();
     declare();
     collect_blocks();
-    for (Block& block : blocks_) count_block(block);
+    const bool countable = case_.scenario->syntax->only_plain_loops;
+    if (countable) std::ranges::for_each(blocks_, [&](Block& block) { count_block(block); });
     blocks_of_.resize(static_cast<std::size_t>(ranks_));
     for (Block& block : blocks_) {
+      if (!countable) charge(block.node, members(block).size());
       for (const int rank : members(block)) blocks_of_[rank].push_back(&block);
     }
-    for (bool again = true; again;) {
-      for (rank_ = 0; rank_ < ranks_; ++rank_) expand_rank();
-      again = comms_.incomplete();
-      comms_.end_pass();
-    }
+    // Any other file is first gone through with nothing kept, so that one past the limit costs no memory
+    // either.
+    if (!countable) expand_ranks(/*only_count=*/true);
+    expand_ranks(/*only_count=*/false);
     return std::move(program_);
   }
 
  private:
   [[nodiscard]] std::vector<Word> resolved(const Statement& statement) const {
-    std::vector<Word> words = statement.words;
-    for (Word& word : words)
-      word.text = at(file_, word.place, [&] { return substitute(word.text, bindings_); });
-    return words;
+    return tree_.resolved(statement, bindings_);
+  }
+  const StatementTree::Form& form_of(Node& node) { return tree_.form_of(node, bindings_, thread_); }
+
+  void bind(const Node& node, const std::string& name, std::string value) {
+    if (!bindings_.emplace(name, std::move(value)).second)
+      file_.fail(node.statement->words[1].place, strformat("'{}' is a variable already", name));
+  }
+
+  const std::string& bind_value(Node& node) {
+    const NamedValue& value = std::get<NamedValue>(form_of(node));
+    bind(node, value.name(), value.value(rank_, ranks_));
+    return value.name();
+  }
+
+  /// Of the values above the first block, those that all ranks share may also stand in declarations and
+  /// headers.
+  void bind_common_values() {
+    for (const Statement& statement : case_.scenario->syntax->values) {
+      if (!statement.applies_to(case_.variant)) continue;
+      Node node = tree_.select(statement);
+      bool common = false;
+      try {
+        common = !std::get<NamedValue>(form_of(node)).depends_on_rank();
+      } catch (const InputError&) {
+        common = false;  // it uses a value of the rank's; a real fault comes again when a rank is expanded
+      }
+      if (common) {
+        bind_value(node);
+      } else {
+        values_of_rank_.push_back(std::move(node));
+      }
+    }
+    common_bindings_ = bindings_;
   }
 
   void declare() {
     program_.source = case_.scenario->file;
     program_.environment = case_.environment;
+    program_.rank_environments = rank_environments(case_, ranks_);
     program_.steps.resize(static_cast<std::size_t>(ranks_));
     std::vector<int> everyone(program_.steps.size());
     std::iota(everyone.begin(), everyone.end(), 0);
@@ -70,7 +91,15 @@ class Expander {
       if (!directive.applies_to(case_.variant)) continue;
       if (directive.keyword == "comm") comms_.declare(resolved(directive), case_.max_ranks);
       if (directive.keyword == "stream") declare_stream(resolved(directive));
+      if (directive.keyword == "buffers") choose_buffers(resolved(directive));
     }
+  }
+
+  void choose_buffers(const std::vector<Word>& words) {
+    const std::string source = lowercase(words[1].text);
+    if (words.size() > 2 || (source != "nccl" && source != "cuda"))
+      file_.fail(words[1].place, "expected `buffers nccl` or `buffers cuda`");
+    program_.buffers_from_nccl = source == "nccl";
   }
 
   void declare_stream(const std::vector<Word>& words) {
@@ -84,16 +113,6 @@ class Expander {
     });
   }
 
-  [[nodiscard]] Node select(const Statement& statement) const {
-    Node node{&statement, statement.has_variable()};
-    for (const Statement& inner : statement.body) {
-      if (!inner.applies_to(case_.variant)) continue;
-      const Node& child = node.body.emplace_back(select(inner));
-      node.variable_loops |= child.variable_loops || (inner.is_loop() && child.variable);
-    }
-    return node;
-  }
-
   void collect_blocks() {
     for (const Statement& header : case_.scenario->syntax->blocks) {
       if (!header.applies_to(case_.variant)) continue;
@@ -102,7 +121,7 @@ class Expander {
         return words.size() == 2 ? kMainThread : names_.declare_thread(parse_name(words[3].text));
       });
       at(file_, words[1].place, [&] {
-        blocks_.push_back({select(header), thread, RankSet(lowercase(words[1].text))});
+        blocks_.push_back({tree_.select(header), thread, RankSet(lowercase(words[1].text))});
         blocks_.back().ranks.require_within(case_.max_ranks);
       });
     }
@@ -110,30 +129,6 @@ class Expander {
 
   [[nodiscard]] std::vector<int> members(const Block& block) const {
     return at(file_, block.node.statement->words[1].place, [&] { return block.ranks.members(ranks_); });
-  }
-
-  Form parse(const Statement& statement, const std::vector<Word>& words) {
-    if (statement.is_loop()) return Loop(file_, words);
-    return parse_step(file_, words, thread_, names_);
-  }
-
-  /// Valid until the node is next asked.
-  const Form& form_of(Node& node) {
-    const Statement& statement = *node.statement;
-    if (!node.variable) {
-      if (!node.fixed) node.fixed = std::make_unique<Form>(parse(statement, statement.words));
-      return *node.fixed;
-    }
-    std::string key;
-    for (const Word& word : statement.words) {
-      if (word.text.find('$') == std::string::npos) continue;
-      key += at(file_, word.place, [&] { return substitute(word.text, bindings_); }) + ' ';
-    }
-    if (!node.forms) node.forms = std::make_unique<std::unordered_map<std::string, Form>>();
-    if (const auto found = node.forms->find(key); found != node.forms->end()) return found->second;
-    constexpr std::size_t kMostCached = 1U << 15U;
-    if (++cached_ > kMostCached) node.forms->clear();
-    return node.forms->emplace(std::move(key), parse(statement, resolved(statement))).first->second;
   }
 
   template <class Action>
@@ -174,9 +169,9 @@ class Expander {
       }
       // Bounds with new values must be parsed, which takes as long as expanding this many steps.
       constexpr std::uint64_t kCostOfParse = 64;
-      const std::size_t parsed = cached_;
+      const std::size_t parsed = tree_.parses();
       const Loop& loop = std::get<Loop>(form_of(node));
-      charge(node, (cached_ - parsed) * kCostOfParse);
+      charge(node, (tree_.parses() - parsed) * kCostOfParse);
       const Loop::Rounds rounds = loop.rounds(rank_, ranks_);
       const auto count = std::min(static_cast<std::uint64_t>(rounds.count), limits::kSteps + 1);
       if (count == 0 || count * times > limits::kSteps) {
@@ -194,18 +189,34 @@ class Expander {
     }
   }
 
+  void expand_ranks(bool only_count) {
+    only_count_ = only_count;
+    for (bool again = true; again;) {
+      counted_ = 0;
+      for (rank_ = 0; rank_ < ranks_; ++rank_) expand_rank();
+      again = comms_.incomplete();
+      if (again) comms_.end_pass();
+    }
+  }
+
   void expand_rank() {
     comms_.begin_rank(rank_);
     written_.clear();
     started_.assign(program_.threads.size(), false);
+    if (!values_of_rank_.empty()) bindings_ = common_bindings_;
+    for (Node& node : values_of_rank_) {
+      if (only_count_) charge(node, 1);
+      bind_value(node);
+    }
+    if (!values_of_rank_.empty()) rank_bindings_ = bindings_;
     expand_thread(kMainThread);
+    if (comms_.incomplete() || only_count_) return;
     for (const Block* block : blocks_of_[static_cast<std::size_t>(rank_)]) {
       if (block->thread != kMainThread && !started_[block->thread] && !block->node.body.empty()) {
         file_.fail(block->node.statement->place(),
                    strformat("rank {} has no `thread_start {}`", rank_, program_.threads[block->thread]));
       }
     }
-    if (comms_.incomplete()) return;
     const auto& exceptions = case_.expect.since_nccl;
     const bool keep_misuse = case_.expect.verdict != Verdict::ok || !exceptions.empty();
     program_.steps[static_cast<std::size_t>(rank_)] = link(program_, rank_, written_, keep_misuse);
@@ -214,21 +225,87 @@ class Expander {
   void expand_thread(ThreadId thread) {
     thread_ = thread;
     for (Block* block : blocks_of_[static_cast<std::size_t>(rank_)]) {
-      if (block->thread == thread) expand_body(block->node);
+      if (block->thread == thread) expand_body(block->node.body);
     }
     thread_ = kMainThread;
   }
 
-  void expand_body(Node& parent) {
-    for (Node& node : parent.body) {
-      const Form& form = form_of(node);
-      if (const Loop* loop = std::get_if<Loop>(&form)) {
-        each_round(node, *loop, loop->rounds(rank_, ranks_), [&] { expand_body(node); });
-      } else if (const auto step = comms_.instantiate(std::get<StepForm>(form))) {
-        written_.push_back(*step);
-        if (operation(step->op).subject == Subject::thread) follow_thread(*step);
+  /// What a helper thread or a `define` sees: nothing of the loops and values around its start.
+  [[nodiscard]] const Bindings& file_bindings() const {
+    return values_of_rank_.empty() ? common_bindings_ : rank_bindings_;
+  }
+
+  void expand_body(std::vector<Node>& body) {
+    std::vector<std::string> own_values;
+    for (Node& node : body) {
+      const std::size_t parses = tree_.parses();
+      const StatementTree::Form* form = node.statement->keyword == "use" ? nullptr : &form_of(node);
+      // Parsing a line takes about as long as expanding this many steps.
+      constexpr std::uint64_t kCostOfLine = 8;
+      if (only_count_) charge(node, form == nullptr || tree_.parses() != parses ? kCostOfLine : 1);
+      if (form == nullptr) {
+        expand_use(node);
+      } else if (const auto* step = std::get_if<StepForm>(form)) {
+        expand_step(*step);
+      } else if (const auto* loop = std::get_if<Loop>(form)) {
+        expand_loop(node, *loop);
+      } else if (const auto* condition = std::get_if<Condition>(form)) {
+        expand_body(condition->holds(rank_, ranks_) ? node.body : node.otherwise);
+      } else {
+        own_values.push_back(bind_value(node));
       }
     }
+    for (const std::string& name : own_values) bindings_.erase(name);
+  }
+
+  void expand_loop(Node& node, const Loop& loop) {
+    const auto [slot, place] = loop.comm();
+    const Comm* comm = comms_.find(slot, place);
+    if (comm == nullptr) return;  // a later pass knows its members
+    const Loop::Rounds rounds = loop.rounds(comm->local_rank(rank_), comm->size());
+    if (only_count_ && (node.body.empty() || static_cast<std::uint64_t>(rounds.count) > limits::kSteps))
+      charge(node, static_cast<std::uint64_t>(rounds.count));
+    const bool outer = std::exchange(in_loop_over_peers_, in_loop_over_peers_ || slot != 0);
+    each_round(node, loop, rounds, [&] { expand_body(node.body); });
+    in_loop_over_peers_ = outer;
+  }
+
+  void expand_use(const Node& node) {
+    auto [definition, arguments] = tree_.definition_for(*node.statement, bindings_, thread_);
+    if (std::ranges::count(open_uses_, &definition) != 0)
+      file_.fail(node.statement->place(), "a `define` cannot use itself");
+    if (open_uses_.size() == limits::kNesting)
+      file_.fail(node.statement->place(), strformat("over the limit of {} nested uses", limits::kNesting));
+    open_uses_.push_back(&definition);
+    Bindings outer = std::exchange(bindings_, file_bindings());
+    for (auto& [name, value] : arguments) bind(definition, name, std::move(value));
+    expand_body(definition.body);
+    bindings_ = std::move(outer);
+    open_uses_.pop_back();
+  }
+
+  void expand_step(const StepForm& form) {
+    if (in_loop_over_peers_ && operation(form.step.op).subject == Subject::new_comm)
+      file_.fail({form.step.line, 0}, "a loop with comm= cannot make communicators");
+    const auto step = comms_.instantiate(form);
+    if (!step) return;
+    if (!only_count_) write(*step);
+    if (operation(step->op).subject == Subject::thread) follow_thread(*step);
+  }
+
+  /// A kernel that reads a result becomes the read, and then the time that it takes.
+  void write(Step step) {
+    program_.buffers_from_nccl |= step.op == Op::window_register;
+    if (step.op == Op::kernel && step.chained) {
+      written_.push_back({.line = step.line,
+                          .op = Op::copy_on_device,
+                          .stream = step.stream,
+                          .thread = step.thread,
+                          .chained = true});
+      step.chained = false;
+      if (step.count == 0) return;
+    }
+    written_.push_back(step);
   }
 
   void follow_thread(const Step& step) {
@@ -244,10 +321,10 @@ class Expander {
     if (started_[step.object]) fail("is started twice");
     started_[step.object] = true;
     const std::size_t before = written_.size();
-    Bindings outer = std::exchange(bindings_, case_.bindings);
+    Bindings outer = std::exchange(bindings_, file_bindings());
     expand_thread(static_cast<ThreadId>(step.object));
     bindings_ = std::move(outer);
-    if (written_.size() == before && !comms_.incomplete()) fail("has no steps");
+    if (written_.size() == before && !comms_.incomplete() && !only_count_) fail("has no steps");
   }
 
   const Case& case_;
@@ -257,13 +334,19 @@ class Expander {
   Program program_;
   Names names_{program_};
   CommScope comms_{program_, names_};
+  StatementTree tree_{case_, names_};
+  Bindings common_bindings_;
+  std::vector<Node> values_of_rank_;
   std::vector<Block> blocks_;
   std::vector<std::vector<Block*>> blocks_of_;
   std::uint64_t counted_ = 0;
-  std::size_t cached_ = 0;
+  bool only_count_ = false;
 
   int rank_ = 0;
   ThreadId thread_ = kMainThread;
+  Bindings rank_bindings_;
+  std::vector<const Node*> open_uses_;
+  bool in_loop_over_peers_ = false;
   std::vector<Step> written_;
   std::vector<bool> started_;
 };

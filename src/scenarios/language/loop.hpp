@@ -1,6 +1,7 @@
 #pragma once
 
 #include "scenarios/language/expression.hpp"
+#include "scenarios/language/names.hpp"
 #include "scenarios/language/syntax.hpp"
 
 namespace scn {
@@ -12,14 +13,17 @@ class Loop {
   struct Rounds {
     std::int64_t count = 0;
     std::int64_t first = 0;
+    std::int64_t stride = 1;
     std::int64_t skipped = -1;  ///< the caller's rank, in `others`
   };
 
   /// `words` hold no variables.
-  Loop(const SourceFile& file, const std::vector<Word>& words);
+  Loop(const SourceFile& file, const std::vector<Word>& words, Names& names);
 
   /// Empty for `repeat`.
   [[nodiscard]] const std::string& variable() const { return variable_; }
+  /// The communicator whose ranks it counts in, and where the line names it.
+  [[nodiscard]] std::pair<Names::CommSlot, Place> comm() const { return comm_; }
   [[nodiscard]] Rounds rounds(int rank, int ranks) const;
   [[nodiscard]] std::string value(const Rounds& rounds, std::int64_t round) const;
 
@@ -29,8 +33,8 @@ class Loop {
   const SourceFile* file_;
   Place place_;
   std::string variable_;
-  Expression first_{"1"};
-  Expression last_{"0"};
+  std::pair<Names::CommSlot, Place> comm_;
+  NumberRange range_{"1..0"};
   bool others_ = false;
   std::vector<std::string> words_;
 };

@@ -90,7 +90,7 @@ ThreadId Names::thread(const std::string& name) const {
 ObjectId Names::object(Subject kind, const std::string& name) {
   const auto [found, added] = objects_.emplace(std::pair(kind, name), program_.objects.size());
   if (added) {
-    require_room(program_.objects.size(), limits::kObjects, "events, flags, graphs and timers");
+    require_room(program_.objects.size(), limits::kObjects, "events, flags, graphs, locks and timers");
     program_.objects.push_back(name);
   }
   return found->second;

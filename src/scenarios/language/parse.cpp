@@ -10,9 +10,10 @@
 namespace scn {
 namespace {
 
-constexpr auto kDirectives = spellings("ranks", "expect", "variant", "comm", "stream", "param", "matrix",
-                                       "env", "requires", "layout", "isolation", "tags", "source", "fix");
-constexpr auto kStructure = spellings("rank", "repeat", "for", "end");
+constexpr auto kDirectives =
+    spellings("ranks", "expect", "variant", "comm", "stream", "param", "matrix", "env", "buffers", "requires",
+              "layout", "isolation", "tags", "source", "fix");
+constexpr auto kStructure = spellings("rank", "repeat", "for", "if", "else", "let", "define", "use", "end");
 
 class Parser {
  public:
@@ -33,9 +34,11 @@ class Parser {
     }
     if (statements == 0)
       throw InputError(file_.name() + ": no scenario here: the file is empty or all comments");
-    require_loops_closed();
+    require_all_closed();
     check_guards(syntax_.directives);
     check_guards(syntax_.blocks);
+    check_guards(syntax_.definitions);
+    check_guards(syntax_.values);
     if (scenario_.variants.empty()) scenario_.variants.emplace_back();
     scenario_.story = trim(scenario_.story);
     scenario_.syntax = std::make_shared<const Syntax>(std::move(syntax_));
@@ -63,54 +66,105 @@ class Parser {
     if (std::ranges::find(kDirectives, keyword) != kDirectives.end())
       return add_directive(std::move(statement));
     if (keyword == "rank") return add_block(std::move(statement));
-    if (keyword == "end") return end_loop(statement);
-    if (!statement.is_loop() && keyword.find('$') == std::string::npos &&
-        find_operation(keyword) == nullptr) {
+    if (keyword == "end") return close(statement);
+    if (keyword == "else") return add_else(std::move(statement));
+    if (std::ranges::count(kStructure, keyword) != 0) {
+      check_structure(statement);
+    } else if (keyword.find('$') == std::string::npos && find_operation(keyword) == nullptr) {
       std::vector<std::string_view> others(kDirectives.begin(), kDirectives.end());
       others.insert(others.end(), kStructure.begin(), kStructure.end());
       file_.fail(statement.place(), unknown_step(keyword, others));
     }
-    if (syntax_.blocks.empty())
+    if (syntax_.blocks.empty() && open_.empty() && keyword != "define") {
+      if (keyword == "let") return syntax_.values.push_back(std::move(statement));
       file_.fail(statement.place(), "a step needs a block, such as `rank all:`, above it");
-    if (!statement.is_loop()) return current_body().push_back(std::move(statement));
-    check_loop(statement);
-    loops_.push_back(std::move(statement));
+    }
+    if (statement.is_loop() || keyword == "if" || keyword == "define")
+      return open_.push_back({std::move(statement)});
+    current_body().push_back(std::move(statement));
   }
 
-  std::vector<Statement>& current_body() { return (loops_.empty() ? syntax_.blocks : loops_).back().body; }
-
-  void check_loop(const Statement& loop) const {
-    if (loops_.size() == limits::kNesting) {
-      file_.fail(loop.place(), strformat("over the limit of {} nested loops", limits::kNesting));
-    }
-    if (loop.words.back().text.ends_with(':'))
-      file_.fail(loop.words.back().place, "a loop takes no ':'; it runs to its `end`");
-    if (loop.keyword == "repeat" && loop.words.size() != 2) file_.fail(loop.place(), "expected `repeat N`");
-    if (loop.keyword == "for" && (loop.words.size() != 4 || lowercase(loop.words[2].text) != "in")) {
-      file_.fail(loop.place(),
-                 "expected `for NAME in` and then others, all, a range such as 1..4, or a list");
-    }
+  std::vector<Statement>& current_body() {
+    if (open_.empty()) return syntax_.blocks.back().body;
+    return open_.back().after_else ? open_.back().statement.otherwise : open_.back().statement.body;
   }
 
-  void end_loop(const Statement& end) {
-    if (loops_.empty()) file_.fail(end.place(), "`end` without `repeat` or `for`");
+  void check_structure(const Statement& statement) {
+    const std::string& keyword = statement.keyword;
+    const std::vector<Word>& words = statement.words;
+    const auto require = [&](bool holds, std::string_view form) {
+      if (!holds) file_.fail(statement.place(), strformat("expected {}", form));
+    };
+    if (keyword != "let" && keyword != "use") {
+      if (open_.size() == limits::kNesting)
+        file_.fail(statement.place(),
+                   strformat("over the limit of {} nested loops and conditions", limits::kNesting));
+      if (words.back().text.ends_with(':'))
+        file_.fail(words.back().place, strformat("{} takes no ':'; it runs to its `end`",
+                                                 statement.is_loop() ? "a loop" : '`' + keyword + '`'));
+    }
+    const bool has_comm = words.size() == 5 && lowercase(words[4].text).starts_with("comm=");
+    if (keyword == "repeat") require(words.size() == 2, "`repeat N`");
+    if (keyword == "for") {
+      require((words.size() == 4 || has_comm) && lowercase(words[2].text) == "in",
+              "`for NAME in` and then others, all, a range such as 1..4, or a list");
+    }
+    if (keyword == "if") require(words.size() > 1, "a comparison, as in `if rank > 0`");
+    if (keyword == "let") require(words.size() == 2, "`let NAME=NUMBER`");
+    if (keyword == "use") require(words.size() > 1, "`use NAME`, and then its parameters as NAME=VALUE");
+    if (keyword == "define") {
+      require_all_closed();
+      require(words.size() > 1 && is_name(words[1].text),
+              "`define NAME`, and then the names of its parameters");
+      for (const Word& word : std::span(words).subspan(2))
+        at(file_, word.place, [&] { return parse_variable_name(word.text); });
+    }
+    syntax_.only_plain_loops &= statement.is_loop() && !has_comm;
+  }
+
+  void require_no_guard(const Statement& statement) const {
+    if (statement.guard.empty()) return;
+    file_.fail(
+        statement.guard[0].place,
+        strformat("a guard on `{}` is ambiguous; one on the {}'s first line covers all of it",
+                  statement.keyword,
+                  open_.back().statement.is_loop() ? "loop" : '`' + open_.back().statement.keyword + '`'));
+  }
+
+  /// `else if` opens a further `if`, which ends together with the first.
+  void add_else(Statement statement) {
+    if (open_.empty() || open_.back().statement.keyword != "if" || open_.back().after_else)
+      file_.fail(statement.place(), "`else` without `if`");
+    require_no_guard(statement);
+    open_.back().after_else = true;
+    if (statement.words.size() == 1) return;
+    if (lowercase(statement.words[1].text) != "if")
+      file_.fail(statement.words[1].place, "expected `else` or `else if`");
+    statement.words.erase(statement.words.begin());
+    statement.keyword = "if";
+    add(std::move(statement));
+    open_.back().ends_outer = true;
+  }
+
+  void close(const Statement& end) {
+    if (open_.empty()) file_.fail(end.place(), "`end` without `repeat`, `for`, `if` or `define`");
     if (end.words.size() > 1) file_.fail(end.words[1].place, "`end` stands alone");
-    if (!end.guard.empty()) {
-      file_.fail(end.guard[0].place,
-                 "a guard on `end` is ambiguous; one on the loop's first line covers all of it");
-    }
-    Statement loop = std::move(loops_.back());
-    loops_.pop_back();
-    current_body().push_back(std::move(loop));
+    require_no_guard(end);
+    Open closed = std::move(open_.back());
+    open_.pop_back();
+    (closed.statement.keyword == "define" ? syntax_.definitions : current_body())
+        .push_back(std::move(closed.statement));
+    if (closed.ends_outer) close(end);
   }
 
-  void require_loops_closed() const {
-    if (!loops_.empty())
-      file_.fail(loops_.back().place(), strformat("`{}` without `end`", loops_.back().keyword));
+  void require_all_closed() const {
+    if (open_.empty()) return;
+    const Statement& statement = open_.back().statement;
+    file_.fail(statement.place(), strformat("`{}` without `end`", statement.keyword));
   }
 
   void add_block(Statement header) {
-    require_loops_closed();
+    require_all_closed();
     std::string& last = header.words.back().text;
     const bool colon = last.ends_with(':');
     if (colon) last.pop_back();
@@ -136,7 +190,7 @@ class Parser {
       at(file_, statement.words[1].place, [&] { declare_variant(parse_name(statement.words[1].text)); });
     } else if (declares) {
       for (std::size_t i = 1; i < statement.words.size(); ++i) {
-        at(file_, statement.words[i].place, [&] { declare_variable(keyword, statement.words[i].text); });
+        at(file_, statement.words[i].place, [&] { declare_variable(keyword, statement.words[i]); });
       }
       return;
     }
@@ -149,11 +203,9 @@ class Parser {
     check_case_count();
   }
 
-  void declare_variable(std::string_view keyword, std::string_view assignment) {
-    auto [name, value] = split_assignment(assignment);
-    if (!is_name(name) || name.find_first_of("-.") != std::string::npos) {
-      throw InputError(strformat("'{}' is not a variable's name: use letters, digits and '_'", name));
-    }
+  void declare_variable(std::string_view keyword, const Word& assignment) {
+    auto [name, value] = split_assignment(assignment.text);
+    syntax_.variables.emplace_back(parse_variable_name(name), assignment.place);
     if (!variables_.insert(name).second) throw InputError(strformat("'{}' is declared twice", name));
     if (variables_.size() > limits::kVariables) {
       throw InputError(strformat("over the limit of {} variables", limits::kVariables));
@@ -187,13 +239,20 @@ class Parser {
                    strformat("no variant '{}' is declared{}", name.text, suggestion(name.text, known)));
       }
       check_guards(statement.body);
+      check_guards(statement.otherwise);
     }
   }
 
   Scenario& scenario_;
   const SourceFile& file_;
   Syntax syntax_;
-  std::vector<Statement> loops_;
+  /// A statement whose `end` has not come yet.
+  struct Open {
+    Statement statement;
+    bool after_else = false;
+    bool ends_outer = false;
+  };
+  std::vector<Open> open_;
   std::set<std::string> variants_;
   std::set<std::string> variables_;
   std::size_t combinations_ = 1;

@@ -97,11 +97,16 @@ class Printer {
       const std::string line = strformat("env {}={}", name, value);
       out_ += (environment_refusal(name, value).empty() ? line : comment(line)) + '\n';
     }
+    for (const auto& [rank, variables] : program_.rank_environments) {
+      for (const auto& [name, value] : variables)
+        out_ += strformat("env {}={} ranks={}\n", name, value, rank);
+    }
+    if (program_.buffers_from_nccl) out_ += "buffers nccl\n";
     std::set<CommId> comms{kWorld};
     std::set<StreamId> streams;
     for (const auto& steps : program_.steps) {
       for (const Step& step : steps) {
-        if (uses_comm(step.op)) comms.insert(step.comm);
+        if (operation(step.op).takes(Option::comm)) comms.insert(step.comm);
         if (operation(step.op).takes(Option::stream)) streams.insert(step.stream);
       }
     }
@@ -125,6 +130,9 @@ class Printer {
     }
     if (comm.origin == Comm::Origin::manual) options += " init=manual";
     if (!comm.blocking) options += " blocking=no";
+    for (const auto& [name, value] : comm.config)
+      options += strformat(
+          " {}={}", name, name == "cta_policy" ? std::string(kCtaPolicies.at(value)) : std::to_string(value));
     if (id != kWorld || !options.empty()) out_ += strformat("comm {}{}\n", comm.name, options);
   }
 

@@ -38,6 +38,14 @@ struct Expectation {
   [[nodiscard]] Verdict on(int nccl_version) const;
 };
 
+/// An `env` line that names some ranks.
+struct RankSetting {
+  std::string name;
+  std::string value;
+  std::string ranks;  ///< a set of them, as written
+  Place place;
+};
+
 struct Syntax;
 
 /// A parsed file.
@@ -62,12 +70,14 @@ struct Case {
   Expectation expect;
   Requirements needs;
   Environment environment;
+  std::vector<RankSetting> rank_settings;
   std::optional<Layout> layout;        ///< it makes sense in this layout alone
   std::optional<Isolation> isolation;  ///< if unset, see isolation_of()
   std::vector<std::string> tags;
   std::vector<std::string> sources;
   std::string fix;
-  bool built_in = false;  ///< it comes with the tool, so its failure is evidence against a node
+  bool has_own_fix = false;  ///< `fix` is for this variant alone, so it replaces the advice of the rules
+  bool built_in = false;     ///< it comes with the tool, so its failure is evidence against a node
 
   /// "p2p/one-to-many:pinned"
   [[nodiscard]] std::string variant_name() const;
@@ -99,6 +109,9 @@ class TooManySteps : public InputError {
 
 /// The program for clamp_ranks(ranks) ranks.
 Program expand(const Case& the_case, int ranks);
+
+/// The variables that only some ranks get, for those ranks.
+std::map<int, Environment> rank_environments(const Case& the_case, int ranks);
 
 /// As stated; otherwise cold communicators, unless every rank begins with warm_up and none is closed.
 Isolation isolation_of(const Case& the_case, const Program& program);

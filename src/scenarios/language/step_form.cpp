@@ -29,6 +29,7 @@ class StepParser {
       : file_(file), place_(first.place), entry_(find_operation(first.text)), names_(names) {
     if (entry_ == nullptr) file.fail(place_, unknown_step(lowercase(first.text)));
     form_.step.op = entry_->op;
+    form_.step.aborting = entry_->op == Op::comm_revoke;
     form_.step.line = place_.line;
     form_.step.thread = thread;
     form_.comm_place = place_;
@@ -87,6 +88,7 @@ class StepParser {
       case Subject::comm: set(Option::comm, text, place); break;
       // clang-format off
       case Subject::none: case Subject::event: case Subject::flag: case Subject::graph: case Subject::timer:
+      case Subject::lock:
         // clang-format on
         form_.step.object = names_.object(entry_->subject, parse_name(text));
     }

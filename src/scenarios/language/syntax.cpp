@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "scenarios/language/expression.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/support/units.hpp"
 
@@ -30,7 +31,7 @@ bool is_prose(std::string_view keyword) {
 bool belong_together(std::string_view left, std::string_view right) {
   if (left.ends_with("..")) return lowercase(right) != "thread";
   return one_of(left.back(), "=,+-*/%(<>") || one_of(right.front(), "=,+-*/%)<>:") ||
-         right.starts_with("..") ||
+         right.starts_with("..") || right.starts_with("!=") ||
          (std::isdigit(static_cast<unsigned char>(left.back())) != 0 && is_unit(right));
 }
 
@@ -53,6 +54,19 @@ void split_options(std::vector<Word>& words) {
     add(text.size());
   }
   words = std::move(options);
+}
+
+/// Whether a value such as 1+1 needs parentheses between the text before and after it.
+bool needs_parentheses(std::string_view before, const std::string& value, std::string_view after) {
+  const bool binds = (!before.empty() && one_of(before.back(), value.starts_with('-') ? "+-*/%" : "-*/%")) ||
+                     (!after.empty() && one_of(after.front(), "*/%"));
+  if (!binds || value.find_first_of("+-*/%") == std::string::npos) return false;
+  if (!after.empty() && is_name_letter(after.front())) return false;  // the unit of ${n}KiB
+  try {
+    return Expression(lowercase(value)), true;
+  } catch (const InputError&) {
+    return false;  // it is a name, such as stage-2
+  }
 }
 
 class LineReader {
@@ -79,14 +93,18 @@ class LineReader {
         }
         statement.keyword = lowercase(word.text);
       }
-      if (words.size() > 1 && !prose && belong_together(words.back().text, word.text)) {
+      const bool follows_range = words.size() > 1 && !prose && contains(words.back().text, "..");
+      if (follows_range && (lowercase(word.text) == "by" || lowercase(word.text) == "step") && more()) {
+        words.back().text += ':' + read_word("#").text;
+      } else if (words.size() > 1 && !prose && belong_together(words.back().text, word.text)) {
         words.back().text += word.text;
       } else {
         words.push_back(std::move(word));
       }
     }
-    if (!is_prose(statement.keyword) && statement.keyword != "env" && one_of(',', text_))
-      split_options(statement.words);
+    const bool has_options =
+        statement.keyword != "env" && statement.keyword != "if" && statement.keyword != "let";
+    if (!is_prose(statement.keyword) && has_options && one_of(',', text_)) split_options(statement.words);
     if (statement.words.empty() && !statement.guard.empty()) {
       file_.fail({line_, 0}, "a guard needs a step or directive on its line");
     }
@@ -159,9 +177,10 @@ std::string substitute(std::string_view text, const Bindings& bindings) {
     if (found == bindings.end()) {
       std::vector<std::string_view> known;
       for (const auto& binding : bindings) known.push_back(binding.first);
-      throw InputError(strformat("no param, matrix or for defines '${}'{}", name, suggestion(name, known)));
+      throw InputError(
+          strformat("no param, matrix, let or for defines '${}'{}", name, suggestion(name, known)));
     }
-    result += found->second;
+    result += needs_parentheses(result, found->second, text) ? '(' + found->second + ')' : found->second;
     if (result.size() > limits::kLineBytes) throw InputError("the variables make the line too long");
   }
   return result += text;
@@ -189,6 +208,18 @@ std::string parse_name(std::string_view text) {
                   limits::kNameBytes));
   }
   return lowercase(text);
+}
+
+std::string parse_variable_name(std::string_view text) {
+  if (!is_name(text) || text.find_first_of("-.") != std::string_view::npos)
+    throw InputError(strformat("'{}' is not a variable's name: use letters, digits and '_'", text));
+  return lowercase(text);
+}
+
+void require_short_value(std::string_view name, std::string_view value) {
+  if (value.size() > limits::kDerivedValueBytes)
+    throw InputError(
+        strformat("the value of '{}' is over the limit of {} characters", name, limits::kDerivedValueBytes));
 }
 
 bool parse_yes_no(std::string_view text) {

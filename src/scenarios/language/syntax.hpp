@@ -18,7 +18,8 @@ struct Statement {
   std::string keyword;  ///< the first word, in lower case
   std::vector<Word> words;
   std::vector<Word> guard;
-  std::vector<Statement> body;  ///< of a block or a loop
+  std::vector<Statement> body;       ///< of a block, a loop, an `if` or a `define`
+  std::vector<Statement> otherwise;  ///< after the `else` of an `if`
 
   [[nodiscard]] Place place() const { return words.front().place; }
   [[nodiscard]] bool is_loop() const { return keyword == "repeat" || keyword == "for"; }
@@ -29,6 +30,10 @@ struct Statement {
 struct Syntax {
   std::vector<Statement> directives;
   std::vector<Statement> blocks;
+  std::vector<Statement> definitions;
+  std::vector<Statement> values;                         ///< the `let` lines above the first block
+  std::vector<std::pair<std::string, Place>> variables;  ///< the parameters and matrix keys, as declared
+  bool only_plain_loops = true;  ///< its steps can be counted from the bounds of its loops
   std::size_t variable_uses = 0;
 };
 
@@ -47,7 +52,7 @@ auto at(const SourceFile& file, Place place, Action action) {
 
 // The rest throw InputError with the cause alone.
 
-/// Replaces $name and ${name}.
+/// Replaces $name and ${name}. A value such as 1+1 gets parentheses where an operator would split it.
 std::string substitute(std::string_view text, const Bindings& bindings);
 
 /// Splits "key=value"; the key is in lower case.
@@ -56,6 +61,9 @@ std::pair<std::string, std::string> split_assignment(std::string_view text);
 bool is_name(std::string_view text);
 /// In lower case.
 std::string parse_name(std::string_view text);
+std::string parse_variable_name(std::string_view text);
+/// Values that are made of others could otherwise double with each line.
+void require_short_value(std::string_view name, std::string_view value);
 bool parse_yes_no(std::string_view text);
 
 /// Why `env` refuses the variable; empty if it does not.

@@ -4,6 +4,7 @@
 
 #include "scenarios/model/explain/explain.hpp"
 #include "scenarios/model/hazards/hazards.hpp"
+#include "scenarios/model/hazards/locks.hpp"
 
 namespace scn {
 namespace {
@@ -41,6 +42,15 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
   return {};
 }
 
+Diagnosis explain_lock_deadlock(Analysis& analysis, const LockDeadlock& deadlock) {
+  if (deadlock.past.empty())
+    return explain_findings(analysis, std::vector<Finding>{{Rule::too_large, {deadlock.lock}}});
+  add_waits_for_holders(analysis, deadlock.past);
+  using Waits = DeadlockSearch::Waits;
+  return explain_waits(analysis,
+                       {analysis.graph, deadlock.certain ? Waits::certain : Waits::all, deadlock.past});
+}
+
 /// The worst case, in which mismatched calls hang too.
 DeadlockSearch with_mismatches_stuck(const Analysis& analysis) {
   std::vector<State> known(analysis.graph.size(), State::unknown);
@@ -68,15 +78,18 @@ Prediction predict(Analysis& analysis) {
   // Past these, what the graph calls certain no longer is.
   const auto unpredictable = [](Rule rule) {
     return is_mismatch(rule) || is_refusal(rule) || rule == Rule::unpolled || rule == Rule::shared_comm ||
-           rule == Rule::shared_event;
+           rule == Rule::shared_event || rule == Rule::different_setting;
   };
   if (auto found = from_findings(analysis, best, Verdict::undefined, unpredictable)) return *found;
   if (best.any_stuck()) return {Verdict::hang, explain_waits(analysis, best)};
+  const std::optional<LockDeadlock> locked = find_lock_deadlock(analysis, best, worst);
+  if (locked && locked->certain) return {Verdict::hang, explain_lock_deadlock(analysis, *locked)};
   if (auto found =
           from_findings(analysis, best, Verdict::undefined, [](Rule rule) { return !is_timing_risk(rule); }))
     return *found;
   if (auto found = from_findings(analysis, best, Verdict::may_hang, is_timing_risk)) return *found;
   if (worst.any_stuck()) return {Verdict::may_hang, explain_waits(analysis, worst)};
+  if (locked) return {Verdict::may_hang, explain_lock_deadlock(analysis, *locked)};
   const auto hazard = find_hazard(analysis, worst, candidates);
   return hazard ? Prediction{Verdict::may_hang, explain_hazard(analysis, *hazard)} : Prediction{};
 }

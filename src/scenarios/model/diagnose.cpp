@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "scenarios/model/explain/explain.hpp"
+#include "scenarios/model/hazards/locks.hpp"
 #include "scenarios/model/observed.hpp"
 #include "scenarios/model/waits/implicit_sync.hpp"
 
@@ -14,7 +15,9 @@ using State = DeadlockSearch::State;
 class Live {
  public:
   Live(const Program& program, const Deployment& deployment, const Observation& observation, GroupOrder order)
-      : analysis_(program, deployment, order), graph_(analysis_.graph), seen_(analysis_, observation) {}
+      : analysis_(program, deployment, order), graph_(analysis_.graph), seen_(analysis_, observation) {
+    add_waits_for_holders(analysis_, seen_.known);
+  }
 
   [[nodiscard]] const std::vector<GroupOrder>& other_orders() const { return analysis_.other_orders; }
 

@@ -9,6 +9,7 @@ namespace scn::limits {
 inline constexpr std::size_t kFileBytes = 8U << 20U;
 inline constexpr std::size_t kLineBytes = 64U << 10U;
 inline constexpr std::size_t kNameBytes = 64;
+inline constexpr std::size_t kDerivedValueBytes = 256;  ///< of an argument, or a parameter that uses others
 inline constexpr std::size_t kStatements = 250'000;
 inline constexpr std::size_t kWords = 1'000'000;  ///< each item of a list counts
 inline constexpr std::size_t kTags = 64;

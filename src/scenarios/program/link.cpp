@@ -34,12 +34,13 @@ class Linker {
     StepIndex result = kNoStep;
     StepIndex capture = kNoStep;
     std::set<ObjectId> timers;
+    std::map<ObjectId, StepIndex> locks;
   };
   struct Graph {
     StepIndex begin;
     StepIndex end;
   };
-  enum class CommState { alive, finalized, released };
+  enum class CommState { alive, revoked, finalized, released };
 
   [[noreturn]] void fail(const Step& step, const std::string& message) const {
     program_.source->fail({step.line, 0}, message);
@@ -54,6 +55,8 @@ class Linker {
     check_context(step);
     if (uses_comm(step.op)) follow_comm(step);
     if (step.op == Op::graph_launch) replay(step);
+    if (step.op == Op::thread_join)
+      std::erase_if(closers_, [&](const auto& entry) { return entry.second == step.object; });
     step.launched_by = next();
     step.captured = thread().capture != kNoStep && (is_transfer(step.op) || step.op == Op::kernel);
     if (step.captured && step.stream != steps_[thread().capture].stream) {
@@ -67,8 +70,7 @@ class Linker {
 
   void check_context(const Step& step) {
     const Operation& entry = operation(step.op);
-    const bool whole_rank =
-        meets_all_ranks(step.op) || step.op == Op::exit || entry.subject == Subject::thread;
+    const bool whole_rank = meets_on_host(step.op) || step.op == Op::exit || entry.subject == Subject::thread;
     if (whole_rank && current_ != kMainThread) fail(step, strformat("a helper thread cannot {}", entry.name));
     const bool grouping = step.op == Op::group_start || step.op == Op::group_end;
     const bool stands_alone = (entry.family == Family::nccl_host && !grouping && !releases_comm(step.op)) ||
@@ -96,14 +98,18 @@ class Linker {
     }
     if (step.op == Op::comm_init) {
       if (comm.origin != Comm::Origin::manual || !comms_.emplace(step.comm, CommState::alive).second) {
-        fail(step,
-             strformat("'{}' is initialised already; comm_init needs `comm NAME init=manual`", comm.name));
+        fail(step, strformat("'{}' is initialised already; comm_init needs `comm NAME init=manual`, or a "
+                             "destroy or abort before it",
+                             comm.name));
       }
       return;
     }
     if (!comms_.empty() || comm.origin == Comm::Origin::manual) check_comm_state(step, comm);
     if (step.op == Op::comm_finalize) comms_[step.comm] = CommState::finalized;
     if (releases_comm(step.op)) comms_[step.comm] = CommState::released;
+    if (step.op == Op::comm_revoke) comms_[step.comm] = CommState::revoked;
+    if (closes_comm(step.op) || step.op == Op::comm_revoke) closers_[step.comm] = step.thread;
+    follow_registrations(step, comm);
     if (!comm.blocking && (operation(step.op).subject == Subject::new_comm || thread().capture != kNoStep)) {
       fail(step, "a split, shrink or capture of a non-blocking communicator is not supported");
     }
@@ -113,13 +119,31 @@ class Linker {
     }
   }
 
+  void follow_registrations(const Step& step, const Comm& comm) {
+    if (step.op == Op::comm_register) ++registrations_[step.comm];
+    if (step.op == Op::window_register && !comm.blocking)
+      fail(step, "a window on a non-blocking communicator is not supported");
+    if (step.op == Op::window_register && !windows_.insert(step.comm).second)
+      fail(step, strformat("rank {} has a window on '{}' already", rank_, comm.name));
+    if ((step.op == Op::comm_deregister && registrations_[step.comm]-- == 0) ||
+        (step.op == Op::window_deregister && windows_.erase(step.comm) == 0))
+      fail(step, strformat("rank {} has nothing of this kind registered with '{}'", rank_, comm.name));
+  }
+
   void check_comm_state(const Step& step, const Comm& comm) const {
     const auto found = comms_.find(step.comm);
     if (found == comms_.end()) {
       if (comm.origin != Comm::Origin::manual) return;
       fail(step, strformat("rank {} uses '{}' before its comm_init", rank_, comm.name));
     }
+    // A helper's steps lie at its start, but may run at any time until its join.
+    const auto closer = closers_.find(step.comm);
+    const bool closed_by_helper = closer != closers_.end() && closer->second != kMainThread;
+    if (closed_by_helper && step.thread == kMainThread && !closes_comm(step.op)) return;
     const bool closing = releases_comm(step.op) || step.op == Op::comm_poll;
+    if (found->second == CommState::revoked && !closing && operation(step.op).subject != Subject::new_comm)
+      fail(step,
+           strformat("rank {} has revoked '{}', so it can only split, shrink or free it", rank_, comm.name));
     if (found->second == CommState::released || (found->second == CommState::finalized && !closing)) {
       fail(step, strformat("rank {} uses '{}' after closing it", rank_, comm.name));
     }
@@ -135,7 +159,8 @@ class Linker {
     const BufferShape shape = program_.shape_of(rank_, step);
     if (step.chained && shape.input == 0) step.input = kNoStep;
     if (step.chained && shape.input != 0) check_chain(step, shape.input);
-    if (shape.has_output && step.op != Op::copy_to_host && !step.unverified && !step.captured) {
+    if (shape.has_output && step.op != Op::copy_to_host && !is_read_by_kernel(step) && !step.unverified &&
+        !step.captured) {
       thread().result = next();
     }
   }
@@ -170,6 +195,10 @@ class Linker {
       fail(step, strformat("timer '{}' is running already", name()));
     } else if (step.op == Op::timer_stop && thread().timers.erase(step.object) == 0) {
       fail(step, strformat("timer '{}' is not running", name()));
+    } else if (step.op == Op::lock && !thread().locks.emplace(step.object, next()).second) {
+      fail(step, strformat("this thread of rank {} holds '{}' already", rank_, name()));
+    } else if (step.op == Op::unlock && thread().locks.erase(step.object) == 0) {
+      fail(step, strformat("this thread of rank {} does not hold '{}'", rank_, name()));
     }
   }
 
@@ -229,6 +258,7 @@ class Linker {
 
   void finish(ThreadId id) {
     const Thread& state = threads_[id];
+    if (!state.locks.empty()) fail(steps_[state.locks.begin()->second], "lock without unlock");
     if (state.capture != kNoStep) fail(steps_[state.capture], "capture_begin without capture_end");
     if (!state.open_groups.empty()) misuse(steps_[state.open_groups.back()], "group_start without group_end");
     Step last;
@@ -244,6 +274,9 @@ class Linker {
   std::vector<Thread> threads_;
   ThreadId current_ = kMainThread;
   std::map<CommId, CommState> comms_;
+  std::map<CommId, ThreadId> closers_;  ///< until that thread is joined
+  std::map<CommId, int> registrations_;
+  std::set<CommId> windows_;
   std::map<ObjectId, Graph> graphs_;
   std::set<ObjectId> flags_;
   std::uint64_t replays_ = 0;

@@ -13,8 +13,9 @@ std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
     sequence.captured = step.captured;
     return sequence;
   }
-  if (meets_all_ranks(step.op))
-    return Sequence{kWorld, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
+  if (meets_on_host(step.op))
+    return Sequence{step.comm, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
+  if (step.op == Op::window_register) return Sequence{step.comm, Kind::window};
   // Only the ranks that stay call a shrink, so it belongs to the new communicator.
   if (step.op == Op::comm_shrink) return Sequence{step.object, Kind::shrink};
   if (creates_comm(step.op)) return Sequence{step.comm, step.op == Op::comm_init ? Kind::init : Kind::split};

@@ -18,7 +18,7 @@ namespace scn {
 
 /// Names one of a rank's sequences of calls.
 struct Sequence {
-  enum class Kind : std::uint8_t { collective, send, recv, barrier, warm_up, init, split, shrink };
+  enum class Kind : std::uint8_t { collective, send, recv, barrier, warm_up, init, split, shrink, window };
   CommId comm = kWorld;
   Kind kind = Kind::collective;
   bool captured = false;  ///< calls that a graph records meet only each other; its replays are ordinary calls

@@ -38,7 +38,7 @@ constexpr auto enum_names(Option /*tag*/) {
 }
 
 /// What the bare word after an operation names.
-enum class Subject : std::uint8_t { none, comm, new_comm, event, flag, graph, timer, thread, duration };
+enum class Subject : std::uint8_t { none, comm, new_comm, event, flag, graph, lock, timer, thread, duration };
 
 enum class Family : std::uint8_t {
   collective,  ///< GPU work matched across a communicator
@@ -88,7 +88,8 @@ std::string_view option_help(Option option);
   case Op::kernel: case Op::lazy_kernel: case Op::flag_wait: case Op::flag_set: case Op::capture_begin: \
   case Op::capture_end: case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: \
   case Op::warm_up: case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: \
-  case Op::timer_stop: case Op::finish
+  case Op::timer_stop: case Op::lock: case Op::unlock: case Op::comm_deregister: case Op::window_register: \
+  case Op::window_deregister: case Op::comm_revoke: case Op::finish
 // clang-format on
 
 inline bool is_collective(Op op) { return operation(op).family == Family::collective; }
@@ -107,9 +108,16 @@ inline bool creates_comm(Op op) {
 }
 inline bool releases_comm(Op op) { return op == Op::comm_destroy || op == Op::comm_abort; }
 inline bool closes_comm(Op op) { return op == Op::comm_finalize || releases_comm(op); }
+inline bool deregisters(Op op) { return op == Op::comm_deregister || op == Op::window_deregister; }
+/// The two calls that another thread may make on a communicator that is in use.
+inline bool stops_work(Op op) { return op == Op::comm_abort || op == Op::comm_revoke; }
 inline bool aborts(const Step& step) { return step.op == Op::comm_abort || step.aborting; }
-inline bool meets_all_ranks(Op op) { return op == Op::barrier || op == Op::warm_up; }
-inline bool uses_comm(Op op) { return operation(op).takes(Option::comm); }
+inline bool meets_on_host(Op op) { return op == Op::barrier || op == Op::warm_up; }
+inline bool meets_all_ranks(const Step& step) { return meets_on_host(step.op) && step.comm == kWorld; }
+inline bool is_barrier_of_some(const Step& step) { return step.op == Op::barrier && step.comm != kWorld; }
+inline bool is_read_by_kernel(const Step& step) { return step.op == Op::copy_on_device && step.chained; }
+/// A barrier only borrows the members of its communicator.
+inline bool uses_comm(Op op) { return operation(op).takes(Option::comm) && op != Op::barrier; }
 
 /// Whether the step occupies its stream.
 inline bool runs_on_stream(const Step& step) {

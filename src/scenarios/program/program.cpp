@@ -18,6 +18,7 @@ std::string subject_of(const Program& program, const Step& step) {
     case Subject::event:
     case Subject::flag:
     case Subject::graph:
+    case Subject::lock:
     case Subject::timer: break;
   }
   return program.objects[step.object];
@@ -87,7 +88,16 @@ bool Program::sets(const std::string& variable, std::string_view value) const {
   return found != environment.end() && uppercase(found->second) == value;
 }
 
+std::string Program::setting(int rank, const std::string& variable) const {
+  const auto own = rank_environments.find(rank);
+  if (own != rank_environments.end() && own->second.contains(variable))
+    return uppercase(own->second.at(variable));
+  return environment.contains(variable) ? uppercase(environment.at(variable)) : "";
+}
+
 std::string describe(const Program& program, const Step& step) {
+  if (is_read_by_kernel(step))
+    return describe(program, {.op = Op::kernel, .stream = step.stream, .chained = true});
   std::string text(name_of(step.op));
   if (const std::string subject = subject_of(program, step); !subject.empty()) text += ' ' + subject;
   for (std::size_t i = 0; i < enum_names(Option{}).size(); ++i) {
@@ -107,6 +117,50 @@ std::string quote(const Program& program, const Step& step) {
   return literal ? printable(line) : describe(program, step);
 }
 
+StepIndex call_before_abort(const std::vector<Step>& steps, StepIndex abort) {
+  const Step& aborting = steps[abort];
+  StepIndex last = kNoStep;
+  if (!stops_work(aborting.op) || aborting.thread == kMainThread) return last;
+  for (const Step& step : std::span(steps).subspan(abort)) {
+    if (step.op == Op::thread_join && step.object == aborting.thread) break;
+    const bool same_comm = step.thread == kMainThread && uses_comm(step.op) && step.comm == aborting.comm;
+    if (same_comm && step.launched_by != kNoStep) last = step.launched_by;
+  }
+  return last;
+}
+
+std::vector<std::string> warnings_about(const Program& program) {
+  std::map<ObjectId, std::uint32_t> first_waits;
+  std::vector<bool> recorded(program.objects.size());
+  for (const auto& steps : program.steps) {
+    for (const Step& step : steps) {
+      if (step.op == Op::event_record) recorded[step.object] = true;
+      if (step.op == Op::stream_wait || step.op == Op::event_sync)
+        first_waits.emplace(step.object, step.line);
+    }
+  }
+  std::vector<std::string_view> events;
+  for (std::size_t id = 0; id < recorded.size(); ++id) {
+    if (recorded[id]) events.emplace_back(program.objects[id]);
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [event, line] : first_waits) {
+    if (recorded[event]) continue;
+    const std::string& name = program.objects[event];
+    warnings.push_back(strformat("{}:{}: warning: no rank records event '{}', so this waits for nothing{}",
+                                 program.source->name(), line, name, suggestion(name, events)));
+  }
+  return warnings;
+}
+
+CommId resource_owner(const Program& program, CommId comm) {
+  CommId root = comm;
+  while (program.comms[root].origin == Comm::Origin::split && program.comms[root].parent != kNoComm)
+    root = program.comms[root].parent;
+  const CommConfig& config = program.comms[root].config;
+  return !config.empty() && config.contains("split_share") && config.at("split_share") != 0 ? root : comm;
+}
+
 std::vector<int> excluded_by(const Program& program, const Step& shrink) {
   const Comm& parent = program.comms[shrink.comm];
   std::vector<int> excluded;
@@ -123,7 +177,13 @@ bool is_timed(const Program& program) {
 int oldest_nccl(const Program& program) {
   constexpr int kSupported = 21700;
   constexpr int kFloat8 = 22403;
-  int oldest = kSupported;
+  constexpr int kMemAlloc = 21901;
+  int oldest = program.buffers_from_nccl ? kMemAlloc : kSupported;
+  for (const Comm& comm : program.comms) {
+    for (const ConfigField& field : kConfigFields) {
+      if (comm.config.contains(std::string(field.name))) oldest = std::max(oldest, field.since_nccl);
+    }
+  }
   for (const auto& list : program.steps) {
     for (const Step& step : list) {
       oldest = std::max(oldest, operation(step.op).since_nccl);

@@ -15,6 +15,26 @@ namespace scn {
 
 using Environment = std::map<std::string, std::string>;
 
+/// The variables that NCCL needs to be the same on every rank of a communicator.
+inline constexpr auto kSettingsThatMustAgree =
+    spellings("NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_BUFFSIZE", "NCCL_MIN_NCHANNELS",
+              "NCCL_MAX_NCHANNELS", "NCCL_IB_DISABLE", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_NVLS_ENABLE",
+              "NCCL_COLLNET_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT");
+
+/// A field of ncclConfig_t that a `comm` line can set.
+struct ConfigField {
+  std::string_view name;
+  std::string_view api;
+  int since_nccl;
+};
+inline constexpr auto kConfigFields = std::to_array<ConfigField>({{"split_share", "splitShare", 21801},
+                                                                  {"min_ctas", "minCTAs", 0},
+                                                                  {"max_ctas", "maxCTAs", 0},
+                                                                  {"cta_policy", "CTAPolicy", 22703}});
+inline constexpr auto kCtaPolicies = spellings("default", "efficiency", "zero");  ///< as NCCL numbers them
+/// The values of the fields that are set, by name.
+using CommConfig = std::map<std::string, int>;
+
 class Comm {
  public:
   enum class Origin : std::uint8_t { set_up, manual, split, shrink };
@@ -33,13 +53,15 @@ class Comm {
 
   /// Every member variable, for sending it to another process.
   friend auto fields(Comm& comm) {
-    return std::tie(comm.name, comm.origin, comm.parent, comm.blocking, comm.members_, comm.by_world_rank_);
+    return std::tie(comm.name, comm.origin, comm.parent, comm.blocking, comm.config, comm.members_,
+                    comm.by_world_rank_);
   }
 
   std::string name;  ///< the parts of one split share it
   Origin origin = Origin::set_up;
   CommId parent = kNoComm;
   bool blocking = true;
+  CommConfig config;
 
  private:
   std::vector<int> members_;
@@ -71,6 +93,8 @@ struct Program {
   std::vector<std::string> threads{"host"};
   std::vector<std::string> objects;  ///< names of events, flags, graphs and timers
   Environment environment;
+  std::map<int, Environment> rank_environments;  ///< further variables, of the ranks that have any
+  bool buffers_from_nccl = false;  ///< the GPU buffers come from ncclMemAlloc, and not from cudaMalloc
   /// By rank. A helper thread's steps follow its thread_start, and each thread ends with `finish`.
   std::vector<std::vector<Step>> steps;
   std::optional<Transcript> transcript;
@@ -81,6 +105,8 @@ struct Program {
   [[nodiscard]] std::uint32_t line_of(const Step& step) const { return transcript ? 0 : step.line; }
   [[nodiscard]] BufferShape shape_of(int rank, const Step& step) const;
   [[nodiscard]] bool sets(const std::string& variable, std::string_view value) const;
+  /// Its value for that rank; empty if it is not set.
+  [[nodiscard]] std::string setting(int rank, const std::string& variable) const;
 
   template <class Predicate>
   [[nodiscard]] bool any_step(Predicate matches) const {
@@ -104,6 +130,17 @@ int oldest_nccl(const Program& program);
 
 /// Whether it has a timer, so that other work on the machine would spoil its result.
 bool is_timed(const Program& program);
+
+/// For a helper thread's comm_abort or comm_revoke: the main thread's last call on that communicator before
+/// it joins the helper. The abort waits for it, as a watchdog acts only on work that has been issued.
+/// Otherwise kNoStep.
+StepIndex call_before_abort(const std::vector<Step>& steps, StepIndex abort);
+
+/// A message for each likely mistake that is still a legal program.
+std::vector<std::string> warnings_about(const Program& program);
+
+/// The ancestor whose resources a split shares under split_share; otherwise the communicator itself.
+CommId resource_owner(const Program& program, CommId comm);
 
 /// The ranks of its parent that a comm_shrink leaves out.
 std::vector<int> excluded_by(const Program& program, const Step& shrink);

@@ -27,14 +27,14 @@ enum class Op : std::uint8_t {
   // NCCL's transfers
   all_reduce, all_gather, reduce_scatter, broadcast, reduce, all_to_all, gather, scatter, send, recv,
   // NCCL's other calls
-  group_start, group_end, comm_init, comm_split, comm_shrink, comm_poll, comm_register, comm_finalize, comm_destroy,
-  comm_abort,
+  group_start, group_end, comm_init, comm_split, comm_shrink, comm_poll, comm_register, comm_deregister,
+  window_register, window_deregister, comm_revoke, comm_finalize, comm_destroy, comm_abort,
   // CUDA's calls
   stream_sync, device_sync, event_record, stream_wait, event_sync, copy_to_host, copy_to_device, copy_on_device,
   malloc, malloc_host, free, free_host, malloc_async, free_async, kernel, lazy_kernel, flag_wait, flag_set,
   capture_begin, capture_end, graph_launch, graph_destroy,
   // The program's own
-  barrier, sleep, warm_up, thread_start, thread_join, exit, timer_start, timer_stop, finish,
+  barrier, lock, unlock, sleep, warm_up, thread_start, thread_join, exit, timer_start, timer_stop, finish,
   // clang-format on
 };
 
@@ -52,7 +52,7 @@ struct Step {
   StepIndex input = kNoStep;  ///< the step whose result this one reads, or that it replays. Set by link().
   std::int32_t peer = 0;      ///< peer or root, as a rank of `comm`
   CommId comm = kWorld;
-  /// The event, flag, graph, timer or helper thread; for a split or shrink, the new communicator.
+  /// The event, flag, graph, lock, timer or helper thread; for a split or shrink, the new communicator.
   ObjectId object = 0;
   std::uint16_t payload = 0;  ///< steps with the same non-zero number get the same inputs
   Op op = Op::finish;
@@ -63,11 +63,11 @@ struct Step {
   ThreadId thread = kMainThread;
   std::uint8_t offset = 0;  ///< elements by which the buffers are misaligned
   bool in_place : 1 = false;
-  bool chained : 1 = false;     ///< input=previous
+  bool chained : 1 = false;     ///< input=previous; a copy_on_device that has it is the read of a kernel
   bool unverified : 1 = false;  ///< verify=no: runs on scratch buffers
   bool blocking : 1 = false;    ///< cudaMemcpy rather than cudaMemcpyAsync
   bool on_host : 1 = false;     ///< flag_set by the host
-  bool aborting : 1 = false;    ///< comm_shrink with NCCL_SHRINK_ABORT
+  bool aborting : 1 = false;    ///< comm_revoke, or comm_shrink with NCCL_SHRINK_ABORT
   bool captured : 1 = false;    ///< recorded into a graph: a host call with no GPU work. Set by link().
   bool replayed : 1 = false;  ///< run by the next graph_launch: GPU work with no host call. Added by link().
 

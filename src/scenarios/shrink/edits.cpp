@@ -36,7 +36,7 @@ class SetFinder {
     return entry->second;
   }
 
-  /// A helper thread, a graph or a timer goes as a whole.
+  /// A helper thread, a graph, a lock or a timer goes as a whole.
   std::size_t join_whole(Subject subject, int object, StepAt at) {
     return join({-1, static_cast<int>(subject), object, 0}, 0, at);
   }
@@ -54,7 +54,8 @@ class SetFinder {
       if (step.thread != kMainThread) join_whole(Subject::thread, step.thread, at);
       if (step.captured || step.op == Op::capture_end) sets_[graph].push_back(at);
       const Subject subject = operation(step.op).subject;
-      if (subject == Subject::thread || subject == Subject::graph || subject == Subject::timer) {
+      if (subject == Subject::thread || subject == Subject::graph || subject == Subject::timer ||
+          subject == Subject::lock) {
         const std::size_t whole = join_whole(subject, step.object, at);
         if (step.op == Op::capture_begin) graph = whole;
       }
@@ -142,7 +143,10 @@ Program without_ranks(const Program& program, const std::set<int>& removed, bool
     comm.set_members(std::move(members));
   }
   smaller.steps.clear();
+  smaller.rank_environments.clear();
   for (const auto& [rank, new_rank] : renumbered) {
+    if (program.rank_environments.contains(rank))
+      smaller.rank_environments[new_rank] = program.rank_environments.at(rank);
     auto& steps = smaller.steps.emplace_back();
     for (Step step : program.steps_of(rank)) {
       const Comm& comm = program.comms[step.comm];

@@ -58,6 +58,89 @@ TEST(Check, PlainProgramsNeedNoWarmUp) {
   });
 }
 
+TEST(Check, Locks) {
+  const std::string init = "comm c init=manual;rank all:;lock gil;comm_init c;unlock gil";
+  const std::string nested =
+      "ranks 2;rank 0:;$gate a;lock x;lock y;unlock y;unlock x;un$gate a;rank 1:;lock b;lock y;lock x;unlock "
+      "x;unlock y;unlock b";
+  expect_all({
+      {"ranks 3;" + init, kHang, {0, 1, 2}},
+      {"ranks 2;rank all:;warm_up;repeat 3;lock gil;all_reduce count=1;unlock gil;stream_sync;end", kOk},
+      {"ranks 2;rank all:;warm_up;lock gil;all_reduce count=1;stream_sync;unlock gil", kHang, {0, 1}},
+      // Only one order of taking the lock hangs; a barrier can rule that order out, or force it.
+      {"ranks 2;rank 0:;lock a;barrier;unlock a;rank 1:;lock a;unlock a;barrier", kMay, {0, 1}},
+      {"ranks 2;rank 0:;barrier;lock a;barrier;unlock a;rank 1:;lock a;unlock a;barrier;barrier", kOk},
+      {"ranks 2;rank 0:;lock a;barrier;barrier;unlock a;rank 1:;barrier;lock a;unlock a;barrier",
+       kHang,
+       {0, 1}},
+      // Opposite orders hang, unless one lock is held around both.
+      {"param gate=lock;" + nested, kMay, {0, 1}},
+      {"ranks 2;rank all:;lock a;rank 0:;lock x;lock y;rank 1:;lock y;lock x;rank all:;unlock x;unlock "
+       "y;unlock a",
+       kOk},
+  });
+  expect_all(
+      {{"ranks 3;" + init, kOk},
+       {"ranks 1;rank 0 thread t:;lock a;unlock a;rank 0:;lock a;thread_start t;thread_join t;unlock a",
+        kHang,
+        {0}}},
+      {.layout = Layout::processes});
+}
+
+TEST(Check, TheHostsSide) {
+  const std::string watchdog =
+      "ranks 2;rank all thread t:;comm_abort;rank all:;warm_up;thread_start t;rank 0:;all_reduce "
+      "count=1;stream_sync;";
+  expect_all({
+      {"ranks 4;comm a ranks=0,1;comm b ranks=2,3;rank 0,1:;barrier comm=a;barrier comm=a;rank 2,3:;barrier "
+       "comm=b",
+       kOk},
+      {"ranks 2;comm a;rank 0:;barrier comm=a;barrier;rank 1:;barrier;barrier comm=a", kHang, {0, 1}},
+      {"ranks 2;rank all:;repeat 2;comm_destroy;barrier;comm_init;end;all_reduce count=1", kOk},
+      {"ranks 3;rank all:;comm_abort;rank 0,1:;comm_init", kHang, {2}},
+      {watchdog + "thread_join t", kOk},
+      {watchdog + "all_reduce count=1;thread_join t", kHang, {1}},
+      {"ranks 2;stream s;rank all:;all_gather count=4 stream=s;kernel 1ms input=previous",
+       kUndefined,
+       {0, 1}},
+      {"ranks 2;stream s;stream t;rank all:;all_gather count=4 stream=s;event_record e stream=s;stream_wait "
+       "e;"
+       "stream_wait e stream=t;kernel 1ms input=previous;kernel 0ms input=previous stream=t",
+       kOk},
+  });
+  expect_all(
+      {{"ranks 3;env NCCL_ALGO=Tree ranks=1;rank all:;all_reduce count=1", kUndefined, {1}},
+       {"ranks 3;env NCCL_DEBUG=WARN ranks=1;env NCCL_ALGO=Tree ranks=all;rank all:;all_reduce count=1",
+        kOk}},
+      {.layout = Layout::processes});
+}
+
+TEST(Check, WindowsAndRegistrations) {
+  expect_all({
+      {"ranks 4;rank all:;window_register;all_reduce count=1;stream_sync;window_deregister", kOk},
+      {"ranks 4;rank 1:;window_register", kHang, {1}},
+      {"ranks 2;comm b;rank 0:;window_register;window_register b;rank 1:;window_register b;window_register",
+       kHang,
+       {0, 1}},
+      {"ranks 2;rank all:;comm_register;all_reduce count=1;comm_deregister", kUndefined, {0, 1}},
+  });
+}
+
+TEST(Check, AFixFitsItsCase) {
+  const auto fix_for = [](const std::string& text) { return check_text(text).diagnosis.fix; };
+  EXPECT_TRUE(
+      contains(fix_for("ranks 2;stream s blocking;rank all:;warm_up;rank 0:;recv from=1 count=1 stream=s;"
+                       "copy_to_device blocking=yes;barrier;rank 1:;barrier;send to=0 count=1"),
+               "non-blocking stream"));
+  EXPECT_TRUE(contains(
+      fix_for("ranks 2;rank all:;warm_up;rank 0:;recv from=1 count=1;send to=1 count=1;recv from=1 count=1;"
+              "rank 1:;recv from=0 count=1;send to=0 count=1"),
+      "every receive a send"));
+  for (const char* call : {"comm_abort", "comm_destroy", "all_reduce count=1"})
+    EXPECT_TRUE(contains(fix_for(std::string("ranks 3;rank 2:;exit;rank 0,1:;") + call), "Rank 2 has left"))
+        << call;
+}
+
 TEST(Check, WhatRandomProgramsFound) {
   expect_all({
       // The mismatch may hang before the bad root is reached.

@@ -30,6 +30,18 @@ struct Config {
   const char* net_name = nullptr;
 };
 
+/// ncclConfig_t of 2.27.3. An earlier version reads as much of it as it knows.
+struct LongerConfig {
+  Config start{.size = sizeof(LongerConfig), .version = 22703};
+  int split_share = INT_MIN;
+  int traffic_class = INT_MIN;
+  const char* comm_name = nullptr;
+  int collnet_enable = INT_MIN;
+  int cta_policy = INT_MIN;
+  int shrink_share = INT_MIN;
+  int nvls_ctas = INT_MIN;
+};
+
 class Library {
   SharedLibrary shared_;
 
@@ -86,7 +98,13 @@ class Library {
   Function<CommHandle, int, int, CommHandle*, Config*> split{this, "ncclCommSplit"};
   Function<CommHandle, int*, int, CommHandle*, Config*, int> shrink{this, "ncclCommShrink"};
   Function<CommHandle, Code*> get_async_error{this, "ncclCommGetAsyncError"};
-  Function<CommHandle, void*, std::size_t, void**> register_buffer{this, "ncclCommRegister"};
+  Function<CommHandle, void*, std::size_t, RegistrationHandle*> register_buffer{this, "ncclCommRegister"};
+  Function<CommHandle, RegistrationHandle> deregister_buffer{this, "ncclCommDeregister"};
+  Function<void**, std::size_t> mem_alloc{this, "ncclMemAlloc"};
+  Function<CommHandle, void*, std::size_t, RegistrationHandle*, int> register_window{
+      this, "ncclCommWindowRegister"};
+  Function<CommHandle, RegistrationHandle> deregister_window{this, "ncclCommWindowDeregister"};
+  Function<CommHandle, int> revoke{this, "ncclCommRevoke"};
   Function<CommHandle> finalize{this, "ncclCommFinalize"};
   Function<CommHandle> destroy{this, "ncclCommDestroy"};
   Function<CommHandle> abort{this, "ncclCommAbort"};

@@ -28,15 +28,21 @@ class NcclDevice final : public CudaDevice {
     return id;
   }
 
-  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking) override {
-    if (blocking) {
+  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+                       const CommConfig& fields) override {
+    if (blocking && fields.empty()) {
       CommHandle comm{};
       nccl_->init_rank(&comm, ranks, id, rank);
       return comm;
     }
-    Config config{.blocking = 0};
+    const auto field = [&](const char* name) { return fields.contains(name) ? fields.at(name) : INT_MIN; };
+    LongerConfig config{.split_share = field("split_share"), .cta_policy = field("cta_policy")};
+    if (fields.empty()) config.start = Config();
+    config.start.blocking = blocking ? 1 : 0;
+    config.start.min_ctas = field("min_ctas");
+    config.start.max_ctas = field("max_ctas");
     CommHandle* const comm = lasting_handle();
-    nccl_->init_rank_config(comm, ranks, id, rank, &config);
+    nccl_->init_rank_config(comm, ranks, id, rank, &config.start);
     return *comm;
   }
 
@@ -61,11 +67,33 @@ class NcclDevice final : public CudaDevice {
     return state == Code::success;
   }
 
-  void comm_register(CommHandle comm, void* address, std::uint64_t bytes) override {
-    void* registration = nullptr;
-    nccl_->register_buffer(comm, address, bytes, &registration);
+  RegistrationHandle comm_register(CommHandle comm, void* address, std::uint64_t bytes) override {
+    RegistrationHandle buffer{};
+    nccl_->register_buffer(comm, address, bytes, &buffer);
+    return buffer;
+  }
+  void comm_deregister(CommHandle comm, RegistrationHandle buffer) override {
+    nccl_->deregister_buffer(comm, buffer);
   }
 
+  void* allocate_by_nccl(std::uint64_t bytes) override {
+    void* address = nullptr;
+    nccl_->mem_alloc(&address, bytes);
+    return address;
+  }
+
+  RegistrationHandle window_register(CommHandle comm, void* address, std::uint64_t bytes,
+                                     bool symmetric) override {
+    constexpr int kCollSymmetric = 1;
+    RegistrationHandle window{};
+    nccl_->register_window(comm, address, bytes, &window, symmetric ? kCollSymmetric : 0);
+    return window;
+  }
+  void window_deregister(CommHandle comm, RegistrationHandle window) override {
+    nccl_->deregister_window(comm, window);
+  }
+
+  void comm_revoke(CommHandle comm) override { nccl_->revoke(comm, 0); }
   void comm_finalize(CommHandle comm) override { nccl_->finalize(comm); }
 
   // The last rank of a process to close a communicator frees it on every GPU, and NCCL 2.27.3 to 2.27.5 leave

@@ -33,8 +33,8 @@ class SimBackend final : public Backend {
       for (Device* device : devices) {
         device->make_current();
         if (comms.empty()) id = device->unique_id();
-        comms.push_back(
-            device->comm_init(id, static_cast<int>(devices.size()), static_cast<int>(comms.size()), true));
+        comms.push_back(device->comm_init(id, static_cast<int>(devices.size()),
+                                          static_cast<int>(comms.size()), true, {}));
       }
     });
     return comms;

@@ -30,6 +30,19 @@ void Communicator::set_aborted(bool aborted) {
   if (fabric_) fabric_->member(rank()).bell.ring();
 }
 
+void Communicator::stop_work() {
+  set_aborted(true);
+  last_launch().wait();
+  set_aborted(false);
+}
+
+void Communicator::meet_for_window() const {
+  const std::uint32_t windows = ++fabric_->member(rank()).windows;
+  fabric_->ring_every_bell();
+  for (int peer = 0; peer < ranks(); ++peer)
+    wait_for_peers([&] { return fabric_->member(peer).windows >= windows; });
+}
+
 void Communicator::split(SplitChoice choice, Communicator& child) const {
   Member& own = fabric_->member(rank());
   const std::uint32_t round = own.splits + 1;

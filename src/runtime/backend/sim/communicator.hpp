@@ -28,6 +28,10 @@ class Communicator {
   /// The same for a host call, which an abort makes fail.
   void wait_for_peers(const std::function<bool()>& done) const;
   void set_aborted(bool aborted);
+  /// Makes the launches give up, and waits for them.
+  void stop_work();
+  /// Waits until every rank has registered as many windows.
+  void meet_for_window() const;
 
   /// These wait for the peers and join `child`, unless the colour is negative.
   void split(SplitChoice choice, Communicator& child) const;

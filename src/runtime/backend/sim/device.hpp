@@ -16,11 +16,18 @@ class SimDevice final : public Device {
   std::uint64_t free_memory() override;
 
   UniqueId unique_id() override;
-  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking) override;
+  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+                       const CommConfig& config) override;
   CommHandle comm_split(CommHandle parent, int color, int key) override;
   CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) override;
   bool comm_ready(CommHandle comm) override;
-  void comm_register(CommHandle comm, void* address, std::uint64_t bytes) override;
+  RegistrationHandle comm_register(CommHandle comm, void* address, std::uint64_t bytes) override;
+  void comm_deregister(CommHandle comm, RegistrationHandle buffer) override;
+  void* allocate_by_nccl(std::uint64_t bytes) override;
+  RegistrationHandle window_register(CommHandle comm, void* address, std::uint64_t bytes,
+                                     bool symmetric) override;
+  void window_deregister(CommHandle comm, RegistrationHandle window) override;
+  void comm_revoke(CommHandle comm) override;
   void comm_finalize(CommHandle comm) override;
   void comm_destroy(CommHandle comm) override;
   void comm_abort(CommHandle comm) override;
@@ -72,6 +79,7 @@ class SimDevice final : public Device {
 
   /// Starts a call: checks the current device, and lets planted faults and chance have their turn.
   void enter(std::string_view call);
+  void deregister(CommHandle comm, RegistrationHandle registration);
   std::shared_ptr<Queue> queue_of(StreamHandle stream);
   std::shared_ptr<SharedWord> find_word(SharedWord* word);
   void run_on_regions(std::span<const Region> regions, StreamHandle stream,
@@ -84,6 +92,7 @@ class SimDevice final : public Device {
   std::shared_ptr<std::atomic<bool>> closed_ = std::make_shared<std::atomic<bool>>(false);
   std::atomic<bool> lazy_kernel_loaded_ = false;
   Handles<CommHandle, Communicator> comms_{"communicator"};
+  Handles<RegistrationHandle, CommHandle> registrations_{"registration"};
   Handles<StreamHandle, Queue> streams_{"stream"};
   Handles<EventHandle, Event> events_{"event"};
   Handles<GraphHandle, Graph> graphs_{"graph"};

@@ -32,6 +32,7 @@ struct SplitChoice {
 struct Member {
   Doorbell bell;
   std::atomic<bool> connected;  ///< has reached its first collective
+  std::atomic<std::uint32_t> windows;
   std::atomic<std::uint32_t> splits;
   std::array<SplitChoice, 2> choices;  ///< by the parity of `splits`: no rank gets two splits ahead
 };

@@ -40,7 +40,8 @@ UniqueId SimDevice::unique_id() {
   return id;
 }
 
-CommHandle SimDevice::comm_init(const UniqueId& id, int ranks, int rank, bool blocking) {
+CommHandle SimDevice::comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+                                const CommConfig& /*config*/) {
   enter("comm_init");
   if (rank < 0 || rank >= ranks) refuse(strformat("invalid argument: rank {} of {}", rank, ranks));
   if (blocking) machine_->maybe_synchronize();
@@ -66,11 +67,7 @@ CommHandle SimDevice::comm_shrink(CommHandle parent, std::span<const int> exclud
   const auto whole = comms_.at(parent);
   whole->require_usable();
   check_shrink(*whole, excluded);
-  if (abort) {
-    whole->set_aborted(true);
-    whole->last_launch().wait();
-    whole->set_aborted(false);
-  }
+  if (abort) whole->stop_work();
   const auto part = std::make_shared<Communicator>(whole->blocking());
   const std::vector<int> left_out(excluded.begin(), excluded.end());
   run_work(part, true, [=] { whole->shrink(left_out, *part); });
@@ -82,13 +79,51 @@ bool SimDevice::comm_ready(CommHandle comm) {
   return comms_.at(comm)->poll();
 }
 
-void SimDevice::comm_register(CommHandle comm, void* address, std::uint64_t bytes) {
+RegistrationHandle SimDevice::comm_register(CommHandle comm, void* address, std::uint64_t bytes) {
   enter("comm_register");
   require(*machine_, Op::comm_register);
   machine_->heap.find(Memory::device, gpu_, address, bytes);
   const auto target = comms_.at(comm);
   target->require_usable();
   target->registered = true;
+  return registrations_.add(std::make_shared<CommHandle>(comm));
+}
+
+void SimDevice::deregister(CommHandle comm, RegistrationHandle registration) {
+  comms_.at(comm)->require_usable();
+  if (*registrations_.take(registration) != comm)
+    refuse("invalid argument: another communicator registered that");
+}
+
+void SimDevice::comm_deregister(CommHandle comm, RegistrationHandle buffer) {
+  enter("comm_deregister");
+  deregister(comm, buffer);
+}
+
+void* SimDevice::allocate_by_nccl(std::uint64_t bytes) { return allocate(Memory::device, bytes); }
+
+RegistrationHandle SimDevice::window_register(CommHandle comm, void* address, std::uint64_t bytes,
+                                              bool /*symmetric*/) {
+  enter("window_register");
+  require(*machine_, Op::window_register);
+  machine_->heap.find(Memory::device, gpu_, address, bytes);
+  const auto target = comms_.at(comm);
+  target->require_usable();
+  machine_->maybe_synchronize();
+  target->meet_for_window();
+  return registrations_.add(std::make_shared<CommHandle>(comm));
+}
+
+void SimDevice::window_deregister(CommHandle comm, RegistrationHandle window) {
+  enter("window_deregister");
+  deregister(comm, window);
+  machine_->maybe_synchronize();
+}
+
+void SimDevice::comm_revoke(CommHandle comm) {
+  enter("comm_revoke");
+  require(*machine_, Op::comm_revoke);
+  comms_.at(comm)->stop_work();
 }
 
 void SimDevice::comm_finalize(CommHandle comm) {

@@ -110,6 +110,9 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
   }
   if (expect == Verdict::ok) return with_prediction({Status::pass}, expect, prediction);
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
+  if (expect == Verdict::hang && std::ranges::count(prediction.diagnosis.waits, "window", &Wait::rule) != 0)
+    return {Status::observed,
+            "completed: without symmetric memory, NCCL registers a window on each rank alone"};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};
 }

@@ -217,6 +217,7 @@ Placement Placer::place(PlacementRequest request) const {
                                                                          .environment = environment,
                                                                          .queues = placement.queues});
     entry->second.rank_devices.push_back({rank, place.gpu});
+    for (const auto& [name, value] : request.rank_environments[rank]) entry->second.environment[name] = value;
     if (added && placement.settings.contains("NCCL_HOSTID")) {
       const bool numbered = options_.own_ranks.empty();
       entry->second.environment["NCCL_HOSTID"] =

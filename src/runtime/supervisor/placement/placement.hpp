@@ -43,9 +43,10 @@ struct Placement {
 struct PlacementRequest {
   int ranks = 0;
   Layout layout = Layout::threads;
-  Environment environment;   ///< the case's own
-  int kernels_per_rank = 1;  ///< as kernels_per_rank() counts them
-  std::vector<int> devices;  ///< if not empty, these replace the first pool's
+  Environment environment;                       ///< the case's own
+  int kernels_per_rank = 1;                      ///< as kernels_per_rank() counts them
+  std::vector<int> devices;                      ///< if not empty, these replace the first pool's
+  std::map<int, Environment> rank_environments;  ///< for ranks that have a process each
 };
 
 /// Spreads ranks over the pools in proportion to their GPUs, and each pool's ranks over its GPUs.

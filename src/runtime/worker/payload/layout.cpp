@@ -154,6 +154,14 @@ std::vector<RankLayout> lay_out(const Program& program, const Exchanges& exchang
   for (int rank = 0; rank < program.ranks(); ++rank) {
     layouts.push_back(BufferPlanner(program, exchanges, rank).run(overrun));
   }
+  if (program.buffers_from_nccl) {
+    // Early versions want a window to have whole pages, and one size on every rank.
+    constexpr std::uint64_t kPage = 2U << 20U;
+    const std::uint64_t most = std::ranges::max(layouts, {}, [](const RankLayout& layout) {
+                                 return layout.need.device;
+                               }).need.device;
+    for (RankLayout& layout : layouts) layout.need.device = (most / kPage + 1) * kPage;
+  }
   return layouts;
 }
 

@@ -129,6 +129,27 @@ struct Payload::Plan {
 Payload::Payload(const Program& program, std::uint64_t seed) : plan_(new Plan{program, seed}) {}
 Payload::~Payload() = default;
 
+bool Payload::is_symmetric() const {
+  const Program& program = plan_->program;
+  for (int rank = 0; rank < program.ranks(); ++rank) {
+    for (StepIndex index = 0; index < program.steps_of(rank).size(); ++index) {
+      const Step& step = program.steps_of(rank)[index];
+      if (!is_collective(step.op) || step.captured || step.count == 0) continue;
+      const StepIndex firsts = plan_->exchanges.source(rank, index, 0);
+      if (firsts == kNoStep) return false;
+      // In place, the smaller buffer is the rank's own part of the larger.
+      const auto offsets = [](const payload::StepBuffers& slot) {
+        const std::uint64_t start = std::min(slot.input.offset, slot.output.offset);
+        return slot.in_place ? std::pair(start, start) : std::pair(slot.input.offset, slot.output.offset);
+      };
+      if (offsets(plan_->slot(rank, index)) !=
+          offsets(plan_->slot(program.comms[step.comm].member(0), firsts)))
+        return false;
+    }
+  }
+  return true;
+}
+
 MemoryNeed Payload::need(int rank) const { return plan_->layouts[rank].need; }
 
 Buffers Payload::buffers(int rank, StepIndex step, const Arenas& arenas) const {

@@ -44,6 +44,8 @@ class Payload {
   Payload(const Program& program, std::uint64_t seed);
   ~Payload();
 
+  /// Whether the buffers of every collective lie at the same offsets on all of its ranks.
+  [[nodiscard]] bool is_symmetric() const;
   [[nodiscard]] MemoryNeed need(int rank) const;
   /// For a transfer or a copy. A captured step and its replays share buffers.
   [[nodiscard]] Buffers buffers(int rank, StepIndex step, const Arenas& arenas) const;

@@ -39,12 +39,9 @@ bool is_omission_mark(std::string_view text) {
 
 void take_setting(LoggedProcess& process, std::string_view text) {
   static const Pattern setting(R"(^(\w+) set by environment to (\S{1,64}?)\.?\s*$)");
-  static constexpr auto kShared =
-      spellings("NCCL_ALGO", "NCCL_PROTO", "NCCL_NET", "NCCL_BUFFSIZE", "NCCL_MIN_NCHANNELS",
-                "NCCL_MAX_NCHANNELS", "NCCL_IB_DISABLE", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_NVLS_ENABLE",
-                "NCCL_COLLNET_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT");
   const Match found = setting.search(text);
-  if (const auto* name = std::ranges::find(kShared, found[1]); name != kShared.end())
+  if (const auto* name = std::ranges::find(kSettingsThatMustAgree, found[1]);
+      name != kSettingsThatMustAgree.end())
     process.settings[*name] = found[2];
 }
 

@@ -33,6 +33,15 @@ bool lies_beyond(const Program& program, Call awaited, Call position);
 /// Takes the fix, scenario and basis from the rule, and makes the other ranks that wait victims.
 void conclude(Diagnosis& diagnosis, Cause cause, Rule rule, std::vector<int> culprits);
 
+// These two replace the rule's own fix where that would not help. `rule` is the one that decided the
+// diagnosis.
+
+/// `waiters` are the calls on the cycle.
+void advise_on_cycle(const Analysis& analysis, Rule rule, std::span<const Call> waiters,
+                     Diagnosis& diagnosis);
+/// `rank` lacks a call. `mutual` says that it waits for those who wait for it.
+void advise_on_absence(const Program& program, Rule rule, int rank, bool mutual, Diagnosis& diagnosis);
+
 /// The findings of one rule that a run gets to: of those that `wanted` accepts, the rule of the earliest.
 /// `reached` tells whether a node comes. A mismatch needs two ranks that disagree to get there.
 std::vector<Finding> reached_findings(const Analysis& analysis,

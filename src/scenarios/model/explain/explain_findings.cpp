@@ -94,6 +94,7 @@ std::pair<Cause, std::string_view> cause_of(const Finding& finding) {
   if (is_refusal(finding.rule)) return {Cause::refused, "NCCL or CUDA must refuse the call."};
   if (finding.rule == Rule::other_payload)
     return {Cause::mismatch, "Sends and receives pair up in order, so the data is wrong."};
+  if (finding.rule == Rule::different_setting) return {Cause::mismatch, finding.detail};
   if (finding.rule == Rule::mixed_group || finding.rule == Rule::lone_average)
     return {Cause::platform, "That is a known defect of NCCL."};
   if (finding.calls.front().rank != finding.calls.back().rank)

@@ -239,7 +239,11 @@ class Explainer {
     };
     if (rule == Rule::pageable_copy && std::ranges::any_of(hops, stalls_thread))
       result_.see = "p2p/one-to-many";
-    if (!cycle.absent.empty()) advise_on_absence(rule, *cycle.absent.begin(), true);
+    std::vector<Call> waiters(hops.size());
+    std::ranges::transform(hops, waiters.begin(), &Hop::waiter);
+    std::erase_if(waiters, [](Call call) { return call.step == kNoStep; });
+    advise_on_cycle(analysis_, rule, waiters, result_);
+    if (!cycle.absent.empty()) advise_on_absence(program_, rule, *cycle.absent.begin(), true, result_);
   }
 
   void explain_absence(const std::set<int>& absent, const std::vector<int>& culprits) {
@@ -267,7 +271,7 @@ class Explainer {
     conclude(result_, Cause::absent_rank, rule, culprits);
     result_.explanation =
         summarise_absence(absent, hops.back()) + describe_chain(hops) + line(info_of(rule).why);
-    advise_on_absence(rule, hops.back().to->call.rank, false);
+    advise_on_absence(program_, rule, hops.back().to->call.rank, false, result_);
     result_.lone_callers = find_lone_callers(absent);
     if (!result_.lone_callers.empty() && earlier.empty() && !program_.transcript)
       blame_lone_callers(hops, rule);
@@ -292,8 +296,8 @@ class Explainer {
       if (count == 0) continue;
       const Position& waiter = result_.positions[index];
       const Step& step = analysis_.step({waiter.rank, waiter.step});
-      if (absent.contains(waiter.rank) ||
-          !(is_collective(step.op) || step.op == Op::barrier || step.op == Op::comm_split))
+      if (absent.contains(waiter.rank) || !(is_collective(step.op) || step.op == Op::barrier ||
+                                            step.op == Op::comm_split || step.op == Op::window_register))
         return {};
       most_lacking[step.comm] = std::max(most_lacking[step.comm], count);
       callers.insert(waiter.rank);
@@ -313,43 +317,6 @@ class Explainer {
                           describe_chain(hops) + line(info_of(rule).why);
     result_.fix = "Remove that call, or make it on every rank of its communicator.";
     result_.see = "absent/missing-rank";
-  }
-
-  void advise_on_absence(Rule rule, int rank, bool mutual) {
-    const auto advise = [&](std::string_view fix, std::string_view see) {
-      result_.fix = fix;
-      result_.see = see;
-    };
-    const auto& steps = program_.steps_of(rank);
-    const auto open = std::ranges::find(steps, kNoStep, &Step::launched_by);
-    if (open != steps.end()) {
-      const RuleInfo& text = info_of(Rule::open_group);
-      const Call call{rank, static_cast<StepIndex>(open - steps.begin())};
-      result_.explanation += strformat("\nRank {}'s {} {}.", rank, cite(program_, call), text.why);
-      return advise(text.fix, text.see);
-    }
-    constexpr std::string_view kPairUp = "Give every send a receive on its peer, and every receive a send.";
-    constexpr std::string_view kCallIt =
-        "Call the collective on every rank of the communicator, or use one without that rank.";
-    // clang-format off
-    static const std::map<Rule, std::pair<std::string_view, std::string_view>> kAdvice{
-        {Rule::collective, {kCallIt, "absent/missing-rank"}},
-        {Rule::rooted, {kCallIt, "absent/missing-rank"}},
-        {Rule::connect_collective, {kCallIt, "absent/missing-rank"}},
-        {Rule::recv, {kPairUp, "p2p/extra-recv"}},
-        {Rule::send, {kPairUp, "p2p/unmatched-send"}},
-        {Rule::connect_peer, {kPairUp, "p2p/first-use-unmatched"}},
-        {Rule::handshake, {kPairUp, "p2p/first-use-unmatched"}},
-        {Rule::barrier, {"Make every rank reach the barrier, with the same NCCL calls before it.", "host/barrier-after-sync"}},
-        {Rule::init, {"Initialise the communicator on every rank, or use a non-blocking init with a timeout.", "init/missing-rank"}},
-        {Rule::split, {"Call it on each of those ranks; one that wants no part of a split gives no colour.", "init/partial-split"}},
-        {Rule::flag, {"Set the flag.", "stream/flag-wait"}}};
-    // clang-format on
-    const auto advice = kAdvice.find(rule);
-    // Ranks that each lack another's collective have them in different orders, and the rule says so already.
-    if (advice == kAdvice.end() || (mutual && advice->second.first == kCallIt)) return;
-    advise(advice->second.first,
-           mutual && rule == Rule::recv ? "p2p/wrong-neighbour" : advice->second.second);
   }
 
   const Analysis& analysis_;

@@ -163,8 +163,8 @@ void sort_positions(Diagnosis& diagnosis) {
 std::string cite(const Program& program, Call call) {
   const Step& step = step_at(program, call);
   if (step.op == Op::finish) return "final wait";
-  return program.line_of(step) == 0 ? std::string(name_of(step.op))
-                                    : strformat("{} (line {})", name_of(step.op), step.line);
+  const std::string_view name = name_of(is_read_by_kernel(step) ? Op::kernel : step.op);
+  return program.line_of(step) == 0 ? std::string(name) : strformat("{} (line {})", name, step.line);
 }
 
 bool lies_beyond(const Program& program, Call awaited, Call position) {

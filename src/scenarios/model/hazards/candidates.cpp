@@ -9,9 +9,9 @@ namespace scn {
 namespace {
 
 bool affects_others(const Step& step) {
-  return uses_comm(step.op) || step.op == Op::group_end || meets_all_ranks(step.op) ||
-         step.op == Op::flag_set || step.op == Op::thread_start || step.op == Op::graph_launch ||
-         step.op == Op::graph_destroy || step.thread != kMainThread;
+  return uses_comm(step.op) || step.op == Op::group_end || meets_on_host(step.op) ||
+         step.op == Op::flag_set || step.op == Op::unlock || step.op == Op::thread_start ||
+         step.op == Op::graph_launch || step.op == Op::graph_destroy || step.thread != kMainThread;
 }
 
 bool any_share_gpu(const Analysis& analysis) {

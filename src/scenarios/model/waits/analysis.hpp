@@ -13,6 +13,7 @@ namespace scn {
 struct Finding {
   Rule rule;
   std::vector<Call> calls;  ///< for a mismatch, every side; otherwise the call at fault comes first
+  std::string detail;       ///< a sentence that the rule and the calls cannot give
 };
 
 /// The order in which a group launches its communicators: as written before NCCL 2.26, by a hash since.
@@ -67,7 +68,10 @@ void add_pair_waits(Analysis& analysis);
 void add_closing_waits(Analysis& analysis);
 /// Calls that are refused, too early, or race between threads.
 void find_misuse(Analysis& analysis);
+/// Ranks whose variables differ from most, where NCCL needs them alike.
+void find_different_settings(Analysis& analysis);
 void find_stale_reads(Analysis& analysis);
+void find_early_deregistrations(Analysis& analysis);
 /// device_sync beside another thread's capture.
 void find_spoilt_captures(Analysis& analysis);
 

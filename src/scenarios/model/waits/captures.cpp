@@ -21,7 +21,7 @@ struct Windows {
 
 void add_windows(const Program& program, int rank, Windows& windows) {
   const auto& steps = program.steps_of(rank);
-  const auto is_barrier = [](const Step& step) { return meets_all_ranks(step.op); };
+  const auto is_barrier = [](const Step& step) { return meets_all_ranks(step); };
   std::size_t barriers = 0;
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     barriers += is_barrier(*step) ? 1 : 0;

@@ -42,6 +42,7 @@ class Closings {
         members_[comm][rank].graphs_destroyed.emplace_back(destroyed, graph.comms.at(comm));
     };
     ObjectId capturing = 0;
+    std::multimap<StepIndex, Call> watchdogs;  // by the call that they wait for
     for (StepIndex index = 0; index < steps.size(); ++index) {
       const Step& step = steps[index];
       const Call call{rank, index};
@@ -53,7 +54,11 @@ class Closings {
         release(graphs[step.object], graph_.entered(call));
         graphs.erase(step.object);
       }
-      if (aborts(step)) add_abort(call, std::exchange(launched[step.comm], {}));
+      if (aborts(step)) {
+        const StepIndex awaited = call_before_abort(steps, index);
+        if (awaited == kNoStep) add_abort(graph_.entered(call), std::exchange(launched[step.comm], {}));
+        if (awaited != kNoStep) watchdogs.emplace(awaited, call);
+      }
       if (!uses_comm(step.op) || analysis_.launch(call) == kNoNode) continue;
       if (any_abort && !releases_comm(step.op)) launched[step.comm].push_back(call);
       if (!closes_comm(step.op)) continue;
@@ -64,10 +69,17 @@ class Closings {
       }
     }
     for (const auto& [id, graph] : graphs) release(graph, graph_.absence(rank));
+    for (const auto& [awaited, abort] : watchdogs) {
+      const Node raised = graph_.junction(abort);
+      graph_.must_wait(raised, graph_.entered(abort), Rule::launch);
+      graph_.must_wait(raised, graph_.returned({rank, awaited}), Rule::watchdog);
+      graph_.must_wait(graph_.returned(abort), raised, Rule::launch);
+      add_abort(raised, launched[analysis_.step(abort).comm]);
+    }
   }
 
-  void add_abort(Call abort, const std::vector<Call>& earlier) {
-    const Node raised = graph_.entered(abort);
+  /// From the node `raised` on, the `earlier` calls give up.
+  void add_abort(Node raised, const std::vector<Call>& earlier) {
     for (const Call call : earlier) {
       graph_.rescues.push_back({graph_.finished(call), raised});
       // A blocking call that is stuck on the host cannot be aborted.

@@ -57,9 +57,10 @@ CollectiveWaits::Match& CollectiveWaits::arrive(Series& series, int rank, std::s
 
 void CollectiveWaits::meet_on_host(Call call, Node waiter) {
   const Step& step = analysis_.step(call);
-  const Rule rule = meets_all_ranks(step.op)   ? Rule::barrier
-                    : step.op == Op::comm_init ? Rule::init
-                                               : Rule::split;
+  const Rule rule = meets_on_host(step.op)           ? Rule::barrier
+                    : step.op == Op::comm_init       ? Rule::init
+                    : step.op == Op::window_register ? Rule::window
+                                                     : Rule::split;
   const Node all = arrive(series_of(step), call.rank, analysis_.matching.turn(call.rank, call.step)).all;
   graph_.must_wait(all, graph_.entered(call), rule);
   graph_.must_wait(waiter, all, rule);

@@ -15,7 +15,8 @@ class CollectiveWaits {
  public:
   explicit CollectiveWaits(Analysis& analysis);
 
-  /// A barrier, warm_up, init, split or shrink. `waiter` waits until every member has entered its own call.
+  /// A barrier, warm_up, init, split, shrink or window_register. `waiter` waits until every member has
+  /// entered its own call.
   void meet_on_host(Call call, Node waiter);
   /// The collectives of one launch on one communicator. `warm` says that a warm_up has connected them.
   void meet_collectives(std::span<const Call> calls, bool warm);

@@ -33,6 +33,8 @@ std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
     case Op::comm_init:
     case Op::comm_split:
     case Op::comm_shrink: return Rule::init_sync;
+    case Op::window_register:
+    case Op::window_deregister: return Rule::window_sync;
     case Op::comm_destroy:
     case Op::comm_abort: return Rule::close_sync;
     case Op::lazy_kernel:
@@ -45,14 +47,15 @@ std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
     case Op::free_async: case Op::kernel: case Op::flag_wait: case Op::flag_set: case Op::capture_begin:
     case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: case Op::warm_up:
     case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: case Op::timer_stop:
-    case Op::finish: break;
+    case Op::comm_deregister: case Op::comm_revoke: case Op::lock: case Op::unlock: case Op::finish: break;
       // clang-format on
   }
   return std::nullopt;
 }
 
 bool reaches_process(Rule rule) {
-  return rule == Rule::free || rule == Rule::free_host || rule == Rule::init_sync || rule == Rule::close_sync;
+  return rule == Rule::free || rule == Rule::free_host || rule == Rule::init_sync ||
+         rule == Rule::window_sync || rule == Rule::close_sync;
 }
 
 bool stalls_launches(const Program& program, const Step& step) {

@@ -122,7 +122,7 @@ class RankMisuse {
   /// A helper's steps lie at its thread_start, so every step from there to its join may run beside them.
   void check_threads(StepIndex index, const Step& step) {
     if (step.op == Op::thread_join) threads_[step.object] = {};
-    const bool nccl = uses_comm(step.op) && step.op != Op::comm_abort;
+    const bool nccl = uses_comm(step.op) && !stops_work(step.op);
     const bool event = operation(step.op).subject == Subject::event;
     for (std::size_t id = kMainThread + 1; id < threads_.size(); ++id) {
       Thread& helper = threads_[id];
@@ -154,6 +154,37 @@ class RankMisuse {
 };
 
 }  // namespace
+
+void find_different_settings(Analysis& analysis) {
+  const Program& program = analysis.program;
+  if (program.rank_environments.empty()) return;
+  for (const std::string_view variable : kSettingsThatMustAgree) {
+    std::map<std::string, std::vector<Call>> sides;  // the first transfer of each rank that has the value
+    for (int rank = 0; rank < program.ranks(); ++rank) {
+      const auto& steps = program.steps_of(rank);
+      const auto first = std::ranges::find_if(steps, [&](const Step& step) {
+        return is_transfer(step.op) && program.comms[step.comm].size() > 1;
+      });
+      if (first != steps.end())
+        sides[program.setting(rank, std::string(variable))].push_back(
+            {rank, static_cast<StepIndex>(first - steps.begin())});
+    }
+    if (sides.size() < 2) continue;
+    std::vector<std::string> values;
+    for (const auto& [value, calls] : sides) {
+      std::vector<int> ranks(calls.size());
+      std::ranges::transform(calls, ranks.begin(), &Call::rank);
+      values.push_back(strformat("{} on {}", value.empty() ? "unset" : value, name_ranks(ranks)));
+    }
+    for (const auto& [value, calls] : sides) {
+      const auto is_as_large = [size = calls.size()](const auto& side) { return side.second.size() >= size; };
+      if (std::ranges::count_if(sides, is_as_large) == 1) continue;
+      for (const Call call : calls)
+        analysis.findings.push_back(
+            {Rule::different_setting, {call}, strformat("{} is {}.", variable, join(values, "; "))});
+    }
+  }
+}
 
 void find_misuse(Analysis& analysis) {
   for (int rank = 0; rank < analysis.program.ranks(); ++rank) RankMisuse(analysis, rank).find();

@@ -31,6 +31,23 @@ bool AfterStep::holds_for(Node node) {
   return false;
 }
 
+void find_early_deregistrations(Analysis& analysis) {
+  for (int rank = 0; rank < analysis.program.ranks(); ++rank) {
+    const auto& steps = analysis.program.steps_of(rank);
+    if (std::ranges::none_of(steps, deregisters, &Step::op)) continue;
+    std::map<CommId, StepIndex> latest;  // a communicator's transfers end in order
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (is_transfer(step.op) && runs_on_stream(step) && step.count != 0) latest[step.comm] = index;
+      if (!deregisters(step.op) || !latest.contains(step.comm)) continue;
+      const Call transfer{rank, latest.extract(step.comm).mapped()};
+      if (AfterStep(analysis.graph, transfer).holds_for(analysis.graph.entered({rank, index}))) continue;
+      analysis.findings.push_back({Rule::early_deregistration, {{rank, index}, transfer}});
+      break;
+    }
+  }
+}
+
 void find_stale_reads(Analysis& analysis) {
   for (int rank = 0; rank < analysis.program.ranks(); ++rank) {
     const auto& steps = analysis.program.steps_of(rank);

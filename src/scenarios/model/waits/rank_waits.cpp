@@ -25,8 +25,8 @@ class RankWaits {
         rank_(rank),
         steps_(program_.steps_of(rank)),
         warm_(warm_steps(program_, rank)),
-        launch_blocking_(program_.sets("CUDA_LAUNCH_BLOCKING", "1")),
-        group_mode_(program_.sets("NCCL_LAUNCH_MODE", "GROUP")),
+        launch_blocking_(program_.setting(rank, "CUDA_LAUNCH_BLOCKING") == "1"),
+        group_mode_(program_.setting(rank, "NCCL_LAUNCH_MODE") == "GROUP"),
         threads_(program_.threads.size(), Thread{StreamOrder(analysis, rank)}) {}
 
   void add() {
@@ -78,8 +78,12 @@ class RankWaits {
         if (step.aborting)
           graph_.must_wait(returned, thread_->streams.latest_on(step.comm), Rule::stream_sync);
         [[fallthrough]];
+      case Op::window_register:
       case Op::comm_init:
       case Op::comm_split: return collectives_.meet_on_host(call, waiter_for(call, step));
+      case Op::comm_revoke:
+        return graph_.must_wait(waiter_for(call, step), thread_->streams.latest_on(step.comm),
+                                Rule::stream_sync);
       case Op::comm_finalize:
         analysis_.set_launch(call, waiter_for(call, step));
         return graph_.must_wait(analysis_.launch(call), thread_->streams.latest_on(step.comm),
@@ -98,8 +102,11 @@ class RankWaits {
       case Op::stream_wait: case Op::copy_to_host: case Op::copy_to_device: case Op::copy_on_device: case Op::malloc:
       case Op::malloc_host: case Op::free: case Op::free_host: case Op::malloc_async: case Op::free_async:
       case Op::kernel: case Op::lazy_kernel: case Op::capture_end: case Op::timer_start: case Op::timer_stop:
+      case Op::window_deregister:
+      // hazards/locks.cpp knows whom this one waits for.
+      case Op::lock:
       // These wait for nothing.
-      case Op::comm_register: case Op::capture_begin: case Op::sleep: case Op::exit: return;
+      case Op::unlock: case Op::comm_register: case Op::comm_deregister: case Op::capture_begin: case Op::sleep: case Op::exit: return;
         // clang-format on
     }
   }

@@ -118,6 +118,10 @@ Node StreamOrder::queue_comm(std::span<const Call> calls, Node earlier_in_group)
   }
   if (const Node before = latest_on(first.comm); real && before != tail)
     graph_->must_wait(start, before, Rule::comm_order);
+  const CommId owner = resource_owner(analysis_->program, first.comm);
+  if (const auto shared = families_.find(owner);
+      real && shared != families_.end() && shared->second != tail && shared->second != latest_on(first.comm))
+    graph_->may_wait(start, shared->second, Rule::split_share);
   each_stream(streams, [&](StreamId stream) {
     follow(start, stream, stream == first.stream ? Rule::stream_order : Rule::joined_streams);
   });
@@ -125,6 +129,7 @@ Node StreamOrder::queue_comm(std::span<const Call> calls, Node earlier_in_group)
 
   const Node end = latest_nccl_ = all_finished(calls);
   if (real) comms_[first.comm] = end;
+  if (real && !analysis_->program.comms[owner].config.empty()) families_[owner] = end;
   if (!std::has_single_bit(streams)) {
     for (const Call call : calls) analysis_->joined_ends[call] = end;
   }

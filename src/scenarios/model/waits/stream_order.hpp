@@ -50,6 +50,7 @@ class StreamOrder {
   WaitGraph* graph_;
   std::vector<Lane> lanes_;
   std::map<CommId, Node> comms_;
+  std::map<CommId, Node> families_;  ///< the latest launch, by resource_owner()
   std::map<ObjectId, Event> events_;
   Node latest_nccl_ = kNoNode;
   Node latest_ = kNoNode;
