@@ -94,6 +94,12 @@ class Selection(ToolTest):
         self.assertIn("basic/ring", self.names("--tag", "quick"))
         self.assertNotIn("basic/ring", self.names("--exclude", "quick"))
 
+    def test_a_word_or_an_issue_number_finds_the_story_that_holds_it(self) -> None:
+        self.assertIn("p2p/one-to-many:pageable", self.names("pageable"))
+        for word in ("2184", "nccl#2184"):
+            self.assertIn("memory/symmetric-collectives:busy", self.names(word))
+            self.assertNotIn("basic/ring", self.names(word))
+
     def test_a_files_variants_and_matrix_values(self) -> None:
         self.write("own/m.scn", "ranks 2\nvariant a\nvariant b\nmatrix n=1,2\n")
         self.assertEqual(self.names("own/m.scn:b", "--set", "n=7"), ["own/m.scn:b[n=7]"])

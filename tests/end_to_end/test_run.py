@@ -80,6 +80,12 @@ class Judging(RunTest):
         text = FINE.replace("ranks 2..8", "ranks 2\nexpect undefined")
         self.assert_ends(self.one(text, env=fault("error call=comm_init"), code=1), "fail", "error")
 
+    def test_a_variable_for_some_ranks_reaches_those_alone(self) -> None:
+        text = "ranks 3\nenv NCCL_P2P_DISABLE=1 ranks=1\nrank all:\n all_reduce count=4\n"
+        for rank, status in ((1, "pass"), (2, "fail")):
+            planted = fault(f"error call=all_reduce rank={rank} unless=NCCL_P2P_DISABLE=1")
+            self.assertEqual(self.one(text, env=planted, code=int(status == "fail"))["status"], status)
+
     def test_a_corrupted_element_is_found(self) -> None:
         result = self.one(FINE, env=fault("corrupt rank=2 index=1023"), code=1)
         self.assert_ends(result, "fail", "wrong-data")

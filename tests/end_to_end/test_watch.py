@@ -26,6 +26,7 @@ MISTAKES = [
     Mistake("dies", "absent-rank", [2], "has ended"),
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
+    Mistake("skips-window", "absent-rank", [2], "in its own code"),
     Mistake("endless-kernel", "absent-rank", [2], "spin"),
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
     Mistake("skips-backward", "mismatch", [2], "count=4096"),
@@ -135,6 +136,13 @@ class WatchTest(ToolTest):
             self.assertEqual(job.finish(), 1)
             report = job.read_json("o.json")
             self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
+
+    def test_a_rank_that_waits_for_a_signal_is_no_culprit(self) -> None:
+        command = ranks_of(LINKED_JOB, "skips-signal")
+        with Watched("--timeout", "1s", "--kill", "--json", "o.json", "--", *command) as job:
+            job.finish()
+            self.assertEqual(job.read_json("o.json")["culprits"], [], job.said)
+            self.assertIn("one-sided calls", job.said)
 
     def test_the_wait_is_explained_after_the_job_gave_up_by_itself(self) -> None:
         with Watched("--out", "out", "--timeout", "1s", "--", *ranks_of(LINKED_JOB, "gives-up")) as job:

@@ -15,6 +15,9 @@ BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free"}
 # Rank 0 is yet to make the send that closes the cycle. No recording shows that, so it alone is named.
 FEWER_CULPRITS = {"threads/join-before-request:join-first": [0]}
 
+# The recorder does not follow these calls, and says so.
+NOT_RECORDED = {"memory/one-sided", "init/grow"}
+
 
 def for_host_compiler(source: str) -> str:
     """Kernels become host functions, which the stand-in runtime launches by name."""
@@ -80,6 +83,7 @@ class WatchExportsTest(ToolTest):
             if entry["expect"] == "hang"
             or (entry["expect"] == "may-hang" and entry["name"].startswith("cuda/"))
         ]
+        faulty = [entry for entry in faulty if entry["scenario"] not in NOT_RECORDED]
         families = {entry["scenario"] for entry in faulty}
         twins = [entry for entry in entries if entry["expect"] == "ok" and entry["scenario"] in families]
         program, names = self.build([entry["name"] for entry in faulty + twins])

@@ -87,6 +87,21 @@ struct Rank {
     }
   }
 
+  void register_window() const {
+    ncclWindow_t window = nullptr;
+    NCCL(CommWindowRegister)(comm, data, 1U << 20U, &window, NCCL_WIN_COLL_SYMMETRIC);
+  }
+
+  /// The culprit leaves out its second signal, so the next rank never starts its next collective.
+  void pass_signal() const {
+    register_window();
+    for (int turn = 0; turn < 2; ++turn) {
+      if (!mine || turn == 0) NCCL(Signal)((rank + 1) % size, 0, 0, 0, comm, side);
+      ncclWaitSignalDesc_t previous{1, (rank + size - 1) % size, 0, 0};
+      NCCL(WaitSignal)(1, &previous, comm, side);
+    }
+  }
+
   void replay() const {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
@@ -208,6 +223,8 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
          own.read_loss();
          if (own.mine) own.host_barrier();
        }},
+      {"skips-window", [&] { own.register_window(), own.mine ? own.stop_if_mine() : own.register_window(); }},
+      {"skips-signal", [&] { own.pass_signal(); }},
       {"endless-kernel", [&] { cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(); }); }},
       {"slow-kernel",
        [&] {

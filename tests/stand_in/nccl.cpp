@@ -10,6 +10,7 @@ struct ncclComm {
   int gpu;
   bool blocking;
   scn::CommHandle handle;
+  scn::RegistrationHandle window;
 };
 
 namespace {
@@ -40,7 +41,7 @@ ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
 ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
   *made = new ncclComm(comm);
   return start(comm, [&](SimDevice& gpu) {
-    (*made)->handle = gpu.comm_init(std::bit_cast<scn::UniqueId>(id), ranks, rank, comm.blocking, {});
+    (*made)->handle = gpu.comm_init({std::bit_cast<scn::UniqueId>(id)}, ranks, rank, comm.blocking, {});
   });
 }
 
@@ -52,6 +53,13 @@ ncclResult_t transfer(Op op, NCCL_BUFFERS, ncclRedOp_t reduction, int peer, NCCL
   step.reduction = static_cast<scn::Reduction>(reduction);
   return start(*comm, [&](SimDevice& gpu) {
     gpu.transfer(step, input, output, comm->handle, stand_in::stream_at(stream));
+  });
+}
+
+ncclResult_t one_sided(Op op, int peer, NCCL_PLACE) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    gpu.one_sided({.peer = peer, .op = op}, nullptr, comm->window, 0, comm->handle,
+                  stand_in::stream_at(stream));
   });
 }
 
@@ -102,6 +110,28 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** /*handle*/) {
   return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_register(comm->handle, address, bytes); });
+}
+ncclResult_t ncclMemAlloc(void** address, size_t bytes) {
+  return on_gpu(stand_in::current_gpu(), [&](SimDevice& gpu) { *address = gpu.allocate_by_nccl(bytes); });
+}
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* /*window*/,
+                                    int flags) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    comm->window = gpu.window_register(comm->handle, address, bytes, flags != 0);
+  });
+}
+ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int /*count*/, ncclUniqueId* ids,
+                                      ncclConfig_t* config) {
+  return init(made, {stand_in::current_gpu(), config == nullptr || config->blocking != 0}, ranks, *ids, rank);
+}
+ncclResult_t ncclSignal(int peer, int /*signal*/, int /*context*/, unsigned /*flags*/, NCCL_PLACE) {
+  return one_sided(Op::signal, peer, comm, stream);
+}
+ncclResult_t ncclWaitSignal(int /*count*/, ncclWaitSignalDesc_t* awaited, NCCL_PLACE) {
+  return one_sided(Op::wait_signal, awaited->peer, comm, stream);
+}
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int /*flags*/) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_revoke(comm->handle); });
 }
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   return start(*comm, [&](SimDevice& gpu) { gpu.comm_finalize(comm->handle); });

@@ -60,7 +60,9 @@ void read_sizes(const Arguments& arguments, Benchmark& benchmark) {
 
 Benchmark read_benchmark(const Arguments& arguments) {
   const auto types = [](std::string_view list) { return parse_list(list, parse_data_type); };
-  const auto reductions = [](std::string_view list) { return parse_list(list, parse_reduction); };
+  const auto reductions = [](std::string_view list) {
+    return parse_list(lowercase(list) == "all" ? "sum,prod,max,min,avg" : list, parse_reduction);
+  };
   Benchmark benchmark{
       .calls = parse_list(arguments.words.empty() ? "all" : join(arguments.words, ","), parse_bench_call),
       .types = arguments.parsed("datatype", types).value_or(std::vector{DataType::float32}),

@@ -8,6 +8,7 @@ namespace {
 constexpr auto kSections = std::to_array<std::pair<Family, std::string_view>>({
     {Family::collective, "Collectives"},
     {Family::p2p, "Send and receive"},
+    {Family::one_sided, "One-sided calls"},
     {Family::nccl_host, "Groups and communicators"},
     {Family::gpu_work, "CUDA work on a stream"},
     {Family::cuda_host, "Other CUDA calls"},

@@ -77,8 +77,13 @@ class Device {
   virtual std::uint64_t free_memory() = 0;
 
   virtual UniqueId unique_id() = 0;
-  virtual CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+  /// It takes one id, unless the config says `scalable`.
+  virtual CommHandle comm_init(const std::vector<UniqueId>& ids, int ranks, int rank, bool blocking,
                                const CommConfig& config) = 0;
+  /// The parent's first member calls this before its comm_grow.
+  virtual UniqueId id_for_growth(CommHandle parent) = 0;
+  /// A rank that joins has no parent. The parent's other members need no id.
+  virtual CommHandle comm_grow(CommHandle parent, const UniqueId* id, int ranks, int rank) = 0;
   /// A negative colour leaves the caller out, and gives CommHandle::none.
   virtual CommHandle comm_split(CommHandle parent, int color, int key) = 0;
   virtual CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) = 0;
@@ -102,6 +107,10 @@ class Device {
   /// Any collective, send or recv: reads the step's op, count, type, reduction and peer.
   virtual void transfer(const Step& step, const void* input, void* output, CommHandle comm,
                         StreamHandle stream) = 0;
+
+  /// A put, signal or wait_signal. A put writes `offset` bytes into the peer's part of the window.
+  virtual void one_sided(const Step& step, const void* input, RegistrationHandle window, std::uint64_t offset,
+                         CommHandle comm, StreamHandle stream) = 0;
 
   /// The legacy and per-thread streams are named, not created; destroying them does nothing.
   virtual StreamHandle stream_create(StreamKind kind) = 0;

@@ -119,7 +119,9 @@ class Contribution {
 /// Element `index` of a region, whatever its recipe.
 SCN_HOST_DEVICE inline std::uint64_t element_of(const Pattern& pattern, std::uint64_t index) {
   if (pattern.recipe == Recipe::result) return result_element(pattern, index);
-  return Contribution(pattern, index).bits(pattern.recipe) & pattern.format.all();
+  std::uint64_t bits = Contribution(pattern, index).bits(pattern.recipe);
+  if (pattern.negated) bits = pattern.format.is_float() ? bits ^ pattern.format.sign() : 0 - bits;
+  return bits & pattern.format.all();
 }
 
 }  // namespace scn

@@ -131,8 +131,12 @@ double mean_factor(DataType type, int ranks) {
 }
 
 void Reducer::begin(void* elements, std::uint64_t count) const {
-  if (reduction_ != Reduction::avg || !format_of(type_).is_float()) return;
-  const double factor = mean_factor(type_, ranks_);
+  const Format format = format_of(type_);
+  if (reduction_ == Reduction::premul_sum && !format.is_float())
+    transform_integers(format, elements, elements, count,
+                       [](std::uint64_t value, std::uint64_t) { return 0 - value; });
+  if (reduction_ < Reduction::avg || !format.is_float()) return;
+  const double factor = reduction_ == Reduction::avg ? mean_factor(type_, ranks_) : -1;
   transform_floats(type_, elements, elements, count, [=](double value, double) { return value * factor; });
 }
 
@@ -143,7 +147,7 @@ void Reducer::combine(void* into, const void* other, std::uint64_t count) const 
     transform_integers(format, into, other, count, function);
   };
   if (reduction_ == Reduction::prod) return apply([](auto left, auto right) { return left * right; });
-  if (reduction_ == Reduction::sum || reduction_ == Reduction::avg) {
+  if (reduction_ != Reduction::max && reduction_ != Reduction::min) {
     return apply([](auto left, auto right) { return left + right; });
   }
   apply([sign = format.sign(), largest = reduction_ == Reduction::max](auto left, auto right) {

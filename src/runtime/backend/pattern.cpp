@@ -58,6 +58,7 @@ Recipe shape_result(Pattern& pattern, Reduction reduction) {
   if (is_float) shape_float(pattern, reduction == Reduction::prod ? 2 : pattern.format.mantissa);
   if (!is_float && reduction == Reduction::prod) shape(pattern, pattern.format.all(), 1);
   switch (reduction) {
+    case Reduction::premul_sum: pattern.negated = true; [[fallthrough]];
     case Reduction::sum: return is_float ? Recipe::float_sum : Recipe::wrapping_sum;
     case Reduction::prod: return is_float ? Recipe::float_product : Recipe::wrapping_product;
     case Reduction::max: return Recipe::maximum;

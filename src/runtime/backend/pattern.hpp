@@ -66,6 +66,7 @@ struct Pattern {
   Format format;
   DataType type{};
   Recipe recipe = Recipe::result;
+  bool negated = false;   ///< an input of a sum that multiplies it by -1 first
   bool inverted = false;  ///< poison: every bit is wrong
 };
 

@@ -34,8 +34,11 @@
   X(ncclCommGrow, none, other_nccl, -1)                        \
   X(ncclCommRegister, none, other_nccl, -1)                    \
   X(ncclCommDeregister, none, other_nccl, -1)                  \
-  X(ncclCommWindowRegister, none, other_nccl, -1)              \
+  X(ncclCommWindowRegister, window, window_register, -1)       \
   X(ncclCommWindowDeregister, none, other_nccl, -1)            \
+  X(ncclPutSignal, one_sided, other_nccl, -1)                  \
+  X(ncclSignal, one_sided, other_nccl, -1)                     \
+  X(ncclWaitSignal, one_sided, other_nccl, -1)                 \
   X(ncclCommSuspend, none, other_nccl, -1)                     \
   X(ncclCommResume, none, other_nccl, -1)                      \
   X(ncclDevCommCreate, none, other_nccl, -1)                   \

@@ -119,7 +119,7 @@ void begin_part(const Invocation& call) {
   const std::uint16_t parent = ready_comm(call, call.argument(0));
   Comm comm{.id = journal().comm(parent).id, .device = journal().comm(parent).device, .parent = parent};
   if (call.hook.action == Action::split) {
-    comm.turn = journal().count_split(parent);
+    comm.turn = static_cast<std::uint32_t>(journal().count_split(parent));
     const int color = call.argument<int>(1);
     comm.id = hash_of(comm.id + comm.turn, &color, sizeof color);
   } else {
@@ -197,6 +197,11 @@ void before_nccl(const Invocation& call) {
     begin_init(call, *call.argument<const UniqueId*>(4), call.argument<int>(2));
   if (action == Action::init_all) begin_init_all(call);
   if (action == Action::split || action == Action::shrink) begin_part(call);
+  if (action == Action::window) {
+    record.comm = ready_comm(call, call.argument(0));
+    ++journal().comm(record.comm).windows;
+  }
+  if (action == Action::one_sided) journal().header().one_sided = 1;
   if (action == Action::close) record.comm = journal().find_comm(call.argument(0));
   constexpr int kShrinkAborts = 1;
   if (record.kind == CallKind::comm_abort ||

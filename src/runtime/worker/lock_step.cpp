@@ -19,7 +19,7 @@ bool needs_own_thread(const Program& program, const Step& step) {
            step.op != Op::comm_deregister;
   }
   return entry.subject == Subject::thread || entry.subject == Subject::lock || is_barrier_of_some(step) ||
-         entry.subject == Subject::graph || step.op == Op::flag_wait ||
+         entry.subject == Subject::graph || step.op == Op::flag_wait || is_one_sided(step.op) ||
          program.streams[step.stream].kind == StreamKind::per_thread ||
          (is_transfer(step.op) &&
           (!program.comms[step.comm].blocking || !program.comms[step.comm].config.empty()));

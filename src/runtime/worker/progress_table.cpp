@@ -26,13 +26,14 @@ constexpr std::size_t kIdStride = IdWords().size() + 1;  // the first word says 
 }  // namespace
 
 TableShape TableShape::of(const Program& program) {
-  return {program.steps.size(), program.threads.size(), program.streams.size(), program.comms.size()};
+  return {program.steps.size(), program.threads.size(), program.streams.size(),
+          program.comms.size() * kScalableIds};
 }
 
 ProgressTable::ProgressTable(int descriptor, const TableShape& shape, Role role)
     : shape_(shape),
       stride_(((kPositions + shape.threads + shape.marks()) / kCacheLineWords + 1) * kCacheLineWords),
-      bytes_((shape.ranks * stride_ + shape.comms * kIdStride) * sizeof(SharedWord)) {
+      bytes_((shape.ranks * stride_ + shape.ids * kIdStride) * sizeof(SharedWord)) {
   if (role == Role::supervisor) checked(ftruncate(descriptor, static_cast<off_t>(bytes_)), "ftruncate");
   void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   checked(memory == MAP_FAILED ? -1 : 0, "mmap");

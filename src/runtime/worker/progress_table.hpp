@@ -33,7 +33,7 @@ struct TableShape {
   std::size_t ranks = 0;
   std::size_t threads = 0;
   std::size_t streams = 0;
-  std::size_t comms = 0;
+  std::size_t ids = 0;  ///< rows for unique ids: kScalableIds to a communicator
 
   static TableShape of(const Program& program);
   [[nodiscard]] std::size_t marks() const { return threads * streams; }

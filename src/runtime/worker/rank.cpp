@@ -177,8 +177,32 @@ void Rank::adopt(CommId comm, CommHandle handle) {
   alive_[comm] = program_.comms[comm].blocking;
 }
 
+/// Each id has a row of the table, and comes from the first of an equal share of the members.
+void Rank::share_ids(CommId id) {
+  const Comm& comm = program_.comms[id];
+  if (context_.assignment.joins) return ids_[id].push_back(device_.unique_id());
+  const int count = std::max(comm.scalable_ids(), 1);
+  for (int nth = 0; nth < count; ++nth) {
+    const auto row = static_cast<CommId>(id * kScalableIds + nth);
+    if (comm.member(nth * comm.size() / count) == rank_) context_.table.publish(row, device_.unique_id());
+    ids_[id].push_back(context_.barriers.await_id(row));
+  }
+}
+
+void Rank::grow(CommId id) {
+  const Comm& comm = program_.comms[id];
+  const int local = comm.local_rank(rank_);
+  const bool joins = local >= program_.comms[comm.parent].size();
+  const CommHandle parent = joins ? CommHandle::none : comms_[comm.parent];
+  const auto row = static_cast<CommId>(id * kScalableIds);
+  if (local == 0) context_.table.publish(row, device_.id_for_growth(parent));
+  const auto shared = local == 0 || joins ? std::optional(context_.barriers.await_id(row)) : std::nullopt;
+  adopt(id, device_.comm_grow(parent, shared ? &*shared : nullptr, comm.size(), local));
+}
+
 void Rank::init_comm(CommId id) {
   const Comm& comm = program_.comms[id];
+  if (comm.is_grown()) return grow(id);
   adopt(id, device_.comm_init(ids_.at(id), comm.size(), comm.local_rank(rank_), comm.blocking, comm.config));
 }
 
@@ -188,13 +212,12 @@ void Rank::init() {
     const Comm& comm = program_.comms[id];
     const int local = comm.local_rank(rank_);
     const bool from_id = comm.origin == Comm::Origin::set_up || comm.origin == Comm::Origin::manual;
-    if (local < 0 || !from_id || reuse(id)) continue;
+    if (local < 0 || !from_id || comm.is_grown() || reuse(id)) continue;
     if (id == kWorld && !context_.world.empty()) {
       adopt(id, context_.world[rank_]);
       continue;
     }
-    if (local == 0 && !context_.assignment.joins) context_.table.publish(id, device_.unique_id());
-    ids_[id] = context_.assignment.joins ? device_.unique_id() : context_.barriers.await_id(id);
+    share_ids(id);
     if (comm.origin == Comm::Origin::manual) continue;
     init_comm(id);
     if (!comm.blocking) poll(id, {});

@@ -86,7 +86,10 @@ class Rank {
   void copy(const Step& step, StepIndex index);
   bool poll(CommId comm, Duration limit);
   void poll_step(const Step& step, StepIndex index);
+  void share_ids(CommId id);
   void init_comm(CommId id);
+  void grow(CommId id);
+  void one_sided(const Step& step, StepIndex index);
   /// Keeps other threads from asking for the errors of a communicator that is about to be closed. Returns it.
   CommHandle stop_watching(const Step& closing);
   void start_helper(ThreadId helper, StepIndex index);
@@ -118,7 +121,7 @@ class Rank {
   std::map<ObjectId, EventHandle> events_;
   std::map<ObjectId, std::optional<GraphHandle>> graphs_;
   std::map<StepIndex, Spare> spares_;
-  std::map<CommId, UniqueId> ids_;
+  std::map<CommId, std::vector<UniqueId>> ids_;
   std::vector<CommHandle> comms_;
   std::vector<std::optional<RegistrationHandle>> windows_;      ///< by communicator
   std::vector<std::vector<RegistrationHandle>> registrations_;  ///< likewise

@@ -24,7 +24,7 @@ struct RunContext {
   std::vector<CommHandle> world;
 
   Payload payload{program, assignment.seed};
-  bool has_symmetric_buffers = program.buffers_from_nccl && payload.is_symmetric();
+  Payload::Window window = program.buffers_from_nccl ? payload.window() : Payload::Window();
   RankBarriers barriers{table, assignment, program};
   std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId
   std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);

@@ -47,6 +47,7 @@ void Rank::call(StepIndex index) {
       const Buffers buffers = context_.payload.buffers(rank_, index, arenas_);
       return device_.transfer(step, buffers.input, buffers.output, comm, stream);
     }
+    case SCN_ANY_ONE_SIDED: return one_sided(step, index);
     case Op::group_start: return device_.group_start();
     case Op::group_end: return device_.group_end();
     case Op::comm_init: return init_comm(step.comm);
@@ -68,8 +69,8 @@ void Rank::call(StepIndex index) {
       device_.comm_deregister(comm, registrations_[step.comm].back());
       return registrations_[step.comm].pop_back();
     case Op::window_register:
-      windows_[step.comm] = device_.window_register(comm, arenas_.device, context_.payload.need(rank_).device,
-                                                    context_.has_symmetric_buffers);
+      windows_[step.comm] =
+          device_.window_register(comm, arenas_.device, context_.window.bytes, context_.window.symmetric);
       return;
     case Op::window_deregister:
       return device_.window_deregister(comm, std::exchange(windows_[step.comm], {}).value());
@@ -123,6 +124,12 @@ void Rank::call(StepIndex index) {
     case Op::thread_join: return join(static_cast<ThreadId>(step.object));
     case Op::exit: return;  // link() has dropped the steps after it
   }
+}
+
+void Rank::one_sided(const Step& step, StepIndex index) {
+  const std::uint64_t offset = step.op == Op::put ? context_.payload.destination(rank_, index) : 0;
+  device_.one_sided(step, context_.payload.buffers(rank_, index, arenas_).input, windows_[step.comm].value(),
+                    offset, comms_[step.comm], streams_[step.stream]);
 }
 
 void Rank::mark(StepIndex index) {

@@ -87,7 +87,7 @@ class Worker {
       threads.emplace_back([this, id, rank = place.rank, &device = resources(place).device()] {
         try {
           device.make_current();
-          world_[rank] = device.comm_init(id, static_cast<int>(world_.size()), rank, true, {});
+          world_[rank] = device.comm_init({id}, static_cast<int>(world_.size()), rank, true, {});
         } catch (const std::exception&) {
           RankFault fault = current_fault();
           fault.rank = rank;

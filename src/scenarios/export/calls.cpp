@@ -21,16 +21,35 @@ std::string users_line(const Program& program, const Step& step) {
                                                   : std::string(trim(line.substr(0, line.find('#'))));
 }
 
+/// The barrier stands for whatever carries the id to the ranks that join.
+std::string grow_call(const Program& program, CommId id, int rank, ExportResources& resources) {
+  const Comm& comm = program.comms[id];
+  const int local = comm.local_rank(rank);
+  const bool joins = local >= program.comms[comm.parent].size();
+  const std::string parent = joins ? "nullptr" : resources.comm(comm.parent);
+  const std::string shared = "&" + resources.unique_id(id);
+  return (local == 0 ? checked("ncclCommGetUniqueId", parent, shared) + '\n' : "") +
+         resources.barrier(strformat("grow_{}", id), comm.size()) + '\n' +
+         checked("ncclCommGrow", parent, comm.size(), local == 0 || joins ? shared : "nullptr",
+                 joins ? local_rank_code(comm, rank) : "-1", "&" + resources.comm(id), "nullptr");
+}
+
 std::string init_call(const Program& program, CommId id, int rank, ExportResources& resources) {
   const Comm& comm = program.comms[id];
+  if (comm.is_grown()) return grow_call(program, id, rank, resources);
   if (!comm.config.empty()) {
     std::string code = "ncclConfig_t config = NCCL_CONFIG_INITIALIZER;\n";
     if (!comm.blocking) code += "config.blocking = 0;\n";
-    for (const auto& [name, value] : comm.config)
-      code += strformat("config.{} = {};\n", std::ranges::find(kConfigFields, name, &ConfigField::name)->api,
-                        value);
-    code += checked("ncclCommInitRankConfig", "&" + resources.comm(id), comm.size(), resources.unique_id(id),
-                    local_rank_code(comm, rank), "&config");
+    for (const auto& [name, value] : comm.config) {
+      const std::string_view field = std::ranges::find(kConfigFields, name, &ConfigField::name)->api;
+      if (!field.empty()) code += strformat("config.{} = {};\n", field, value);
+    }
+    const std::string made = "&" + resources.comm(id);
+    code += comm.scalable_ids() == 0
+                ? checked("ncclCommInitRankConfig", made, comm.size(), resources.unique_id(id),
+                          local_rank_code(comm, rank), "&config")
+                : checked("ncclCommInitRankScalable", made, comm.size(), local_rank_code(comm, rank),
+                          comm.scalable_ids(), "&" + resources.unique_id(id), "&config");
     return strformat("{{\n{}}}", indented(code + '\n'));
   }
   if (!comm.blocking) resources.use(Helper::init_async);
@@ -118,6 +137,7 @@ class ThreadWriter {
     const std::string comm = uses_comm(step.op) && !is_transfer(step.op) ? resources_.comm(step.comm) : "";
     switch (step.op) {
       case SCN_ANY_TRANSFER: return transfers_.transfer(rank_, step);
+      case SCN_ANY_ONE_SIDED: return transfers_.one_sided(rank_, step);
       case Op::copy_to_host:
       case Op::copy_to_device:
       case Op::copy_on_device: return transfers_.copy(step);

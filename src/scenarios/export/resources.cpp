@@ -34,6 +34,15 @@ ncclResult_t init_non_blocking(ncclComm_t* comm, int ranks, ncclUniqueId id, int
   return ncclCommInitRankConfig(comm, ranks, id, rank, &config);
 }
 )";
+    case Helper::premul_sum:
+      return R"(
+// `factor` holds the bits of one element. The operator lasts as long as the communicator.
+ncclRedOp_t premul_sum(unsigned long long factor, ncclDataType_t type, ncclComm_t comm) {
+  ncclRedOp_t op;
+  CHECK(ncclRedOpCreatePreMulSum(&op, &factor, type, ncclScalarHostImmediate, comm));
+  return op;
+}
+)";
     case Helper::poll:
       return R"(
 // Polls while a call is in progress. With a limit it gives up at that time, or when a peer has given up.
@@ -153,11 +162,17 @@ std::string_view ExportResources::window_flags() const {
   const auto like_first = [&, first = sizes_of(program_.steps[0])](const auto& steps) {
     return sizes_of(steps) == first;
   };
-  return std::ranges::all_of(program_.steps, like_first) ? "NCCL_WIN_COLL_SYMMETRIC" : "NCCL_WIN_DEFAULT";
+  if (std::ranges::all_of(program_.steps, like_first)) return "NCCL_WIN_COLL_SYMMETRIC";
+  if (program_.any_step([](const Step& step) { return is_one_sided(step.op); }))
+    throw InputError(
+        "one-sided calls can be exported only if all ranks make transfers and copies of the same sizes");
+  return "NCCL_WIN_DEFAULT";
 }
 
 std::string ExportResources::unique_id(CommId id) {
-  return strformat("shared->ids[{}]", ids_.try_emplace(id, ids_.size()).first->second);
+  const auto [entry, is_new] = ids_.try_emplace(id, id_count_);
+  if (is_new) id_count_ += std::max(program_.comms[id].scalable_ids(), 1);
+  return strformat("shared->ids[{}]", entry->second);
 }
 
 std::string ExportResources::input(std::uint64_t bytes) {

@@ -15,6 +15,7 @@ enum class Helper : std::uint8_t {
   data,
   pair,
   init_async,
+  premul_sum,
   poll,
   instantiate,
   spin,
@@ -36,7 +37,7 @@ class ExportResources {
   std::string window(CommId id);
   /// A window is symmetric if every rank takes its buffers in the same order and sizes.
   [[nodiscard]] std::string_view window_flags() const;
-  std::string unique_id(CommId id);
+  std::string unique_id(CommId id);  ///< the first of as many as it takes
   std::string input(std::uint64_t bytes);
   /// An expression that gives a fresh buffer each time it is evaluated.
   std::string output(std::uint64_t bytes);
@@ -54,7 +55,7 @@ class ExportResources {
   /// Outputs and spares are counted for each rank, and allocated for the rank that needs most.
   void begin_rank();
 
-  [[nodiscard]] std::size_t unique_ids() const { return ids_.size(); }
+  [[nodiscard]] std::size_t unique_ids() const { return id_count_; }
   [[nodiscard]] const std::map<std::string, int>& barriers() const { return barriers_; }
   [[nodiscard]] std::string definitions() const;
   [[nodiscard]] std::string set_up() const;
@@ -78,6 +79,7 @@ class ExportResources {
   std::set<Helper> helpers_;
   std::map<std::string, int> barriers_{{"phase", 0}};
   std::map<CommId, std::size_t> ids_;
+  std::size_t id_count_ = 0;
   std::uint64_t largest_buffer_ = 0;
   Demand outputs_;
   std::map<Op, Demand> spares_;

@@ -24,7 +24,7 @@ TransferWriter::TransferWriter(const Program& program, ExportResources& resource
     for (const Step& step : steps) {
       if (step.replayed) continue;
       if (step.input != kNoStep) read_lines_.insert(steps[step.input].line);
-      if (!is_p2p(step.op)) continue;
+      if (!has_peer(step.op)) continue;
       const bool in_world = step.comm == kWorld && program.comms[kWorld].holds(step.peer);
       distances[step.line][rank].push_back(in_world ? distance_to_peer(step, rank, program.ranks())
                                                     : -1 - rank);
@@ -39,7 +39,7 @@ TransferWriter::TransferWriter(const Program& program, ExportResources& resource
 }
 
 bool TransferWriter::leaves_peer_open(const Step& step) const {
-  return is_p2p(step.op) && !relative_lines_.contains(step.line);
+  return has_peer(step.op) && !relative_lines_.contains(step.line);
 }
 
 std::string TransferWriter::peer_of(int rank, const Step& step) const {
@@ -81,11 +81,32 @@ std::string TransferWriter::transfer(int rank, const Step& step) {
   if (step.op != Op::recv) words.push_back(input);
   if (step.op != Op::send) words.push_back(output);
   words.insert(words.end(), {std::to_string(step.count), nccl_name(name_of(step.type))});
-  if (reduces(step.op)) words.push_back(nccl_name(name_of(step.reduction)));
+  if (step.reduction == Reduction::premul_sum) {
+    resources_.use(Helper::premul_sum);
+    words.push_back(strformat("premul_sum({:#x}, {}, {})", minus_one(step.type), words.back(),
+                              resources_.comm(step.comm)));
+  } else if (reduces(step.op)) {
+    words.push_back(nccl_name(name_of(step.reduction)));
+  }
   if (has_root(step.op)) words.push_back(std::to_string(step.peer));
   if (is_p2p(step.op)) words.push_back(peer_of(rank, step));
   return first + checked(operation(step.op).api, join(words, ", "), resources_.comm(step.comm),
                          resources_.stream(step.stream));
+}
+
+/// Every put lands at the start of the peer's window, since nothing looks at the data.
+std::string TransferWriter::one_sided(int rank, const Step& step) {
+  const std::string input = resources_.input(step.bytes());
+  const std::string_view api = operation(step.op).api;
+  const std::string place = resources_.comm(step.comm) + ", " + resources_.stream(step.stream);
+  if (step.op == Op::signal) return checked(api, peer_of(rank, step), "0, 0, 0", place);
+  if (step.op == Op::put) {
+    return checked(api, input, step.count, nccl_name(name_of(step.type)), peer_of(rank, step),
+                   resources_.window(step.comm), "0, 0, 0, 0", place);
+  }
+  return strformat("{{\n  ncclWaitSignalDesc_t one = {{1, {}, 0, 0}};\n  {}\n}}{}", peer_of(rank, step),
+                   checked(api, 1, "&one", place),
+                   read_lines_.contains(step.line) ? "\nresult = buffers;" : "");
 }
 
 std::string TransferWriter::copy(const Step& step) {
@@ -113,7 +134,8 @@ std::string TransferWriter::grouped_and_awaited(const std::string& calls, bool g
 
 std::string TransferWriter::connect_pairs(int rank, CommId comm, const std::vector<std::string>& pairs) {
   std::string body;
-  if (program_.comms[comm].local_rank(rank) >= 0) {
+  const bool takes_part = program_.comms[comm].local_rank(rank) >= 0;
+  if (takes_part) {
     const std::string calls = strformat(
         "if ({0} == pair.from) CHECK(ncclSend({1}, 1, ncclFloat32, pair.to, {3}, {4}));\n"
         "if ({0} == pair.to) CHECK(ncclRecv({2}, 1, ncclFloat32, pair.from, {3}, {4}));\n",
@@ -122,8 +144,9 @@ std::string TransferWriter::connect_pairs(int rank, CommId comm, const std::vect
     body = grouped_and_awaited(calls, true, comm) + '\n';
   }
   resources_.use(Helper::pair);
-  return std::string(trim(braced(strformat("for (Pair pair : Pairs{{{}}})", join(pairs, ", ")),
-                                 body + resources_.barrier("warm_up") + '\n')));
+  return std::string(trim(braced(
+      strformat("for ({}Pair pair : Pairs{{{}}})", takes_part ? "" : "[[maybe_unused]] ", join(pairs, ", ")),
+      body + resources_.barrier("warm_up") + '\n')));
 }
 
 std::vector<std::string> TransferWriter::warm_up(int rank, std::size_t nth) {

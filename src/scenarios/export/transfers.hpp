@@ -13,6 +13,7 @@ class TransferWriter {
   /// Whether transfer() leaves kPeerVariable in place of the step's peer.
   [[nodiscard]] bool leaves_peer_open(const Step& step) const;
   std::string transfer(int rank, const Step& step);
+  std::string one_sided(int rank, const Step& step);
   std::string copy(const Step& step);
   /// The rank's part in its `nth` warm_up, in pieces that other ranks may share.
   std::vector<std::string> warm_up(int rank, std::size_t nth);

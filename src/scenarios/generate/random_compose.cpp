@@ -179,13 +179,28 @@ class Composer {
     dice_.shuffle(team.members);
     team.members.resize(static_cast<std::size_t>(dice_.between(1, team.size())));
     const bool blocking = dice_.one_in(2);
-    declare_comm(team, blocking ? " init=manual" : " init=manual blocking=no");
+    const bool scalable = has(kScalableSince) && dice_.one_in(3);
+    declare_comm(
+        team, strformat(" init=manual{}{}", blocking ? "" : " blocking=no", scalable ? " scalable=yes" : ""));
     quiesce();
     add(team, "comm_init " + team.name);
     if (blocking) return adopt(team);
     add(team, "comm_poll " + team.name);
     collective_on(team);
     add(team, "comm_poll " + team.name);
+  }
+
+  void grow() {
+    const Team parent = any_team();
+    if (!has(kGrowSince) || parent.size() == options_.ranks) return;
+    Team team{fresh_name("grown"), parent.members};
+    for (const int rank : world().members) {
+      if (std::ranges::count(parent.members, rank) == 0) team.members.push_back(rank);
+    }
+    declare_comm(team, " init=manual");
+    quiesce();
+    add(team, strformat("comm_init {} parent={}", team.name, parent.name));
+    adopt(team);
   }
 
   void close() {
@@ -211,6 +226,7 @@ class Composer {
     add(team, (window ? "window_register " : "comm_register ") + team.name);
     collective_on(team);
     quiesce();
+    if (window && has(Op::put) && team.size() > 1 && dice_.one_in(2)) pass_signals(team);
     add(team, (window ? "window_deregister " : "comm_deregister ") + team.name);
     add(world(), "barrier");
   }
@@ -303,6 +319,15 @@ class Composer {
     add_transfer(team.member(to), strformat("recv from={} {}", from, arguments), false);
   }
 
+  /// Round a ring, so that every member makes a first one-sided call.
+  void pass_signals(const Team& team) {
+    const std::string size = dice_.one_in(3) ? "" : strformat(" count={}", dice_.between(1, 5000));
+    add(team, strformat("{} to=next{} comm={}", size.empty() ? "signal" : "put", size, team.name));
+    add(team, strformat("wait_signal from=prev{} comm={}", size, team.name));
+    for (const int rank : team.members) result_stream(rank) = "main";
+    quiesce();
+  }
+
   /// A transfer that may leave the rank's latest result as it was stays on that result's stream.
   void add_transfer(int rank, const std::string& call, bool keeps_stream) {
     if (!keeps_stream || !only_stream_.empty()) result_stream(rank) = any_stream();
@@ -311,8 +336,7 @@ class Composer {
 
   /// Mostly small; often beside a power of two, where protocols and buffers change.
   std::string payload(const Team& team) {
-    const bool has_float8 = options_.nccl_version == 0 || options_.nccl_version >= kFloat8Since;
-    const DataType last = has_float8 ? DataType::float8e5m2 : DataType::bfloat16;
+    const DataType last = has(kFloat8Since) ? DataType::float8e5m2 : DataType::bfloat16;
     const auto type = static_cast<DataType>(dice_.between(0, static_cast<int>(last)));
     const int power = 1 << dice_.between(0, dice_.one_in(8) ? 18 : 12);
     const int count = power + (dice_.one_in(2) ? dice_.between(-1, 1) : dice_.between(0, power));
@@ -320,9 +344,10 @@ class Composer {
     return strformat("count={} type={}{} comm={}", count, name_of(type), offset, team.name);
   }
 
-  [[nodiscard]] bool has(Op op) const {
-    return options_.nccl_version == 0 || options_.nccl_version >= operation(op).since_nccl;
+  [[nodiscard]] bool has(int since_nccl) const {
+    return options_.nccl_version == 0 || options_.nccl_version >= since_nccl;
   }
+  [[nodiscard]] bool has(Op op) const { return has(operation(op).since_nccl); }
   [[nodiscard]] const Team& world() const { return teams_.front(); }
   Team any_team() { return dice_.pick(teams_); }
   int any_rank() { return dice_.between(0, options_.ranks - 1); }
@@ -373,6 +398,7 @@ constexpr std::array kMoves = std::to_array<Move>({
     {&Composer::split, 3, true},
     {&Composer::shrink, 1, true},
     {&Composer::init, 2, true},
+    {&Composer::grow, 1, true},
     {&Composer::close, 2, true},
     {&Composer::register_buffers, 1, true},
 });

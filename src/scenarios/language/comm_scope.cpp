@@ -34,11 +34,13 @@ void set_option(Comm& comm, std::string_view assignment, int ranks, int max_rank
     members.require_within(max_ranks);
     comm.set_members(members.members(ranks));
     if (comm.size() == 0) throw InputError(strformat("'{}' has no member among {} ranks", comm.name, ranks));
+  } else if (key == "scalable") {
+    if (parse_yes_no(value)) comm.config[key] = 1;
   } else if (std::ranges::count(kConfigFields, key, &ConfigField::name) != 0) {
     comm.config[key] = config_value(key, value);
   } else {
-    constexpr auto kKeys =
-        spellings("ranks", "init", "blocking", "split_share", "min_ctas", "max_ctas", "cta_policy");
+    constexpr auto kKeys = spellings("ranks", "init", "blocking", "scalable", "split_share", "min_ctas",
+                                     "max_ctas", "cta_policy");
     throw InputError(
         strformat("unknown option '{}' (comm takes {}=){}", key, join(kKeys, "=, "), suggestion(key, kKeys)));
   }
@@ -111,10 +113,45 @@ void CommScope::follow_life(const StepForm& form) {
   if (!successors_.contains(old)) {
     Comm successor = program_.comms[old];
     successor.origin = Comm::Origin::manual;
+    successor.parent = kNoComm;
     successors_[old] =
         at(*program_.source, form.comm_place, [&] { return names_.add_comm(std::move(successor)); });
   }
   made_[form.comm] = {Binding::State::known, successors_[old]};
+}
+
+/// A rank that joins names the parent too, but does not have it.
+void CommScope::follow_growth(const StepForm& form, CommId grown) {
+  const auto fail = [&](const std::string& message) { program_.source->fail(form.comm_place, message); };
+  if (parents_.try_emplace(grown, form.parent, form.comm_place).first->second.first != form.parent)
+    fail("every rank's comm_init of a communicator needs the same parent=, or none");
+  if (!form.parent) return;
+  const auto made = made_.find(*form.parent);
+  if (made == made_.end() ? !declared_.contains(*form.parent) : made->second.state != Binding::State::known)
+    return;
+  const CommId id = lookup(*form.parent, form.comm_place).comm;
+  const Comm& parent = program_.comms[id];
+  Comm& comm = program_.comms[grown];
+  // The parts of a split share a name, and the ranks of another part join.
+  if (parent.local_rank(rank_) < 0 ||
+      (parent.origin == Comm::Origin::split && parent.local_rank(comm.member(0)) < 0))
+    return;
+  if (parent.size() >= comm.size() || (comm.parent != kNoComm && comm.parent != id) ||
+      !std::equal(parent.members().begin(), parent.members().end(), comm.members().begin()))
+    fail(strformat("'{}' must hold the ranks of '{}' in their order, and then new ones", comm.name,
+                   parent.name));
+  if (!comm.blocking || !comm.config.empty())
+    fail("a communicator that is grown takes its options from its parent, so it can have none");
+  comm.parent = id;
+}
+
+void CommScope::check_parents() const {
+  for (const auto& [grown, init] : parents_) {
+    if (init.first && program_.comms[grown].parent == kNoComm)
+      program_.source->fail(init.second,
+                            strformat("no rank has a communicator '{}' here{}", names_.slot_name(*init.first),
+                                      names_.comm_suggestion(*init.first)));
+  }
 }
 
 std::optional<Step> CommScope::instantiate(const StepForm& form) {
@@ -136,6 +173,7 @@ std::optional<Step> CommScope::instantiate(const StepForm& form) {
   if (local < 0) {
     file.fail(form.comm_place, strformat("rank {} is not a member of communicator '{}'", rank_, comm.name));
   }
+  if (form.step.op == Op::comm_init) follow_growth(form, binding.comm);
   StepForm::Instance call = form.on(file, local, comm.size());
   call.step.comm = binding.comm;
   if (makes_comm) {

@@ -29,6 +29,8 @@ class CommScope {
   /// Whether this pass has met a new split.
   [[nodiscard]] bool incomplete() const { return !new_parts_.empty(); }
   void end_pass();
+  /// After the last pass. Throws InputError for a `parent=` that no rank has.
+  void check_parents() const;
 
  private:
   /// Splits match by their order on the parent, as in NCCL: (parent, order, colour).
@@ -51,6 +53,7 @@ class CommScope {
 
   [[nodiscard]] Binding lookup(Names::CommSlot slot, Place place) const;
   void follow_life(const StepForm& form);
+  void follow_growth(const StepForm& form, CommId grown);
   Binding split(const StepForm& form, const StepForm::Instance& call, int parent_rank);
   Binding shrink(const StepForm& form, CommId parent, int parent_rank);
   CommId add_child(const std::string& name, CommId parent, std::vector<int> members, Comm::Origin origin);
@@ -62,6 +65,8 @@ class CommScope {
   std::map<PartKey, NewPart> new_parts_;
   std::map<std::tuple<CommId, int, std::vector<int>>, CommId> shrunk_;
   std::map<CommId, CommId> successors_;  ///< what a comm_init makes after the communicator has been freed
+  std::map<CommId, std::pair<std::optional<Names::CommSlot>, Place>>
+      parents_;  ///< as its first comm_init says
   std::size_t passes_ = 0;
 
   int rank_ = 0;

@@ -6,6 +6,7 @@
 #include "scenarios/language/statement_tree.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/link.hpp"
+#include "scenarios/program/matching.hpp"
 
 namespace scn {
 namespace {
@@ -38,6 +39,8 @@ class Expander {
     // either.
     if (!countable) expand_ranks(/*only_count=*/true);
     expand_ranks(/*only_count=*/false);
+    comms_.check_parents();
+    check_puts(program_);
     return std::move(program_);
   }
 

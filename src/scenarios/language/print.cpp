@@ -107,6 +107,7 @@ class Printer {
     for (const auto& steps : program_.steps) {
       for (const Step& step : steps) {
         if (operation(step.op).takes(Option::comm)) comms.insert(step.comm);
+        if (program_.comms[step.comm].is_grown()) comms.insert(program_.comms[step.comm].parent);
         if (operation(step.op).takes(Option::stream)) streams.insert(step.stream);
       }
     }
@@ -131,8 +132,10 @@ class Printer {
     if (comm.origin == Comm::Origin::manual) options += " init=manual";
     if (!comm.blocking) options += " blocking=no";
     for (const auto& [name, value] : comm.config)
-      options += strformat(
-          " {}={}", name, name == "cta_policy" ? std::string(kCtaPolicies.at(value)) : std::to_string(value));
+      options += strformat(" {}={}", name,
+                           name == "cta_policy" ? std::string(kCtaPolicies.at(value))
+                           : name == "scalable" ? "yes"
+                                                : std::to_string(value));
     if (id != kWorld || !options.empty()) out_ += strformat("comm {}{}\n", comm.name, options);
   }
 

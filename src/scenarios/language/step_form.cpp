@@ -113,6 +113,7 @@ class StepParser {
       case Option::by: step.on_host = either("stream", "host"); break;
       case Option::timeout: step.count = static_cast<std::uint64_t>(parse_duration(value).count()); break;
       case Option::exclude: form_.excluded.emplace(value); break;
+      case Option::parent: form_.parent = names_.comm_slot(parse_name(value)); break;
       case Option::comm:
         form_.comm = names_.comm_slot(parse_name(value));
         form_.comm_place = place;
@@ -154,7 +155,7 @@ class StepParser {
     const bool counted = given_.contains(Option::count);
     const bool sized = given_.contains(Option::size);
     if (counted && sized) excludes(Option::count, Option::size);
-    if (!counted && !sized && is_transfer(entry_->op)) needs("count= or size=");
+    if (!counted && !sized && (is_transfer(entry_->op) || entry_->op == Op::put)) needs("count= or size=");
     if (given_.contains(Option::stream) && form_.step.blocking) excludes(Option::stream, Option::blocking);
     if (given_.contains(Option::stream) && form_.step.on_host) excludes(Option::stream, Option::by);
     if (entry_->subject == Subject::comm && has_subject_ && given_.contains(Option::comm))
@@ -201,7 +202,7 @@ void set_number(StepForm::Instance& result, const StepForm::Number& number, int 
     // clang-format off
     case Option::type: case Option::op: case Option::comm: case Option::stream: case Option::in_place: case Option::input:
     case Option::verify: case Option::memory: case Option::blocking: case Option::exclude: case Option::abort:
-    case Option::timeout: case Option::by: break;  // not numbers
+    case Option::timeout: case Option::by: case Option::parent: break;  // not numbers
       // clang-format on
   }
 }

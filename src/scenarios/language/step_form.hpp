@@ -18,6 +18,7 @@ struct StepForm {
   Names::CommSlot comm = 0;
   Place comm_place;
   Names::CommSlot new_comm = 0;
+  std::optional<Names::CommSlot> parent;
   std::vector<Number> numbers;
   std::optional<RankSet> excluded;
 

@@ -99,15 +99,22 @@ Prediction predict(Analysis& analysis) {
 Prediction check(const Program& program, const Deployment& deployment) {
   std::vector<GroupOrder> orders{GroupOrder::as_written};
   Prediction mildest;
+  std::optional<Prediction> refusal;
   for (std::size_t index = 0; index < orders.size(); ++index) {
     Analysis analysis(program, deployment, orders[index]);
     if (index == 0) orders.insert(orders.end(), analysis.other_orders.begin(), analysis.other_orders.end());
     Prediction prediction = predict(analysis);
     if (prediction.verdict == Verdict::ok) continue;
-    if (prediction.diagnosis.cause != Cause::sharing) return prediction;
-    mildest = std::move(prediction);
+    // In another order, a rank may hang before it gets to the call that is refused.
+    if (prediction.verdict == Verdict::error) {
+      if (!refusal) refusal = std::move(prediction);
+    } else if (prediction.diagnosis.cause != Cause::sharing) {
+      return prediction;
+    } else {
+      mildest = std::move(prediction);
+    }
   }
-  return mildest;
+  return refusal ? *refusal : mildest;
 }
 
 Diagnosis worst_case(const Program& program, const Deployment& deployment) {

@@ -26,9 +26,19 @@ constexpr auto enum_names(DataType /*tag*/) {
                    "bfloat16", "float8e4m3", "float8e5m2");
 }
 
-/// Numbered as ncclRedOp_t.
-enum class Reduction : std::uint8_t { sum, prod, max, min, avg };
-constexpr auto enum_names(Reduction /*tag*/) { return spellings("sum", "prod", "max", "min", "avg"); }
+/// Numbered as ncclRedOp_t, but for the last. That one is made by ncclRedOpCreatePreMulSum, with a factor of
+/// -1.
+enum class Reduction : std::uint8_t { sum, prod, max, min, avg, premul_sum };
+constexpr auto enum_names(Reduction /*tag*/) {
+  return spellings("sum", "prod", "max", "min", "avg", "premul_sum");
+}
+
+/// The bits of -1 in that type, at the low end.
+constexpr std::uint64_t minus_one(DataType type) {
+  constexpr std::array<std::uint64_t, 6> kFloats{0xbc00, 0xbf800000, 0xbff0000000000000, 0xbf80, 0xb8, 0xbc};
+  if (type < DataType::float16) return UINT64_MAX;
+  return kFloats.at(static_cast<std::size_t>(type) - static_cast<std::size_t>(DataType::float16));
+}
 
 constexpr std::uint64_t size_of(DataType type) {
   constexpr std::array<std::uint8_t, 12> kBytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};

@@ -54,6 +54,7 @@ class Linker {
   void add(Step step) {
     check_context(step);
     if (uses_comm(step.op)) follow_comm(step);
+    if (is_one_sided(step.op)) follow_signals(step);
     if (step.op == Op::graph_launch) replay(step);
     if (step.op == Op::thread_join)
       std::erase_if(closers_, [&](const auto& entry) { return entry.second == step.object; });
@@ -75,7 +76,7 @@ class Linker {
     const bool grouping = step.op == Op::group_start || step.op == Op::group_end;
     const bool stands_alone = (entry.family == Family::nccl_host && !grouping && !releases_comm(step.op)) ||
                               entry.subject == Subject::graph || step.op == Op::capture_end ||
-                              step.op == Op::warm_up || step.op == Op::thread_start;
+                              step.op == Op::warm_up || step.op == Op::thread_start || is_one_sided(step.op);
     if (stands_alone && !thread().open_groups.empty()) {
       fail(step, strformat("{} inside a group is not supported", entry.name));
     }
@@ -102,6 +103,8 @@ class Linker {
                              "destroy or abort before it",
                              comm.name));
       }
+      if (comm.is_grown() && program_.comms[comm.parent].local_rank(rank_) >= 0)
+        follow_comm({.line = step.line, .comm = comm.parent, .op = Op::comm_split, .thread = step.thread});
       return;
     }
     if (!comms_.empty() || comm.origin == Comm::Origin::manual) check_comm_state(step, comm);
@@ -111,12 +114,25 @@ class Linker {
     if (closes_comm(step.op) || step.op == Op::comm_revoke) closers_[step.comm] = step.thread;
     follow_registrations(step, comm);
     if (!comm.blocking && (operation(step.op).subject == Subject::new_comm || thread().capture != kNoStep)) {
-      fail(step, "a split, shrink or capture of a non-blocking communicator is not supported");
+      fail(step, "a split, shrink, grow or capture of a non-blocking communicator is not supported");
     }
     if ((is_p2p(step.op) || has_root(step.op)) && !comm.holds(step.peer)) {
       misuse(step, strformat("there is no rank {} in communicator '{}', which has {}", step.peer, comm.name,
                              counted(comm.members().size(), "rank")));
     }
+  }
+
+  void follow_signals(Step& step) {
+    const Comm& comm = program_.comms[step.comm];
+    if (!comm.holds(step.peer) || comm.member(step.peer) == rank_)
+      fail(step, strformat("the peer of a one-sided call must be another rank of '{}'", comm.name));
+    if (!windows_.contains(step.comm))
+      fail(step, strformat("{} needs a window_register on '{}' before it", name_of(step.op), comm.name));
+    const std::pair lane(step.thread, step.stream);
+    const auto [first, is_first] = signal_lanes_.emplace(step.comm, lane);
+    if (first->second != lane)
+      fail(step, "one-sided calls on one communicator from several streams or threads are not supported");
+    step.first_signal = is_first;
   }
 
   void follow_registrations(const Step& step, const Comm& comm) {
@@ -277,6 +293,7 @@ class Linker {
   std::map<CommId, ThreadId> closers_;  ///< until that thread is joined
   std::map<CommId, int> registrations_;
   std::set<CommId> windows_;
+  std::map<CommId, std::pair<ThreadId, StreamId>> signal_lanes_;
   std::map<ObjectId, Graph> graphs_;
   std::set<ObjectId> flags_;
   std::uint64_t replays_ = 0;

@@ -13,6 +13,10 @@ std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
     sequence.captured = step.captured;
     return sequence;
   }
+  if (is_one_sided(step.op)) {
+    return Sequence{step.comm, step.op == Op::wait_signal ? Kind::wait_signal : Kind::signal, false,
+                    program.comms[step.comm].member(step.peer)};
+  }
   if (meets_on_host(step.op))
     return Sequence{step.comm, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
   if (step.op == Op::window_register) return Sequence{step.comm, Kind::window};
@@ -55,6 +59,28 @@ Matching::Calls Matching::calls(int rank, Sequence sequence) const {
 StepIndex Matching::partner(int rank, StepIndex call, Sequence sequence, int other) const {
   const Calls theirs = calls(other, sequence.opposite(rank));
   return turn(rank, call) < theirs.size() ? theirs[turn(rank, call)] : kNoStep;
+}
+
+void check_puts(const Program& program) {
+  const auto one_sided = [](const Step& step) { return is_one_sided(step.op); };
+  if (!program.any_step(one_sided)) return;
+  const Matching matching(program, one_sided);
+  for (int rank = 0; rank < program.ranks(); ++rank) {
+    for (const Sequence sequence : matching.sequences(rank)) {
+      for (const StepIndex index : matching.calls(rank, sequence)) {
+        const Step& step = program.steps_of(rank)[index];
+        const StepIndex theirs = matching.partner(rank, index, sequence, sequence.peer);
+        if (theirs == kNoStep && step.op != Op::put) continue;
+        if (theirs != kNoStep && program.steps_of(sequence.peer)[theirs].bytes() == step.bytes()) continue;
+        program.source->fail(
+            {step.line, 0},
+            strformat(
+                "rank {}'s {} of {} bytes meets no call of that size on rank {}; a put's data goes to the "
+                "buffer of the wait_signal that it meets",
+                rank, name_of(step.op), step.bytes(), sequence.peer));
+      }
+    }
+  }
 }
 
 }  // namespace scn

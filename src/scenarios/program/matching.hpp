@@ -18,11 +18,15 @@ namespace scn {
 
 /// Names one of a rank's sequences of calls.
 struct Sequence {
-  enum class Kind : std::uint8_t { collective, send, recv, barrier, warm_up, init, split, shrink, window };
+  enum class Kind : std::uint8_t {
+    // clang-format off
+    collective, send, recv, barrier, warm_up, init, split, shrink, window, signal, wait_signal, first_signal
+    // clang-format on
+  };
   CommId comm = kWorld;
   Kind kind = Kind::collective;
   bool captured = false;  ///< calls that a graph records meet only each other; its replays are ordinary calls
-  int peer = 0;           ///< for sends and receives, as a world rank
+  int peer = 0;           ///< for sends, receives and one-sided calls, as a world rank
 
   /// For a collective, send or receive. `members` are the world ranks of the call's communicator.
   template <class Transfer>
@@ -32,14 +36,16 @@ struct Sequence {
   }
 
   [[nodiscard]] bool is_p2p() const { return kind == Kind::send || kind == Kind::recv; }
+  [[nodiscard]] bool is_one_sided() const { return kind == Kind::signal || kind == Kind::wait_signal; }
 
   /// The world ranks whose calls this sequence meets: the peer, or every member of the communicator.
   [[nodiscard]] std::span<const int> partners(const Program& program) const {
-    return is_p2p() ? std::span<const int>(&peer, 1) : program.comms[comm].members();
+    return is_p2p() || is_one_sided() ? std::span<const int>(&peer, 1) : program.comms[comm].members();
   }
 
   /// The partners' sequence that this one meets. `rank` is the world rank that owns this one.
   [[nodiscard]] Sequence opposite(int rank) const {
+    if (is_one_sided()) return {comm, kind == Kind::signal ? Kind::wait_signal : Kind::signal, false, rank};
     return is_p2p() ? Sequence{comm, kind == Kind::send ? Kind::recv : Kind::send, captured, rank} : *this;
   }
 
@@ -87,7 +93,7 @@ class Matching {
 /// NCCL moves plain bytes unless it reduces. So 256 float32 elements agree with 1,024 int8 elements in a send
 /// or a broadcast, but not in an all_reduce.
 struct Signature {
-  Op op;  ///< `send` for a receive too
+  Op op;  ///< `send` for a receive too, and `put` for any one-sided call
   std::uint64_t bytes;
   DataType type;        ///< uint8 unless the call reduces
   Reduction reduction;  ///< sum unless the call reduces
@@ -97,14 +103,20 @@ struct Signature {
   static Signature of(const Transfer& call) {
     const Operation& entry = operation(call.op);
     const bool reducing = entry.takes(Option::op);
-    return {call.op == Op::recv ? Op::send : call.op, call.count * size_of(call.type),
-            reducing ? call.type : DataType::uint8, reducing ? call.reduction : Reduction::sum,
+    return {call.op == Op::recv     ? Op::send
+            : is_one_sided(call.op) ? Op::put
+                                    : call.op,
+            call.count * size_of(call.type), reducing ? call.type : DataType::uint8,
+            reducing ? call.reduction : Reduction::sum,
             entry.takes(Option::root) ? static_cast<int>(call.peer) : 0};
   }
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads it
   auto operator<=>(const Signature&) const = default;
 };
+
+/// Throws InputError unless each put meets a wait_signal of its size, and each wait for data a put.
+void check_puts(const Program& program);
 
 /// Whether a receive's `payload=` names another message than the send that it pairs with. A send that passes
 /// on an earlier result has no number of its own to compare.

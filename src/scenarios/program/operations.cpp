@@ -19,6 +19,7 @@ constexpr auto kSized = with(O::count, O::size, O::type);
 constexpr auto kTransfer = kSized | with(O::comm, O::stream, O::offset, O::payload, O::verify);
 constexpr auto kReducing = kTransfer | with(O::op, O::in_place);
 constexpr auto kMoving = kTransfer | with(O::input, O::in_place);
+constexpr auto kSignal = with(O::comm, O::stream);
 constexpr auto kCopy = with(O::stream, O::blocking);
 constexpr auto kComm = with(O::comm);
 constexpr auto kStream = with(O::stream);
@@ -45,11 +46,17 @@ constexpr std::array kOperations = std::to_array<Operation>({
    "Sends to a peer. Sends and receives pair up in order; there are no tags."},
   {Op::recv, "recv", "ncclRecv", F::p2p, S::none, kTransfer | with(O::from), 0,
    "Receives from a peer."},
+  {Op::put, "put", "ncclPutSignal", F::one_sided, S::none, kSignal | kSized | with(O::to), 22902,
+   "Writes to a peer's window, and then signals it. The peer's wait_signal says where the data goes."},
+  {Op::signal, "signal", "ncclSignal", F::one_sided, S::none, kSignal | with(O::to), 22902,
+   "Signals a peer, with no data."},
+  {Op::wait_signal, "wait_signal", "ncclWaitSignal", F::one_sided, S::none, kSignal | kSized | with(O::from), 22902,
+   "Holds the stream until the peer's next put or signal. For a put, it gives the size."},
   {Op::group_start, "group_start", "ncclGroupStart", F::nccl_host, S::none, 0, 0,
    "Opens a group. Groups nest."},
   {Op::group_end, "group_end", "ncclGroupEnd", F::nccl_host, S::none, 0, 0,
    "Closes a group. The outermost one connects and launches everything inside."},
-  {Op::comm_init, "comm_init", "ncclCommInitRank", F::nccl_host, S::comm, kComm, 0,
+  {Op::comm_init, "comm_init", "ncclCommInitRank", F::nccl_host, S::comm, with(O::comm, O::parent), 0,
    "Initialises a communicator declared with init=manual, or any declared one again after its destroy or abort."},
   {Op::comm_split, "comm_split", "ncclCommSplit", F::nccl_host, S::new_comm, with(O::comm, O::color, O::key), 21801,
    "Splits a communicator. NAME is then the caller's own part."},
@@ -183,7 +190,8 @@ std::string_view option_help(Option option) {
     case O::count: return "Elements, as the NCCL call counts them.";
     case O::size: return "The same in bytes, with a unit.";
     case O::type: return "Data type; float32 by default.";
-    case O::op: return "sum (default), prod, max, min or avg.";
+    case O::op:
+      return "sum (default), prod, max, min, avg, or premul_sum, which multiplies each input by -1 and sums.";
     case O::root: return "A rank of the communicator; 0 by default.";
     case O::to:
     case O::from: return "A rank of the communicator, such as 2, next, prev or rank+2.";
@@ -201,6 +209,8 @@ std::string_view option_help(Option option) {
     case O::color: return "Ranks of one colour end up together; none leaves the caller out. 0 by default.";
     case O::key: return "Orders the ranks of the new communicator.";
     case O::exclude: return "The ranks of the parent to leave out.";
+    case O::parent:
+      return "Grows that communicator with ncclCommGrow. Its members come first, and the others join.";
     case O::abort: return "yes: stops the parent's work first.";
     case O::timeout: return "Gives up after this time, so that the rank can abort.";
     case O::by: return "stream (default) sets the flag in stream order; host sets it at once.";
@@ -225,6 +235,8 @@ BufferShape buffer_shape(const Step& step, int rank, int ranks) {
     case Op::all_reduce:
     case SCN_ANY_NON_TRANSFER: break;
   }
+  if (step.op == Op::wait_signal) return {0, one, one != 0};
+  if (is_one_sided(step.op)) return {one, 0, false};
   return {one, one, true};
 }
 

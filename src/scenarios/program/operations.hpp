@@ -27,6 +27,7 @@ enum class Option : std::uint8_t {
   color,
   key,
   exclude,
+  parent,
   abort,
   timeout,
   by
@@ -34,7 +35,7 @@ enum class Option : std::uint8_t {
 constexpr auto enum_names(Option /*tag*/) {
   return spellings("count", "size", "type", "op", "root", "to", "from", "comm", "stream", "in_place",
                    "offset", "input", "payload", "verify", "memory", "blocking", "color", "key", "exclude",
-                   "abort", "timeout", "by");
+                   "parent", "abort", "timeout", "by");
 }
 
 /// What the bare word after an operation names.
@@ -43,6 +44,7 @@ enum class Subject : std::uint8_t { none, comm, new_comm, event, flag, graph, lo
 enum class Family : std::uint8_t {
   collective,  ///< GPU work matched across a communicator
   p2p,         ///< GPU work matched with one peer
+  one_sided,   ///< GPU work that writes to a peer, or waits for such a write
   nccl_host,   ///< any other NCCL call
   gpu_work,    ///< a CUDA call that queues something on a stream
   cuda_host,   ///< any other CUDA call
@@ -76,10 +78,11 @@ const Operation* find_operation(std::string_view word);
 std::string_view option_help(Option option);
 
 // A switch over Op has no `default:`, so that the compiler lists each place that a new step must be added to.
-// These two stand for runs of labels: write `case SCN_ANY_TRANSFER:`.
+// These three stand for runs of labels: write `case SCN_ANY_TRANSFER:`.
 // clang-format off
 #define SCN_ANY_TRANSFER Op::all_reduce: case Op::all_gather: case Op::reduce_scatter: case Op::broadcast: \
   case Op::reduce: case Op::all_to_all: case Op::gather: case Op::scatter: case Op::send: case Op::recv
+#define SCN_ANY_ONE_SIDED Op::put: case Op::signal: case Op::wait_signal
 #define SCN_ANY_NON_TRANSFER Op::group_start: case Op::group_end: case Op::comm_init: case Op::comm_split: \
   case Op::comm_shrink: case Op::comm_poll: case Op::comm_register: case Op::comm_finalize: case Op::comm_destroy: \
   case Op::comm_abort: case Op::stream_sync: case Op::device_sync: case Op::event_record: case Op::stream_wait: \
@@ -89,18 +92,21 @@ std::string_view option_help(Option option);
   case Op::capture_end: case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: \
   case Op::warm_up: case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: \
   case Op::timer_stop: case Op::lock: case Op::unlock: case Op::comm_deregister: case Op::window_register: \
-  case Op::window_deregister: case Op::comm_revoke: case Op::finish
+  case Op::window_deregister: case Op::comm_revoke: case SCN_ANY_ONE_SIDED: case Op::finish
 // clang-format on
 
 inline bool is_collective(Op op) { return operation(op).family == Family::collective; }
 inline bool is_p2p(Op op) { return operation(op).family == Family::p2p; }
 inline bool is_transfer(Op op) { return is_collective(op) || is_p2p(op); }
+inline bool is_one_sided(Op op) { return operation(op).family == Family::one_sided; }
+inline bool has_peer(Op op) { return is_p2p(op) || is_one_sided(op); }
 /// NCCL makes these collectives of sends and receives, so they can meet plain ones.
 inline bool is_made_of_p2p(Op op) { return op == Op::all_to_all || op == Op::gather || op == Op::scatter; }
 inline bool uses_peer_queues(Op op) { return is_p2p(op) || is_made_of_p2p(op); }
 inline bool is_copy(Op op) {
   return op == Op::copy_to_host || op == Op::copy_to_device || op == Op::copy_on_device;
 }
+inline bool has_buffers(Op op) { return is_transfer(op) || is_copy(op) || is_one_sided(op); }
 inline bool reduces(Op op) { return operation(op).takes(Option::op); }
 inline bool has_root(Op op) { return operation(op).takes(Option::root); }
 inline bool creates_comm(Op op) {
@@ -122,10 +128,10 @@ inline bool uses_comm(Op op) { return operation(op).takes(Option::comm) && op !=
 /// Whether the step occupies its stream.
 inline bool runs_on_stream(const Step& step) {
   if (step.captured || step.on_host) return false;
-  return is_transfer(step.op) || operation(step.op).family == Family::gpu_work;
+  return is_transfer(step.op) || is_one_sided(step.op) || operation(step.op).family == Family::gpu_work;
 }
 
-/// Elements that a transfer or copy reads and writes on the member numbered `rank` of `ranks`.
+/// Elements that a call with buffers reads and writes on the member numbered `rank` of `ranks`.
 struct BufferShape {
   std::uint64_t input = 0;
   std::uint64_t output = 0;

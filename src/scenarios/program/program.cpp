@@ -50,6 +50,10 @@ std::string value_of(const Program& program, const Step& step, Option option) {
     case Option::color: return step.object == kNoComm ? "none" : std::to_string(step.object);
     case Option::key: return when(step.peer != 0, std::to_string(step.peer));
     case Option::exclude: return rank_ranges(excluded_by(program, step), 0);
+    case Option::parent: {
+      const Comm& comm = program.comms[step.comm];
+      return comm.is_grown() ? program.comms[comm.parent].name : "";
+    }
     case Option::abort: return when(step.aborting, "yes");
     case Option::timeout: return when(step.count != 0, format_duration(Duration(step.count)));
     case Option::by: return when(step.on_host, "host");
@@ -79,7 +83,7 @@ int Comm::local_rank(int world_rank) const {
 }
 
 BufferShape Program::shape_of(int rank, const Step& step) const {
-  if (!is_transfer(step.op) && !is_copy(step.op)) return {};
+  if (!has_buffers(step.op)) return {};
   return buffer_shape(step, comms[step.comm].local_rank(rank), comms[step.comm].size());
 }
 
@@ -180,6 +184,7 @@ int oldest_nccl(const Program& program) {
   constexpr int kMemAlloc = 21901;
   int oldest = program.buffers_from_nccl ? kMemAlloc : kSupported;
   for (const Comm& comm : program.comms) {
+    if (comm.is_grown()) oldest = std::max(oldest, kGrowSince);
     for (const ConfigField& field : kConfigFields) {
       if (comm.config.contains(std::string(field.name))) oldest = std::max(oldest, field.since_nccl);
     }
@@ -187,7 +192,7 @@ int oldest_nccl(const Program& program) {
   for (const auto& list : program.steps) {
     for (const Step& step : list) {
       oldest = std::max(oldest, operation(step.op).since_nccl);
-      if (is_transfer(step.op) && step.type >= DataType::float8e4m3) oldest = std::max(oldest, kFloat8);
+      if (uses_comm(step.op) && step.type >= DataType::float8e4m3) oldest = std::max(oldest, kFloat8);
     }
   }
   return oldest;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -21,7 +22,10 @@ inline constexpr auto kSettingsThatMustAgree =
               "NCCL_MAX_NCHANNELS", "NCCL_IB_DISABLE", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_NVLS_ENABLE",
               "NCCL_COLLNET_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT");
 
-/// A field of ncclConfig_t that a `comm` line can set.
+inline constexpr int kScalableSince = 22304;
+inline constexpr int kGrowSince = 22902;
+
+/// A field of ncclConfig_t that a `comm` line can set. `scalable` is none: it chooses the call that takes it.
 struct ConfigField {
   std::string_view name;
   std::string_view api;
@@ -30,7 +34,10 @@ struct ConfigField {
 inline constexpr auto kConfigFields = std::to_array<ConfigField>({{"split_share", "splitShare", 21801},
                                                                   {"min_ctas", "minCTAs", 0},
                                                                   {"max_ctas", "maxCTAs", 0},
-                                                                  {"cta_policy", "CTAPolicy", 22703}});
+                                                                  {"cta_policy", "CTAPolicy", 22703},
+                                                                  {"scalable", "", kScalableSince}});
+/// How many ids ncclCommInitRankScalable is given, if the communicator has as many ranks.
+inline constexpr int kScalableIds = 2;
 inline constexpr auto kCtaPolicies = spellings("default", "efficiency", "zero");  ///< as NCCL numbers them
 /// The values of the fields that are set, by name.
 using CommConfig = std::map<std::string, int>;
@@ -50,6 +57,11 @@ class Comm {
   /// The rank in this communicator, or -1.
   [[nodiscard]] int local_rank(int world_rank) const;
   void set_members(std::vector<int> members);
+  [[nodiscard]] bool is_grown() const { return origin == Origin::manual && parent != kNoComm; }
+  /// For ncclCommInitRankScalable; 0 if it is made in another way.
+  [[nodiscard]] int scalable_ids() const {
+    return config.contains("scalable") ? std::min(kScalableIds, size()) : 0;
+  }
 
   /// Every member variable, for sending it to another process.
   friend auto fields(Comm& comm) {
@@ -59,7 +71,7 @@ class Comm {
 
   std::string name;  ///< the parts of one split share it
   Origin origin = Origin::set_up;
-  CommId parent = kNoComm;
+  CommId parent = kNoComm;  ///< of a split or shrink, or the one that a manual init grows
   bool blocking = true;
   CommConfig config;
 

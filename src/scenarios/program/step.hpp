@@ -26,6 +26,8 @@ enum class Op : std::uint8_t {
   // clang-format off
   // NCCL's transfers
   all_reduce, all_gather, reduce_scatter, broadcast, reduce, all_to_all, gather, scatter, send, recv,
+  // NCCL's one-sided calls
+  put, signal, wait_signal,
   // NCCL's other calls
   group_start, group_end, comm_init, comm_split, comm_shrink, comm_poll, comm_register, comm_deregister,
   window_register, window_deregister, comm_revoke, comm_finalize, comm_destroy, comm_abort,
@@ -70,6 +72,7 @@ struct Step {
   bool aborting : 1 = false;    ///< comm_revoke, or comm_shrink with NCCL_SHRINK_ABORT
   bool captured : 1 = false;    ///< recorded into a graph: a host call with no GPU work. Set by link().
   bool replayed : 1 = false;  ///< run by the next graph_launch: GPU work with no host call. Added by link().
+  bool first_signal : 1 = false;  ///< the rank's first one-sided call on its communicator. Set by link().
 
   [[nodiscard]] std::uint64_t bytes() const { return count * size_of(type); }
 };

@@ -150,10 +150,10 @@ Program without_ranks(const Program& program, const std::set<int>& removed, bool
     auto& steps = smaller.steps.emplace_back();
     for (Step step : program.steps_of(rank)) {
       const Comm& comm = program.comms[step.comm];
-      if ((is_p2p(step.op) || has_root(step.op)) && comm.holds(step.peer)) {
+      if ((has_peer(step.op) || has_root(step.op)) && comm.holds(step.peer)) {
         int peer = comm.member(step.peer);
         if (bypass && is_p2p(step.op)) peer = bypassed_peer(program, step, removed).value_or(peer);
-        if (removed.contains(peer) && is_p2p(step.op)) continue;
+        if (removed.contains(peer) && has_peer(step.op)) continue;
         step.peer = removed.contains(peer) ? 0 : smaller.comms[step.comm].local_rank(renumbered.at(peer));
       }
       steps.push_back(step);

@@ -66,6 +66,14 @@ void for_each_trial(std::initializer_list<int> rank_counts, std::uint64_t count,
   }
 }
 
+TEST(Pattern, TheFactorOfAPremultipliedSumIsMinusOne) {
+  for (const std::string_view name : enum_names(DataType{})) {
+    const DataType type = parse_data_type(name);
+    const Format format = format_of(type);
+    EXPECT_EQ(minus_one(type) & format.all(), format.is_float() ? to_bits(type, -1) : format.all()) << name;
+  }
+}
+
 TEST(Elements, KnownValuesOfEachFloatFormat) {
   EXPECT_EQ(to_bits(DataType::float16, 1.0 / 3), 0x3555U);
   EXPECT_EQ(to_bits(DataType::float16, 65519), 0x7bffU);

@@ -145,10 +145,10 @@ TEST(SimNccl, RefusesWhatNcclRefuses) {
 TEST(SimNccl, NonBlockingCallsReturnAtOnceAndMustBePolled) {
   const Rig rig(2);
   const UniqueId id = rig[0]->unique_id();
-  const CommHandle first = rig[0]->comm_init(id, 2, 0, false, {});
+  const CommHandle first = rig[0]->comm_init({id}, 2, 0, false, {});
   EXPECT_FALSE(rig[0]->comm_ready(first));
   EXPECT_EQ(error_of([&] { rig[0].call(step_of(Op::all_reduce, 1), {}, first); }), kRefused);
-  const CommHandle second = rig[1]->comm_init(id, 2, 1, true, {});
+  const CommHandle second = rig[1]->comm_init({id}, 2, 1, true, {});
   wait_until_ready(rig[0], first);
   const auto sum = rig[0].call(step_of(Op::all_reduce, 1), {}, first);
   EXPECT_FALSE(rig[0]->comm_ready(first));
@@ -156,7 +156,7 @@ TEST(SimNccl, NonBlockingCallsReturnAtOnceAndMustBePolled) {
   wait_until_ready(rig[0], first);
   rig[0].sync();
   EXPECT_EQ(sum[0], 1000);
-  rig[0]->comm_abort(rig[0]->comm_init(rig[0]->unique_id(), 2, 0, false, {}));
+  rig[0]->comm_abort(rig[0]->comm_init({rig[0]->unique_id()}, 2, 0, false, {}));
 }
 
 TEST(SimNccl, SplitOrdersByKeyAndShrinkNeedsOnlySurvivors) {
@@ -202,7 +202,7 @@ TEST(SimNccl, InitFailsWhenCallersDisagreeOnTheRanks) {
   const Rig rig(2);
   const UniqueId id = rig[0]->unique_id();
   rig.on_every_rank([&](const Rank& rank) {
-    EXPECT_EQ(error_of([&] { rank->comm_init(id, 2, 0, true, {}); }), CallError::Kind::failed);
+    EXPECT_EQ(error_of([&] { rank->comm_init({id}, 2, 0, true, {}); }), CallError::Kind::failed);
   });
 }
 
@@ -214,7 +214,7 @@ TEST(SimNccl, JoinsByCommId) {
   Rank rank{backend->open(number, 0), number, given == nullptr ? 1 : 2};
   rank.main = rank->stream_create(StreamKind::non_blocking);
   for (int round = 0; round < 20; ++round) {
-    rank.world = rank->comm_init(rank->unique_id(), rank.ranks, number, true, {});
+    rank.world = rank->comm_init({rank->unique_id()}, rank.ranks, number, true, {});
     const auto sum = rank.call(step_of(Op::all_reduce, kPastTheBuffers));
     rank->comm_destroy(rank.world);
     EXPECT_EQ(sum[7], rank.ranks == 1 ? 7 : 1014);

@@ -66,6 +66,19 @@ class Prepared {
   StreamHandle stream_{};
 };
 
+TEST(Payload, APutFillsTheBufferOfTheWaitThatItMeets) {
+  const Prepared test(
+      "window_register\nput to=next count=9\nwait_signal from=prev count=9\n"
+      "all_reduce count=1 offset=rank verify=no\n");
+  EXPECT_EQ(test.wrong_lines(1), Lines{3});
+  std::memcpy(static_cast<char*>(test.arenas[1].device) + test.payload.destination(0, 1), test.input(0, 1),
+              36);
+  EXPECT_EQ(test.wrong_lines(1), Lines{});
+  // The all-reduce is not symmetric, so the window ends before its buffers.
+  EXPECT_TRUE(test.payload.window().symmetric);
+  EXPECT_EQ(test.payload.window().bytes, test.input(0, 3) - static_cast<char*>(test.arenas[0].device));
+}
+
 TEST(Payload, EveryOutputIsPoisonedAndChecked) {
   const Prepared test(
       "all_reduce count=5\nall_reduce count=5 in_place=yes\nall_gather count=5 in_place=yes\n"

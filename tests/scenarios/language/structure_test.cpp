@@ -48,6 +48,23 @@ TEST(Structure, EachRankTakesTheFirstBranchThatHolds) {
             "1|||");
 }
 
+TEST(Structure, OneSidedCallsAndGrowsSayWhatTheyNeed) {
+  const std::string window = "rank all:;window_register;";
+  const std::string grown = "comm few ranks=0,1;comm big init=manual;rank all:;";
+  for (const auto& [text, words] : std::vector<std::pair<std::string, std::string>>{
+           {"rank all:;signal to=next", "needs a window_register"},
+           {window + "signal to=rank", "another rank"},
+           {window + "put to=next count=4", "put of 16 bytes meets no call"},
+           {window + "signal to=next;wait_signal from=prev count=1", "meets no call"},
+           {window + "signal to=next;signal to=next stream=legacy", "several streams"},
+           {window + "group_start;signal to=next;group_end", "inside a group"},
+           {grown + "comm_init big parent=fwe", "no rank has a communicator 'fwe'"},
+           {grown + "comm_init big parent=world", "and then new ones"},
+           {grown + "rank 0:;comm_init big;rank 1:;comm_init big parent=few", "the same parent="},
+           {grown + "rank few:;comm_destroy few;rank all:;comm_init big parent=few", "after closing it"}})
+    EXPECT_TRUE(contains(refusal(text), words)) << text << '\n' << refusal(text);
+}
+
 TEST(Structure, NumbersTakeMinMaxAndComparisons) {
   EXPECT_EQ(counts("rank all:;reduce count=min(rank, 2)*max(1,10,3)+(rank==3)"), "0|10|20|21");
   EXPECT_EQ(counts("rank min(1,last),max(2,3):;for n in min(7,8),9;reduce count=$n;end"), "|7 9||7 9");

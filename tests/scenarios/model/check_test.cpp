@@ -67,6 +67,8 @@ TEST(Check, Locks) {
       {"ranks 3;" + init, kHang, {0, 1, 2}},
       {"ranks 2;rank all:;warm_up;repeat 3;lock gil;all_reduce count=1;unlock gil;stream_sync;end", kOk},
       {"ranks 2;rank all:;warm_up;lock gil;all_reduce count=1;stream_sync;unlock gil", kHang, {0, 1}},
+      // What a rank may have waited for before it took the lock is over by then.
+      {"ranks 2;rank 0:;lock a;unlock a;rank all:;all_reduce count=1;rank 1:;lock a;unlock a", kOk},
       // Only one order of taking the lock hangs; a barrier can rule that order out, or force it.
       {"ranks 2;rank 0:;lock a;barrier;unlock a;rank 1:;lock a;unlock a;barrier", kMay, {0, 1}},
       {"ranks 2;rank 0:;barrier;lock a;barrier;unlock a;rank 1:;lock a;unlock a;barrier;barrier", kOk},
@@ -124,6 +126,38 @@ TEST(Check, WindowsAndRegistrations) {
        {0, 1}},
       {"ranks 2;rank all:;comm_register;all_reduce count=1;comm_deregister", kUndefined, {0, 1}},
   });
+}
+
+TEST(Check, OneSidedCalls) {
+  const std::string three = "ranks 3;stream s;rank all:;window_register;";
+  const std::string ring = three + "signal to=next;wait_signal from=prev;";
+  expect_all({
+      {ring + "put to=prev count=9;wait_signal from=next count=9;copy_to_host memory=pinned", kOk},
+      {ring + "rank 0:;signal to=1", kOk},
+      {ring + "rank 1:;wait_signal from=2", kHang, {2}},
+      {three + "wait_signal from=prev;signal to=next", kHang, {0, 1, 2}},
+      {three + "rank 0:;signal to=1;rank 1:;wait_signal from=0", kHang, {2}},
+      {three + "put to=next count=9;wait_signal from=prev count=9;copy_on_device stream=s",
+       kUndefined,
+       {0, 1, 2}},
+  });
+}
+
+TEST(Check, AGrowNeedsTheOldRanksAndTheNew) {
+  const std::string shrunk = "ranks 3;comm big init=manual;rank 0,1:;comm_shrink few exclude=2;";
+  expect_all({
+      {shrunk + "rank all:;comm_init big parent=few;all_reduce count=1 comm=big", kOk},
+      {shrunk + "rank 0,2:;comm_init big parent=few", kHang, {1}},
+      {shrunk + "comm_init big parent=few", kHang, {2}},
+  });
+}
+
+TEST(Check, ARefusalIsCertainOnlyIfNoLaunchOrderHangsFirst) {
+  const std::string calls = "all_reduce count=1;reduce count=1 comm=c;group_end;";
+  const std::string program = "rank all:;warm_up;rank 0:;group_start;" + calls + "rank 1:;" + calls;
+  const std::string header = "ranks 2;expect error;comm c;";
+  EXPECT_EQ(check_text(header + program).verdict, Verdict::error);
+  EXPECT_EQ(check_text(header + "env CUDA_LAUNCH_BLOCKING=1;" + program).verdict, kUndefined);
 }
 
 TEST(Check, AFixFitsItsCase) {

@@ -10,6 +10,9 @@
 #define NCCL_SPLIT_NOCOLOR -1
 #define NCCL_SHRINK_DEFAULT 0
 #define NCCL_SHRINK_ABORT 1
+#define NCCL_REVOKE_DEFAULT 0
+#define NCCL_WIN_DEFAULT 0
+#define NCCL_WIN_COLL_SYMMETRIC 1
 #define NCCL_CONFIG_INITIALIZER \
   {}
 
@@ -20,7 +23,9 @@ enum ncclDataType_t { ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64, ncc
                       ncclFloat64, ncclBfloat16, ncclFloat8e4m3, ncclFloat8e5m2 };
 struct ncclUniqueId { char internal[128]; };
 struct ncclConfig_t { int blocking = 1; };
+struct ncclWaitSignalDesc_t { int opCnt, peer, sigIdx, ctx; };
 using ncclComm_t = struct ncclComm*;
+using ncclWindow_t = struct ncclWindow*;
 // clang-format on
 
 #define NCCL_BUFFERS const void *input, void *output, size_t count, ncclDataType_t type
@@ -40,6 +45,13 @@ ncclResult_t ncclCommCount(ncclComm_t comm, int* ranks);
 ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state);
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** handle);
+ncclResult_t ncclMemAlloc(void** address, size_t bytes);
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* window, int flags);
+ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int count, ncclUniqueId* ids,
+                                      ncclConfig_t* config);
+ncclResult_t ncclSignal(int peer, int signal, int context, unsigned flags, NCCL_PLACE);
+ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t* awaited, NCCL_PLACE);
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);
 ncclResult_t ncclCommFinalize(ncclComm_t comm);
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 ncclResult_t ncclCommAbort(ncclComm_t comm);

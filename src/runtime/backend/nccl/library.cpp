@@ -34,6 +34,8 @@ CallError::Kind kind_of(Code code, const std::string& detail) {
   if (narrowed && says("no algorithm/protocol")) return CallError::Kind::unsupported;
   // The second is NCCL 2.19, which on an NVSwitch registers only memory laid out as ncclMemAlloc's is.
   if (says("fp8 reduction support") || says("register fails, buffer")) return CallError::Kind::unsupported;
+  if (says("host rma is not supported") || says("rma requires cuda driver"))
+    return CallError::Kind::unsupported;
   if (code == Code::invalid_argument || code == Code::invalid_usage) return CallError::Kind::refused;
   const bool no_memory =
       says("out of memory") || says("failed to cuda calloc") || says("failed to cuda malloc");

@@ -42,6 +42,14 @@ struct LongerConfig {
   int nvls_ctas = INT_MIN;
 };
 
+/// ncclWaitSignalDesc_t.
+struct AwaitedSignals {
+  int count = 1;
+  int peer = 0;
+  int signal = 0;
+  int context = 0;
+};
+
 class Library {
   SharedLibrary shared_;
 
@@ -88,12 +96,23 @@ class Library {
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> scatter{this, "ncclScatter"};
   Function<In, Count, int, int, CommHandle, StreamHandle> send{this, "ncclSend"};
   Function<Out, Count, int, int, CommHandle, StreamHandle> recv{this, "ncclRecv"};
+  // After the peer or its window's offset come the signal's index, its context and flags, which must all be
+  // 0.
+  Function<In, Count, int, int, RegistrationHandle, std::size_t, int, int, unsigned, CommHandle, StreamHandle>
+      put{this, "ncclPutSignal"};
+  Function<int, int, int, unsigned, CommHandle, StreamHandle> signal{this, "ncclSignal"};
+  Function<int, AwaitedSignals*, CommHandle, StreamHandle> wait_signal{this, "ncclWaitSignal"};
+  Function<int*, void*, int, int, CommHandle> create_premul_sum{this, "ncclRedOpCreatePreMulSum"};
+  Function<int, CommHandle> destroy_operator{this, "ncclRedOpDestroy"};
   Function<> group_start{this, "ncclGroupStart"};
   Function<> group_end{this, "ncclGroupEnd"};
 
   Function<UniqueId*> get_unique_id{this, "ncclGetUniqueId"};
   Function<CommHandle*, int, UniqueId, int> init_rank{this, "ncclCommInitRank"};
   Function<CommHandle*, int, UniqueId, int, Config*> init_rank_config{this, "ncclCommInitRankConfig"};
+  Function<CommHandle*, int, int, int, UniqueId*, Config*> init_scalable{this, "ncclCommInitRankScalable"};
+  Function<CommHandle, UniqueId*> get_id_for_growth{this, "ncclCommGetUniqueId"};
+  Function<CommHandle, int, const UniqueId*, int, CommHandle*, Config*> grow{this, "ncclCommGrow"};
   Function<CommHandle*, int, const int*> init_all{this, "ncclCommInitAll"};
   Function<CommHandle, int, int, CommHandle*, Config*> split{this, "ncclCommSplit"};
   Function<CommHandle, int*, int, CommHandle*, Config*, int> shrink{this, "ncclCommShrink"};

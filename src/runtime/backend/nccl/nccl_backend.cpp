@@ -28,11 +28,11 @@ class NcclDevice final : public CudaDevice {
     return id;
   }
 
-  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+  CommHandle comm_init(const std::vector<UniqueId>& ids, int ranks, int rank, bool blocking,
                        const CommConfig& fields) override {
     if (blocking && fields.empty()) {
       CommHandle comm{};
-      nccl_->init_rank(&comm, ranks, id, rank);
+      nccl_->init_rank(&comm, ranks, ids[0], rank);
       return comm;
     }
     const auto field = [&](const char* name) { return fields.contains(name) ? fields.at(name) : INT_MIN; };
@@ -42,8 +42,25 @@ class NcclDevice final : public CudaDevice {
     config.start.min_ctas = field("min_ctas");
     config.start.max_ctas = field("max_ctas");
     CommHandle* const comm = lasting_handle();
-    nccl_->init_rank_config(comm, ranks, id, rank, &config.start);
+    if (std::vector<UniqueId> writable = ids; fields.contains("scalable")) {
+      nccl_->init_scalable(comm, ranks, rank, static_cast<int>(ids.size()), writable.data(), &config.start);
+    } else {
+      nccl_->init_rank_config(comm, ranks, ids[0], rank, &config.start);
+    }
     return *comm;
+  }
+
+  UniqueId id_for_growth(CommHandle parent) override {
+    UniqueId id;
+    nccl_->get_id_for_growth(parent, &id);
+    return id;
+  }
+
+  CommHandle comm_grow(CommHandle parent, const UniqueId* id, int ranks, int rank) override {
+    constexpr int kAsInParent = -1;
+    CommHandle grown{};
+    nccl_->grow(parent, ranks, id, parent == CommHandle::none ? rank : kAsInParent, &grown, nullptr);
+    return grown;
   }
 
   CommHandle comm_split(CommHandle parent, int color, int key) override {
@@ -110,10 +127,33 @@ class NcclDevice final : public CudaDevice {
   void group_start() override { nccl_->group_start(); }
   void group_end() override { nccl_->group_end(); }
 
+  void one_sided(const Step& step, const void* in, RegistrationHandle window, std::uint64_t offset,
+                 CommHandle comm, StreamHandle stream) override {
+    if (window == RegistrationHandle{})
+      throw CallError(CallError::Kind::unsupported, "NCCL has no symmetric memory on these GPUs");
+    if (step.op == Op::signal) return nccl_->signal(step.peer, 0, 0, 0, comm, stream);
+    if (step.op == Op::put)
+      return nccl_->put(in, step.count, static_cast<int>(step.type), step.peer, window, offset, 0, 0, 0, comm,
+                        stream);
+    AwaitedSignals awaited{.peer = step.peer};
+    nccl_->wait_signal(1, &awaited, comm, stream);
+  }
+
   void transfer(const Step& step, const void* in, void* out, CommHandle comm, StreamHandle stream) override {
+    int op = static_cast<int>(step.reduction);
+    if (step.reduction != Reduction::premul_sum) return transfer_with(op, step, in, out, comm, stream);
+    constexpr int kScalarOnHost = 1;
+    std::uint64_t factor = minus_one(step.type);
+    nccl_->create_premul_sum(&op, &factor, static_cast<int>(step.type), kScalarOnHost, comm);
+    transfer_with(op, step, in, out, comm, stream);
+    nccl_->destroy_operator(op, comm);
+  }
+
+ private:
+  void transfer_with(int op, const Step& step, const void* in, void* out, CommHandle comm,
+                     StreamHandle stream) {
     const std::size_t count = step.count;
     const auto type = static_cast<int>(step.type);
-    const auto op = static_cast<int>(step.reduction);
     switch (step.op) {
       case Op::all_reduce: return nccl_->all_reduce(in, out, count, type, op, comm, stream);
       case Op::all_gather: return nccl_->all_gather(in, out, count, type, comm, stream);
@@ -129,7 +169,6 @@ class NcclDevice final : public CudaDevice {
     }
   }
 
- private:
   std::shared_ptr<const Library> nccl_;
 };
 

@@ -33,7 +33,7 @@ class SimBackend final : public Backend {
       for (Device* device : devices) {
         device->make_current();
         if (comms.empty()) id = device->unique_id();
-        comms.push_back(device->comm_init(id, static_cast<int>(devices.size()),
+        comms.push_back(device->comm_init({id}, static_cast<int>(devices.size()),
                                           static_cast<int>(comms.size()), true, {}));
       }
     });

@@ -1,5 +1,7 @@
 #include "runtime/backend/sim/communicator.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "runtime/backend/sim/errors.hpp"
@@ -36,11 +38,24 @@ void Communicator::stop_work() {
   set_aborted(false);
 }
 
-void Communicator::meet_for_window() const {
+void Communicator::meet_for_window(std::span<std::byte> window) const {
+  fabric_->member(rank()).window = window;
+  fabric_->member(rank()).pid = ::getpid();
   const std::uint32_t windows = ++fabric_->member(rank()).windows;
   fabric_->ring_every_bell();
   for (int peer = 0; peer < ranks(); ++peer)
     wait_for_peers([&] { return fabric_->member(peer).windows >= windows; });
+}
+
+void Communicator::meet_for_signals() const {
+  if (fabric_->member(rank()).signals.exchange(true)) return;
+  fabric_->ring_every_bell();
+  for (int peer = 0; peer < ranks(); ++peer)
+    wait_for_peers([&] { return fabric_->member(peer).signals.load(); });
+}
+
+std::string Communicator::name_for_growth() const {
+  return strformat("{} grown {}", fabric_->identity(), grows.load());
 }
 
 void Communicator::split(SplitChoice choice, Communicator& child) const {

@@ -31,7 +31,11 @@ class Communicator {
   /// Makes the launches give up, and waits for them.
   void stop_work();
   /// Waits until every rank has registered as many windows.
-  void meet_for_window() const;
+  void meet_for_window(std::span<std::byte> window) const;
+  /// Waits until every rank has made a one-sided call.
+  void meet_for_signals() const;
+  /// The name under which the next grown communicator meets. Each grow takes one.
+  [[nodiscard]] std::string name_for_growth() const;
 
   /// These wait for the peers and join `child`, unless the colour is negative.
   void split(SplitChoice choice, Communicator& child) const;
@@ -57,6 +61,7 @@ class Communicator {
 
   /// Sends from registered buffers are not buffered.
   std::atomic<bool> registered = false;
+  std::atomic<int> grows = 0;
 
  private:
   bool blocking_;

@@ -16,8 +16,10 @@ class SimDevice final : public Device {
   std::uint64_t free_memory() override;
 
   UniqueId unique_id() override;
-  CommHandle comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
+  CommHandle comm_init(const std::vector<UniqueId>& ids, int ranks, int rank, bool blocking,
                        const CommConfig& config) override;
+  UniqueId id_for_growth(CommHandle parent) override;
+  CommHandle comm_grow(CommHandle parent, const UniqueId* id, int ranks, int rank) override;
   CommHandle comm_split(CommHandle parent, int color, int key) override;
   CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) override;
   bool comm_ready(CommHandle comm) override;
@@ -35,6 +37,8 @@ class SimDevice final : public Device {
   void group_end() override;
   void transfer(const Step& step, const void* input, void* output, CommHandle comm,
                 StreamHandle stream) override;
+  void one_sided(const Step& step, const void* input, RegistrationHandle window, std::uint64_t offset,
+                 CommHandle comm, StreamHandle stream) override;
 
   StreamHandle stream_create(StreamKind kind) override;
   void stream_sync(StreamHandle stream) override;

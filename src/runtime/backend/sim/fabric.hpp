@@ -32,7 +32,10 @@ struct SplitChoice {
 struct Member {
   Doorbell bell;
   std::atomic<bool> connected;  ///< has reached its first collective
+  std::atomic<bool> signals;    ///< has reached its first one-sided call
   std::atomic<std::uint32_t> windows;
+  std::span<std::byte> window;  ///< the latest; only the process `pid` can reach it
+  int pid;
   std::atomic<std::uint32_t> splits;
   std::array<SplitChoice, 2> choices;  ///< by the parity of `splits`: no rank gets two splits ahead
 };
@@ -45,6 +48,8 @@ struct Ring {
   std::atomic<bool> sender_connected;
   std::atomic<bool> receiver_connected;
   std::atomic<int> first_record;  ///< how many directions the sender first connected with this peer
+  std::atomic<std::uint64_t> signals_sent;
+  std::atomic<std::uint64_t> signals_taken;
   std::atomic<std::uint64_t> written;
   std::atomic<std::uint64_t> read;
   std::array<std::uint32_t, kSlots> lengths;

@@ -19,11 +19,11 @@ constexpr int kDefaultVersion = 23007;
 constexpr auto kCalls = spellings(
     "describe", "open", "make_current", "free_memory", "unique_id", "comm_init", "comm_split", "comm_shrink",
     "comm_ready", "comm_register", "comm_deregister", "window_register", "window_deregister", "comm_revoke",
-    "comm_finalize", "comm_destroy", "comm_abort", "group_start", "group_end", "transfer", "stream_create",
-    "stream_sync", "stream_wait", "device_sync", "event_create", "event_destroy", "event_record",
-    "event_sync", "elapsed", "allocate", "release", "allocate_async", "release_async", "copy", "launch_timed",
-    "launch_lazy", "launch_wait", "launch_store", "capture_begin", "capture_end", "graph_launch",
-    "graph_destroy", "fill", "verify");
+    "comm_grow", "one_sided", "comm_finalize", "comm_destroy", "comm_abort", "group_start", "group_end",
+    "transfer", "stream_create", "stream_sync", "stream_wait", "device_sync", "event_create", "event_destroy",
+    "event_record", "event_sync", "elapsed", "allocate", "release", "allocate_async", "release_async", "copy",
+    "launch_timed", "launch_lazy", "launch_wait", "launch_store", "capture_begin", "capture_end",
+    "graph_launch", "graph_destroy", "fill", "verify");
 
 bool names_transfer(std::string_view call) {
   return std::ranges::any_of(

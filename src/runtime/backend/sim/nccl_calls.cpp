@@ -19,6 +19,12 @@ void run_work(const std::shared_ptr<Communicator>& comm, bool blocking, const st
   group.call([&] { blocking ? group.add_work(work) : group.add_background_work(comm, work); });
 }
 
+UniqueId id_named(const std::string& name) {
+  UniqueId id;
+  name.copy(id.bytes.data(), id.bytes.size());
+  return id;
+}
+
 void check_shrink(const Communicator& parent, std::span<const int> excluded) {
   const auto invalid = [&](int rank) { return rank < 0 || rank >= parent.ranks() || rank == parent.rank(); };
   if (excluded.empty() || std::ranges::any_of(excluded, invalid)) {
@@ -35,20 +41,34 @@ UniqueId SimDevice::unique_id() {
   if (std::random_device random; name.empty()) {
     name = strformat("{}-{:x}-{:x}", ::getpid(), random(), random());
   }
-  UniqueId id;
-  name.copy(id.bytes.data(), id.bytes.size());
-  return id;
+  return id_named(name);
 }
 
-CommHandle SimDevice::comm_init(const UniqueId& id, int ranks, int rank, bool blocking,
-                                const CommConfig& /*config*/) {
+CommHandle SimDevice::comm_init(const std::vector<UniqueId>& ids, int ranks, int rank, bool blocking,
+                                const CommConfig& config) {
   enter("comm_init");
+  if (config.contains("scalable")) machine_->require_nccl(kScalableSince, "ncclCommInitRankScalable");
   if (rank < 0 || rank >= ranks) refuse(strformat("invalid argument: rank {} of {}", rank, ranks));
   if (blocking) machine_->maybe_synchronize();
   const auto comm = std::make_shared<Communicator>(blocking);
-  const std::string name(id.bytes.begin(), id.bytes.end());
+  std::string name;
+  for (const UniqueId& id : ids) name.append(id.bytes.begin(), id.bytes.end());
   run_work(comm, blocking, [=] { comm->join(name, {ranks, rank}); });
   return comms_.add(comm);
+}
+
+UniqueId SimDevice::id_for_growth(CommHandle parent) {
+  machine_->require_nccl(kGrowSince, "ncclCommGetUniqueId");
+  comms_.at(parent)->require_usable();
+  return id_named(comms_.at(parent)->name_for_growth());
+}
+
+CommHandle SimDevice::comm_grow(CommHandle parent, const UniqueId* id, int ranks, int rank) {
+  enter("comm_grow");
+  machine_->require_nccl(kGrowSince, "ncclCommGrow");
+  const UniqueId shared = parent == CommHandle::none ? *id : id_for_growth(parent);
+  if (parent != CommHandle::none) ++comms_.at(parent)->grows;
+  return comm_init({shared}, ranks, rank, true, {});
 }
 
 CommHandle SimDevice::comm_split(CommHandle parent, int color, int key) {
@@ -110,7 +130,7 @@ RegistrationHandle SimDevice::window_register(CommHandle comm, void* address, st
   const auto target = comms_.at(comm);
   target->require_usable();
   machine_->maybe_synchronize();
-  target->meet_for_window();
+  target->meet_for_window({static_cast<std::byte*>(address), bytes});
   return registrations_.add(std::make_shared<CommHandle>(comm));
 }
 
@@ -118,6 +138,37 @@ void SimDevice::window_deregister(CommHandle comm, RegistrationHandle window) {
   enter("window_deregister");
   deregister(comm, window);
   machine_->maybe_synchronize();
+}
+
+void SimDevice::one_sided(const Step& step, const void* input, RegistrationHandle window,
+                          std::uint64_t offset, CommHandle comm, StreamHandle stream) {
+  enter("one_sided");
+  require(*machine_, step.op);
+  const auto target = comms_.at(comm);
+  target->require_usable();
+  if (*registrations_.at(window) != comm) refuse("invalid argument: another communicator registered that");
+  if (step.first_signal) machine_->maybe_synchronize();
+  target->meet_for_signals();
+  const Fabric& fabric = target->fabric();
+  Member& peer = fabric.member(step.peer);
+  if (step.op == Op::wait_signal) {
+    Ring& ring = fabric.ring(Lane::p2p, step.peer, target->rank());
+    // It is a wait of the stream itself, so an abort does not end it.
+    const auto wait = [target, &ring, turn = ring.signals_taken++] {
+      target->fabric().member(target->rank()).bell.wait_until([&] { return ring.signals_sent > turn; });
+    };
+    return launcher_->launch({wait}, {queue_of(stream)});
+  }
+  if (step.op == Op::put && peer.pid != ::getpid())
+    throw CallError(CallError::Kind::unsupported, "sim cannot put to a rank in another process");
+  if (offset + step.bytes() > peer.window.size()) refuse("invalid argument: the put ends outside the window");
+  const auto put = [target, step, &peer, place = peer.window.subspan(offset),
+                    data = machine_->heap.find(Memory::device, gpu_, input, step.bytes())] {
+    std::copy_n(data.get(), step.bytes(), place.begin());
+    ++target->fabric().ring(Lane::p2p, target->rank(), step.peer).signals_sent;
+    peer.bell.ring();
+  };
+  launcher_->launch({put}, {queue_of(stream)});
 }
 
 void SimDevice::comm_revoke(CommHandle comm) {

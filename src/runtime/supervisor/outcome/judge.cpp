@@ -110,9 +110,14 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
   }
   if (expect == Verdict::ok) return with_prediction({Status::pass}, expect, prediction);
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
-  if (expect == Verdict::hang && std::ranges::count(prediction.diagnosis.waits, "window", &Wait::rule) != 0)
+  const auto rests_on = [&](std::string_view rule) {
+    return expect == Verdict::hang && std::ranges::count(prediction.diagnosis.waits, rule, &Wait::rule) != 0;
+  };
+  if (rests_on("window"))
     return {Status::observed,
             "completed: without symmetric memory, NCCL registers a window on each rank alone"};
+  if (rests_on("first-signal"))
+    return {Status::observed, "completed: this NCCL prepares one-sided calls without the other ranks"};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};
 }

@@ -106,6 +106,9 @@ void require_joinable(const Case& the_case, const Program& program, const RunOpt
     program.source->fail({barrier->line, 0},
                          "processes that join by NCCL_COMM_ID have no host barrier; use nccl-scenarios-mpi");
   }
+  if (program.comms[kWorld].scalable_ids() != 0)
+    throw InputError(strformat("{}: NCCL_COMM_ID gives one id, so scalable=yes needs nccl-scenarios-mpi",
+                               the_case.name()));
   for (std::size_t id = kWorld + 1; id < program.comms.size(); ++id) {
     const Comm& comm = program.comms[id];
     if (comm.origin == Comm::Origin::split || comm.origin == Comm::Origin::shrink) continue;

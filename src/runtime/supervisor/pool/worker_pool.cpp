@@ -233,7 +233,7 @@ void WorkerPool::observe(ProgressSnapshot& snapshot) {
   start_standbys();
   for (const auto& [slot, worker] : assigned_->workers)
     collect(*active_.workers.at(slot), worker.rank_devices, snapshot);
-  for (CommId comm = 0; options_.cluster != nullptr && comm < assigned_->shape.comms; ++comm) {
+  for (CommId comm = 0; options_.cluster != nullptr && comm < assigned_->shape.ids; ++comm) {
     const auto id = table_->unique_id(comm);
     if (id && known_ids_.insert(comm).second) snapshot.ids[comm] = *id;
   }

@@ -64,7 +64,7 @@ std::vector<Contents::Source> Contents::sources(int rank, StepIndex step) const 
     const StepIndex theirs = comm.holds(member) ? exchanges_.source(rank, step, member) : kNoStep;
     return theirs == kNoStep ? Source{rank, kNoStep, 0} : Source{comm.member(member), theirs, first};
   };
-  if (call.op == Op::recv || call.op == Op::broadcast || call.op == Op::scatter) return {from(call.peer)};
+  if (has_peer(call.op) || call.op == Op::broadcast || call.op == Op::scatter) return {from(call.peer)};
   std::vector<Source> all;
   all.reserve(comm.members().size());
   for (int member = 0; member < comm.size(); ++member) all.push_back(from(member));

@@ -7,6 +7,7 @@ namespace {
 
 /// NCCL drops an empty collective, so the next one takes its turn. It does not drop an empty send.
 bool exchanges_data(const Step& step) {
+  if (is_one_sided(step.op)) return true;
   if (!is_transfer(step.op) || step.captured || step.launched_by == kNoStep) return false;
   return is_p2p(step.op) || step.count != 0;
 }

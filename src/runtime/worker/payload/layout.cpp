@@ -24,9 +24,18 @@ class BufferPlanner {
   BufferPlanner(const Program& program, const Exchanges& exchanges, int rank)
       : program_(program), exchanges_(exchanges), rank_(rank), steps_(program.steps_of(rank)) {}
 
-  RankLayout run(std::uint64_t overrun) && {
-    survey();
+  /// Comes first. Returns the bytes that they take.
+  std::uint64_t place_one_sided() {
     layout_.slots.resize(steps_.size());
+    for (StepIndex index = 0; index < steps_.size(); ++index) {
+      if (is_one_sided(steps_[index].op)) layout_.slots[index] = place(index);
+    }
+    return layout_.need.device;
+  }
+
+  RankLayout place_others(std::uint64_t from, std::uint64_t overrun) && {
+    layout_.one_sided_bytes = layout_.need.device = from;
+    survey();
     for (StepIndex index = 0; index < steps_.size(); ++index) {
       const Step& step = steps_[index];
       if (step.replayed) {
@@ -149,14 +158,18 @@ char* ArenaOffset::in(const Payload::Arenas& arenas) const {
 
 std::vector<RankLayout> lay_out(const Program& program, const Exchanges& exchanges) {
   const std::uint64_t overrun = exchanges.may_overrun() ? longest_overrun(program) : 0;
+  // Early versions want a window to have whole pages, and one size on every rank.
+  constexpr std::uint64_t kPage = 2U << 20U;
+  std::vector<BufferPlanner> planners;
+  planners.reserve(program.steps.size());
+  std::uint64_t one_sided = 0;
+  for (int rank = 0; rank < program.ranks(); ++rank)
+    one_sided = std::max(one_sided, planners.emplace_back(program, exchanges, rank).place_one_sided());
   std::vector<RankLayout> layouts;
-  layouts.reserve(program.steps.size());
-  for (int rank = 0; rank < program.ranks(); ++rank) {
-    layouts.push_back(BufferPlanner(program, exchanges, rank).run(overrun));
-  }
+  layouts.reserve(planners.size());
+  for (BufferPlanner& planner : planners)
+    layouts.push_back(std::move(planner).place_others((one_sided + kPage - 1) / kPage * kPage, overrun));
   if (program.buffers_from_nccl) {
-    // Early versions want a window to have whole pages, and one size on every rank.
-    constexpr std::uint64_t kPage = 2U << 20U;
     const std::uint64_t most = std::ranges::max(layouts, {}, [](const RankLayout& layout) {
                                  return layout.need.device;
                                }).need.device;

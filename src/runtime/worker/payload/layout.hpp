@@ -28,6 +28,7 @@ struct StepBuffers {
 struct RankLayout {
   std::vector<StepBuffers> slots;  ///< by step
   MemoryNeed need;
+  std::uint64_t one_sided_bytes = 0;  ///< the start of the GPU arena holds the buffers of those calls alone
 };
 
 std::vector<RankLayout> lay_out(const Program& program, const Exchanges& exchanges);

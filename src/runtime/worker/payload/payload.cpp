@@ -150,11 +150,23 @@ bool Payload::is_symmetric() const {
   return true;
 }
 
+Payload::Window Payload::window() const {
+  const payload::RankLayout& any = plan_->layouts.front();
+  if (is_symmetric()) return {any.need.device, true};
+  return any.one_sided_bytes != 0 ? Window{any.one_sided_bytes, true} : Window{any.need.device, false};
+}
+
 MemoryNeed Payload::need(int rank) const { return plan_->layouts[rank].need; }
 
 Buffers Payload::buffers(int rank, StepIndex step, const Arenas& arenas) const {
   const payload::StepBuffers& slot = plan_->slot(rank, step);
   return {slot.input.in(arenas), slot.output.in(arenas)};
+}
+
+std::uint64_t Payload::destination(int rank, StepIndex put) const {
+  const Step& step = plan_->program.steps_of(rank)[put];
+  const int peer = plan_->program.comms[step.comm].member(step.peer);
+  return plan_->slot(peer, plan_->exchanges.source(rank, put, step.peer)).output.offset;
 }
 
 void Payload::prepare(int rank, Device& device, StreamHandle stream, const Arenas& arenas) const {

@@ -44,11 +44,18 @@ class Payload {
   Payload(const Program& program, std::uint64_t seed);
   ~Payload();
 
-  /// Whether the buffers of every collective lie at the same offsets on all of its ranks.
-  [[nodiscard]] bool is_symmetric() const;
+  /// The start of the GPU arena that a window_register covers, on any rank.
+  struct Window {
+    std::uint64_t bytes = 0;
+    bool symmetric = false;
+  };
+  /// One-sided calls need a symmetric window. So it leaves out the other buffers if these are not symmetric.
+  [[nodiscard]] Window window() const;
   [[nodiscard]] MemoryNeed need(int rank) const;
-  /// For a transfer or a copy. A captured step and its replays share buffers.
+  /// For a step that has any. A captured step and its replays share buffers.
   [[nodiscard]] Buffers buffers(int rank, StepIndex step, const Arenas& arenas) const;
+  /// Where a put's data belongs in its peer's GPU arena, in bytes.
+  [[nodiscard]] std::uint64_t destination(int rank, StepIndex put) const;
   /// Before the first step: writes the inputs and poisons the outputs.
   void prepare(int rank, Device& device, StreamHandle stream, const Arenas& arenas) const;
   /// After the last step. Work on a communicator that was aborted has no defined result, and is left out.
@@ -56,6 +63,9 @@ class Payload {
                                               const Arenas& arenas) const;
 
  private:
+  /// Whether the buffers of every collective lie at the same offsets on all of its ranks.
+  [[nodiscard]] bool is_symmetric() const;
+
   struct Plan;
   std::unique_ptr<const Plan> plan_;
 };

@@ -141,7 +141,7 @@ Kind read_transfer(std::string_view name, Cursor& in, LogLine& line) {
   call.type = static_cast<DataType>(field("datatype").within(0, enum_names(DataType{}).size() - 1));
   // Higher numbers are handles of pre-multiplied sums, which differ from rank to rank.
   const auto reduction = static_cast<std::uint64_t>(field("op").decimal());
-  if (reduction < enum_names(Reduction{}).size() && reduces(*op))
+  if (reduction <= static_cast<unsigned>(Reduction::avg) && reduces(*op))
     call.reduction = static_cast<Reduction>(reduction);
   call.peer = field("root").within(0, limits::kRanks - 1);
   line.comm = field("comm").hex();

@@ -260,6 +260,8 @@ std::vector<Backlog> find_backlogs(const RecordedRun& run, bool connecting) {
     doubt(backlog, why_unreadable(recording));
     if (recording.header.unfollowed_graphs != 0)
       doubt(backlog, "it captured NCCL calls in a graph whose launches cannot be seen");
+    if (recording.header.one_sided != 0)
+      doubt(backlog, "it makes one-sided calls, whose waits are not recorded");
     const Stamp& stamp = recording.header.stamp;
     if (stamp.time < wait_began && (stamp.ended == 0 || stamp.aborted != 0))
       doubt(backlog, "it was last seen before the wait began");

@@ -29,11 +29,14 @@ enum class CallKind : std::uint8_t {
   own_work,  // the program's kernels, and whatever else it queues on a stream
   other_cuda,
   host_barrier,  // of pthreads or MPI
+  window_register,
   // clang-format on
 };
 
 constexpr bool is_transfer(CallKind kind) { return kind <= CallKind::recv; }
-constexpr bool is_nccl(CallKind kind) { return kind <= CallKind::other_nccl; }
+constexpr bool is_nccl(CallKind kind) {
+  return kind <= CallKind::other_nccl || kind == CallKind::window_register;
+}
 
 /// One call. The ring holds transfers, event_record, stream_wait, and one own_work for each run of such work.
 struct Record {
@@ -78,8 +81,9 @@ struct Comm {
   enum class State : std::uint8_t { initialising, open, finalized, destroyed, aborted };
   std::uint64_t id = 0;  ///< a hash that is the same for all members
   std::uint64_t caller = 0;
-  std::uint64_t turn = 0;  ///< for a split, among those of its parent
-  std::int32_t rank = -1;  ///< -1 while a split or shrink has not told
+  std::uint32_t turn = 0;     ///< for a split, among those of its parent
+  std::uint32_t windows = 0;  ///< how many times the rank has entered ncclCommWindowRegister
+  std::int32_t rank = -1;     ///< -1 while a split or shrink has not told
   std::int32_t size = 0;
   std::int32_t device = 0;
   std::int32_t creator = 0;  ///< the id of the thread
@@ -153,8 +157,8 @@ struct Header {
   std::int32_t nccl_version = 0;
   std::uint32_t aborts = 0;
   std::uint32_t unfollowed_graphs = 0;  ///< captured with NCCL calls, and not seen to be instantiated
-  std::uint32_t unused = 0;
-  std::uint64_t nccl_calls = 0;  ///< launches, and calls that make a communicator
+  std::uint32_t one_sided = 0;          ///< 1 once it has made such a call
+  std::uint64_t nccl_calls = 0;         ///< launches, and calls that make a communicator
   std::uint64_t records_written = 0;
   Table comms, streams, threads, sequences, modules, names;
   Table ring;  ///< record N is entry N modulo its count

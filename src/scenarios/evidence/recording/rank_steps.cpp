@@ -23,13 +23,17 @@ struct CommPlan {
         if (comm.state != Comm::State::initialising) continue;
         if (comm.origin == CallKind::comm_init) initialising.insert(handles[index].comm);
         if (comm.origin != CallKind::comm_split || comm.parent == kNone) continue;
-        std::uint64_t& first = first_split.try_emplace(handles[comm.parent].comm, comm.turn).first->second;
+        std::uint32_t& first = first_split.try_emplace(handles[comm.parent].comm, comm.turn).first->second;
         first = std::min(first, comm.turn);
       }
       for (const Thread& thread : run.recordings[process].threads) {
-        if (thread.state == Thread::State::in_call && closes_comm(op_of(thread.call.kind)) &&
-            thread.call.comm != kNone)
-          closing.insert(handles[thread.call.comm].comm);
+        if (thread.state != Thread::State::in_call || thread.call.comm == kNone) continue;
+        const int comm = handles[thread.call.comm].comm;
+        if (closes_comm(op_of(thread.call.kind))) closing.insert(comm);
+        if (thread.call.kind != CallKind::window_register) continue;
+        const std::uint32_t windows = run.recordings[process].comms[thread.call.comm].windows;
+        std::uint32_t& first = first_window.try_emplace(comm, windows).first->second;
+        first = std::min(first, windows);
       }
     }
     std::vector<int> everyone(run.roster.ranks.size());
@@ -48,8 +52,10 @@ struct CommPlan {
   }
 
   std::vector<CommId> ids;  ///< the program's, by the roster's; kNoComm if members are unknown
-  std::map<int, std::uint64_t> first_split;  ///< by parent, the oldest turn that some member is still in
-  std::set<int> closing;                     ///< those that some member is in the middle of closing
+  std::map<int, std::uint32_t> first_split;  ///< by parent, the oldest turn that some member is still in
+  /// The fewest Comm::windows of the members that are registering one.
+  std::map<int, std::uint32_t> first_window;
+  std::set<int> closing;  ///< those that some member is in the middle of closing
   bool has_world = false;
 };
 
@@ -73,7 +79,10 @@ class RankSteps {
   void add(bool connecting) {
     // Otherwise every call that is left has got past connecting.
     if (!connecting) steps_.push_back({.op = Op::warm_up});
-    if (process_ != kUnknown) each_comm(&RankSteps::add_creation);
+    if (process_ != kUnknown) {
+      each_comm(&RankSteps::add_creation);
+      each_comm(&RankSteps::add_window);
+    }
     for (const ShownCall& call : backlog_.finished) steps_.push_back(step_of(call, true));
     finished_ = static_cast<StepIndex>(steps_.size());
     if (process_ != kUnknown) {
@@ -185,6 +194,25 @@ class RankSteps {
     if (met) steps_.push_back(step_of({process_, record}));
   }
 
+  /// Whether the call is the one that the slowest member of its communicator is in.
+  [[nodiscard]] bool is_first_window(const Thread& thread) const {
+    const std::uint16_t handle = thread.call.comm;
+    return thread.state == Thread::State::in_call && thread.call.kind == CallKind::window_register &&
+           handle != kNone && backlog_.at_rest &&
+           recording().comms[handle].windows == plan_.first_window.at(handles()[handle].comm);
+  }
+
+  /// A rank that is past the registration that another is in has made that call.
+  void add_window(std::uint16_t handle, const Comm& comm) {
+    const auto first = plan_.first_window.find(handles()[handle].comm);
+    const auto is_in_it = [&](const Thread& thread) {
+      return thread.call.comm == handle && is_first_window(thread);
+    };
+    if (first != plan_.first_window.end() && comm.windows >= first->second &&
+        std::ranges::none_of(recording().threads, is_in_it))
+      steps_.push_back(step_of({process_, {.comm = handle, .kind = CallKind::window_register}}));
+  }
+
   void add_closing(std::uint16_t handle, const Comm& comm) {
     if (comm.state == Comm::State::aborted && awaited_by_others(handle)) doubt("it aborted a communicator");
     if (comm.state <= Comm::State::open || comm_id(handle) == kNoComm ||
@@ -269,6 +297,7 @@ class RankSteps {
       return;
     Step step = step_of({process_, thread.call, &thread});
     if (is_transfer(step.op)) step.op = Op::sleep;  // it is being captured, or added to a group
+    if (step.op == Op::window_register && !is_first_window(thread)) step.op = Op::sleep;
     if (step.op == Op::barrier && std::exchange(in_barrier_, true)) step.op = Op::sleep;
     if (closes_comm(step.op) && recording().comms[thread.call.comm].captured != 0)
       held_by_graph_.insert(step.line);

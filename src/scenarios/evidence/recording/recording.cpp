@@ -57,7 +57,7 @@ bool refers_to(const std::vector<Entry>& table, std::uint16_t index) {
 }
 
 bool is_sound_call(const Recording& file, const Record& call) {
-  return call.kind <= CallKind::host_barrier && refers_to(file.comms, call.comm) &&
+  return call.kind <= CallKind::window_register && refers_to(file.comms, call.comm) &&
          refers_to(file.streams, call.stream) && refers_to(file.names, call.name) &&
          call.type <= static_cast<int>(DataType::float8e5m2) &&
          call.reduction <= static_cast<int>(Reduction::avg) && call.count <= limits::kElements;

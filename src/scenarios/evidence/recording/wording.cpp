@@ -15,9 +15,9 @@ Op op_of(CallKind kind) {
     Op::group_end, Op::comm_init, Op::comm_split, Op::sleep, Op::comm_finalize, Op::comm_destroy, Op::comm_abort, Op::sleep,
     Op::stream_sync, Op::device_sync, Op::event_record, Op::stream_wait, Op::event_sync, Op::copy_to_host, Op::copy_to_device,
     Op::malloc, Op::malloc_host, Op::free, Op::free_host, Op::lazy_kernel, Op::graph_launch, Op::graph_destroy,
-    Op::kernel, Op::sleep, Op::barrier});
+    Op::kernel, Op::sleep, Op::barrier, Op::window_register});
   // clang-format on
-  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::host_barrier) + 1);
+  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::window_register) + 1);
   return kOps.at(static_cast<std::size_t>(kind));
 }
 

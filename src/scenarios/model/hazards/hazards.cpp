@@ -243,8 +243,8 @@ class Sweep {
     if (ends <= launched) return std::nullopt;
     for (const auto& [kind, calls] : candidate.calls) {
       const Op op = std::get<0>(kind);
-      const bool creates =
-          operation(op).subject == Subject::new_comm || op == Op::comm_init || op == Op::window_register;
+      const bool creates = operation(op).subject == Subject::new_comm || op == Op::comm_init ||
+                           op == Op::window_register || is_one_sided(op);
       // Whoever has come out of a new communicator's rendezvous is past its synchronising part.
       const auto past = [&](StepIndex step) {
         return creates && !creates_apart({candidate.rank, step}, held.rank) ? Moment::entered

@@ -46,13 +46,14 @@ class LockSearch {
     for (const Section& section : sections) {
       const std::vector<State> past = with_past_of(graph_.returned(section.lock), best, true, {});
       const std::vector<State> sure = with_past_of(graph_.entered(section.unlock), best, true, past);
-      const std::vector<State> possible = with_past_of(graph_.entered(section.unlock), worst, false, sure);
+      const std::vector<State> possible = with_past_of(graph_.entered(section.unlock), worst, false, past);
       std::vector<Relation>& row = relations_.emplace_back();
       for (const Section& other : sections) {
         const Node taken = graph_.returned(other.lock);
         const bool before = past[taken] == State::comes;
         row.push_back({before, past[graph_.entered(other.unlock)] == State::comes,
-                       !before && sure[taken] == State::comes, !before && possible[taken] == State::comes});
+                       !before && sure[taken] == State::comes,
+                       !before && (sure[taken] == State::comes || possible[taken] == State::comes)});
       }
     }
   }
@@ -89,19 +90,16 @@ class LockSearch {
     bool may_need;
   };
 
-  /// `marks`, with the node and all that it waits for.
+  /// `marks`, with the node and all that it waits for. The waits of a node that is marked already are over.
   [[nodiscard]] std::vector<State> with_past_of(Node start, const DeadlockSearch& search, bool certain_only,
                                                 std::vector<State> marks) const {
     marks.resize(graph_.size(), State::unknown);
-    std::vector<bool> seen(graph_.size());
     for (std::vector<Node> open{start}; !open.empty();) {
       const Node node = open.back();
       open.pop_back();
-      marks[node] = State::comes;
+      if (std::exchange(marks[node], State::comes) == State::comes) continue;
       search.each_wait(node, [&](Node target, const WaitGraph::Edge& edge) {
-        if (seen[target] || (certain_only && edge.certain == 0)) return;
-        seen[target] = true;
-        open.push_back(target);
+        if (!certain_only || edge.certain != 0) open.push_back(target);
       });
     }
     return marks;

@@ -66,6 +66,13 @@ void CollectiveWaits::meet_on_host(Call call, Node waiter) {
   graph_.must_wait(waiter, all, rule);
 }
 
+void CollectiveWaits::meet_first_signal(Call call) {
+  const Key key{{analysis_.step(call).comm, Sequence::Kind::first_signal}, kEveryProcess};
+  const Node all = arrive(series_[key], call.rank, 0).all;
+  graph_.must_wait(all, graph_.entered(call), Rule::first_signal);
+  graph_.must_wait(graph_.returned(call), all, Rule::first_signal);
+}
+
 void CollectiveWaits::meet_launch(Call transfer, std::size_t turn) {
   const Key key{{analysis_.step(transfer).comm}, analysis_.process_of(transfer.rank)};
   const Node all = arrive(series_[key], transfer.rank, turn).all;

@@ -18,6 +18,8 @@ class CollectiveWaits {
   /// A barrier, warm_up, init, split, shrink or window_register. `waiter` waits until every member has
   /// entered its own call.
   void meet_on_host(Call call, Node waiter);
+  /// A rank's first one-sided call on a communicator.
+  void meet_first_signal(Call call);
   /// The collectives of one launch on one communicator. `warm` says that a warm_up has connected them.
   void meet_collectives(std::span<const Call> calls, bool warm);
   /// Under NCCL_LAUNCH_MODE=GROUP, the rank's launch that has `turn` others before it on its communicator.

@@ -35,6 +35,9 @@ std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
     case Op::comm_shrink: return Rule::init_sync;
     case Op::window_register:
     case Op::window_deregister: return Rule::window_sync;
+    case SCN_ANY_ONE_SIDED:
+      if (!step.first_signal) return std::nullopt;
+      return Rule::window_sync;
     case Op::comm_destroy:
     case Op::comm_abort: return Rule::close_sync;
     case Op::lazy_kernel:

@@ -18,7 +18,7 @@ bool stalls_launches(const Program& program, const Step& step);
 
 /// Whether the step, once launched, may keep running until another thread acts.
 inline bool can_spin(const Step& step) {
-  return !step.captured && (is_transfer(step.op) || step.op == Op::flag_wait);
+  return !step.captured && (is_transfer(step.op) || step.op == Op::flag_wait || step.op == Op::wait_signal);
 }
 
 inline bool is_pageable_copy(const Step& step) {

@@ -10,7 +10,7 @@ namespace {
 constexpr int kMixedGroupsCrash = 222;  // NCCL 2.22
 
 bool averages_float8(const Step& step) {
-  return reduces(step.op) && step.reduction == Reduction::avg && step.count != 0 &&
+  return reduces(step.op) && step.reduction >= Reduction::avg && step.count != 0 &&
          (step.type == DataType::float8e4m3 || step.type == DataType::float8e5m2);
 }
 

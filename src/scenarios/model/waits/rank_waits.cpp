@@ -70,6 +70,7 @@ class RankWaits {
       case Op::group_end: return add_to_group(call, step);
       case Op::stream_sync: return thread_->streams.wait_for_stream(returned, step.stream);
       case Op::event_sync: return thread_->streams.wait_for_event(returned, step.object);
+      case SCN_ANY_ONE_SIDED: return add_one_sided(call, step);
       case Op::flag_wait: return flag_waits_.push_back(call);
       case Op::flag_set: flags_[step.object] = step.on_host ? returned : graph_.finished(call); return;
       case Op::warm_up: thread_->streams.wait_for_gpu(returned, Rule::init_sync, false); [[fallthrough]];
@@ -109,6 +110,17 @@ class RankWaits {
       case Op::unlock: case Op::comm_register: case Op::comm_deregister: case Op::capture_begin: case Op::sleep: case Op::exit: return;
         // clang-format on
     }
+  }
+
+  void add_one_sided(Call call, const Step& step) {
+    if (step.first_signal) collectives_.meet_first_signal(call);
+    if (step.op != Op::wait_signal) return;
+    const Sequence sequence = sequence_of(program_, step).value();
+    const StepIndex theirs = analysis_.matching.partner(rank_, call.step, sequence, sequence.peer);
+    graph_.must_wait(
+        graph_.finished(call),
+        theirs == kNoStep ? graph_.absence(sequence.peer) : graph_.finished({sequence.peer, theirs}),
+        Rule::signal);
   }
 
   /// The call itself; or, on a non-blocking communicator, the work that it leaves to a background thread.

@@ -76,6 +76,10 @@ void StreamOrder::queue(Call call) {
   const Node start = graph_->started(call);
   graph_->must_wait(graph_->finished(call), start, Rule::same_launch);
   if (step.op == Op::stream_wait) wait_for_event(start, step.object);
+  if (is_one_sided(step.op)) {
+    const Node before = std::exchange(latest_nccl_, graph_->finished(call));
+    if (before != lanes_[step.stream].tail) graph_->may_wait(start, before, Rule::overlap);
+  }
   follow(start, step.stream, Rule::stream_order);
   graph_->must_wait(start, analysis_->launch(call), Rule::launch);
   append(call, step.stream, graph_->finished(call));
