@@ -69,6 +69,9 @@ int ncclCommInitRank(Comm** comm, int ranks, UniqueId /*id*/, int rank) {
 int ncclCommInitRankConfig(Comm** comm, int ranks, UniqueId id, int rank) {
   return ncclCommInitRank(comm, ranks, id, rank);
 }
+int ncclCommInitRankScalable(Comm** comm, int ranks, int rank) {
+  return ncclCommInitRank(comm, ranks, {}, rank);
+}
 int ncclCommSplit(Comm* /*parent*/, int /*color*/, int /*key*/, Comm** child) {
   return *child = new Comm{1, 0}, 0;
 }
@@ -99,6 +102,7 @@ int ncclRecv(char* out, size_t count, int type, int peer) {
 #define SUCCEEDS(name) int name() { return 0; }
 SUCCEEDS(ncclGetUniqueId) SUCCEEDS(ncclGroupStart) SUCCEEDS(ncclGroupEnd) SUCCEEDS(ncclReduce)
 SUCCEEDS(ncclAlltoAll) SUCCEEDS(ncclGather) SUCCEEDS(ncclScatter) SUCCEEDS(ncclCommRegister)
+SUCCEEDS(ncclRedOpCreatePreMulSum)
 SUCCEEDS(ncclCommDeregister) SUCCEEDS(ncclCommWindowRegister) SUCCEEDS(ncclCommWindowDeregister) SUCCEEDS(ncclCommRevoke)
 SUCCEEDS(ncclCommFinalize) SUCCEEDS(ncclCommDestroy) SUCCEEDS(ncclCommAbort)
 SUCCEEDS(cudaStreamCreate) SUCCEEDS(cudaStreamCreateWithFlags) SUCCEEDS(cudaStreamSynchronize)

@@ -21,6 +21,8 @@ DEPLOYMENTS = [
     ("--ranks", 3, "--devices", 0),
 ]
 
+PUT_BETWEEN_PROCESSES = "sim cannot put to a rank in another process"
+
 
 class CheckerAgainstSimTest(ToolTest):
     def fuzz(
@@ -48,7 +50,7 @@ class CheckerAgainstSimTest(ToolTest):
                 timeout=1500,
             )
             self.assertFalse(report["partial"], report["stopped_because"])
-            return list(report["results"])
+            return [result for result in report["results"] if result["reason"] != PUT_BETWEEN_PROCESSES]
 
         with ThreadPoolExecutor(runs) as pool:
             return [result for results in pool.map(run, range(runs)) for result in results]

@@ -15,6 +15,17 @@ BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free"}
 # Rank 0 is yet to make the send that closes the cycle. No recording shows that, so it alone is named.
 FEWER_CULPRITS = {"threads/join-before-request:join-first": [0]}
 
+# A recording cannot tell an extra call from a late one, or who else a barrier of some ranks is for.
+ONLY_SUSPECTS = {
+    "host/barrier-after-sync:crossed": [0],
+    "memory/window-on-some-ranks:one-rank": [3],
+    "training/ddp-buckets:uneven-inputs": [3],
+    "host/subgroup-barrier:skipped": [0],
+}
+
+# Either rank may take the lock first. The other is then in its own code, and alone is named.
+EITHER_CULPRIT = "host/lock:held"
+
 # The recorder does not follow these calls, and says so.
 NOT_RECORDED = {"memory/one-sided", "init/grow"}
 
@@ -63,6 +74,11 @@ class WatchExportsTest(ToolTest):
             code = job.finish()
             report = job.read_json("o.json")
             culprits = FEWER_CULPRITS.get(case["name"], case.get("culprits", []))
+            if case["name"] in ONLY_SUSPECTS:
+                culprits = []
+                self.assertEqual(report["suspects"], ONLY_SUSPECTS[case["name"]], job.said)
+            if case["name"] == EITHER_CULPRIT:
+                culprits = [1] if report["culprits"] == [1] else [0]
             self.assertEqual((code, report["culprits"]), (int(hangs), culprits), job.said)
             if not hangs:
                 self.assertEqual(job.said, "")

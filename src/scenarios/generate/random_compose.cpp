@@ -226,7 +226,7 @@ class Composer {
     add(team, (window ? "window_register " : "comm_register ") + team.name);
     collective_on(team);
     quiesce();
-    if (window && has(Op::put) && team.size() > 1 && dice_.one_in(2)) pass_signals(team);
+    if (window && has(Op::put) && team.size() > 1 && !dice_.one_in(3)) pass_signals(team);
     add(team, (window ? "window_deregister " : "comm_deregister ") + team.name);
     add(world(), "barrier");
   }

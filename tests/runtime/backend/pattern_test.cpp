@@ -130,7 +130,10 @@ TEST(Pattern, FloatReductionsAreTheSameInAWideAccumulator) {
       const double sum = std::accumulate(values.begin(), values.end(), 0.0);
       const std::array by_reduction{sum,
                                     std::accumulate(values.begin(), values.end(), 1.0, std::multiplies()),
-                                    std::ranges::max(values), std::ranges::min(values), sum / trial.ranks};
+                                    std::ranges::max(values),
+                                    std::ranges::min(values),
+                                    sum / trial.ranks,
+                                    -sum};
       ASSERT_EQ(to_bits(trial.type, by_reduction.at(static_cast<std::size_t>(trial.reduction))),
                 element_of(result, index));
     }

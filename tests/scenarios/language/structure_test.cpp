@@ -61,7 +61,7 @@ TEST(Structure, OneSidedCallsAndGrowsSayWhatTheyNeed) {
            {grown + "comm_init big parent=fwe", "no rank has a communicator 'fwe'"},
            {grown + "comm_init big parent=world", "and then new ones"},
            {grown + "rank 0:;comm_init big;rank 1:;comm_init big parent=few", "the same parent="},
-           {grown + "rank few:;comm_destroy few;rank all:;comm_init big parent=few", "after closing it"}})
+           {grown + "rank 0,1:;comm_destroy few;rank all:;comm_init big parent=few", "after closing it"}})
     EXPECT_TRUE(contains(refusal(text), words)) << text << '\n' << refusal(text);
 }
 

@@ -155,7 +155,7 @@ TEST(Check, AGrowNeedsTheOldRanksAndTheNew) {
 TEST(Check, ARefusalIsCertainOnlyIfNoLaunchOrderHangsFirst) {
   const std::string calls = "all_reduce count=1;reduce count=1 comm=c;group_end;";
   const std::string program = "rank all:;warm_up;rank 0:;group_start;" + calls + "rank 1:;" + calls;
-  const std::string header = "ranks 2;expect error;comm c;";
+  const std::string header = "ranks 2;comm c;";
   EXPECT_EQ(check_text(header + program).verdict, Verdict::error);
   EXPECT_EQ(check_text(header + "env CUDA_LAUNCH_BLOCKING=1;" + program).verdict, kUndefined);
 }

@@ -59,7 +59,7 @@ struct Record {
   std::uint8_t pageable = 0;   ///< for a copy
   std::uint8_t blocking = 0;   ///< for a copy
   std::uint8_t shared = 0;     ///< for a barrier, that other processes may take part
-  std::uint8_t unused = 0;
+  std::uint8_t failed = 0;     ///< NCCL returned an error, at which the recorder stopped
 };
 
 /// The GPU's progress on a stream is told by marks, which the GPU itself writes into `reached`. The recorder

@@ -297,6 +297,8 @@ class RankSteps {
       return;
     Step step = step_of({process_, thread.call, &thread});
     if (is_transfer(step.op)) step.op = Op::sleep;  // it is being captured, or added to a group
+    if (kind == CallKind::host_barrier && step.op != Op::barrier && calls_nccl)
+      doubt("it waits in a barrier whose other members are unknown");
     if (step.op == Op::window_register && !is_first_window(thread)) step.op = Op::sleep;
     if (step.op == Op::barrier && std::exchange(in_barrier_, true)) step.op = Op::sleep;
     if (closes_comm(step.op) && recording().comms[thread.call.comm].captured != 0)

@@ -78,12 +78,13 @@ class Explainer {
   }
 
   /// Some ranks are in a barrier, and the others wait for their NCCL call. A live job does not show whether
-  /// that call comes after the barrier, or was skipped. It counts as skipped if the few are in the barrier.
-  /// An even split counts so too, unless the other side is blocked against its will.
+  /// that call comes after the barrier, or was skipped. It counts as skipped if the few are in the barrier,
+  /// and otherwise too, unless the other side is blocked against its will.
   static bool is_skipped_call(const Component& component) {
-    const std::size_t twice = 2 * component.in_barrier.size();
-    return twice != 0 && (twice < component.members.size() ||
-                          (twice == component.members.size() && !component.blocked_unasked));
+    const std::size_t in_barrier = component.in_barrier.size();
+    const std::size_t members = component.members.size();
+    return in_barrier != 0 && in_barrier != members &&
+           (2 * in_barrier < members || !component.blocked_unasked);
   }
 
   /// The shortest way from a vertex to one that `is_goal`.
