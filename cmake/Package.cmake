@@ -6,7 +6,23 @@ install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man
 install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tool)
 install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool OPTIONAL)
-install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool)
+
+# install_gtest_package(PREFIX COMPONENT): what find_package(nccl-scenarios) needs. PREFIX is empty, or ends in a slash.
+include(CMakePackageConfigHelpers)
+set(gtest_sources ${CMAKE_INSTALL_DATADIR}/nccl-scenarios/gtest)
+set(config_folder ${CMAKE_INSTALL_DATADIR}/cmake/nccl-scenarios)
+set(config ${PROJECT_BINARY_DIR}/package/nccl-scenarios-config)
+configure_package_config_file(cmake/nccl-scenarios-config.cmake.in ${config}.cmake INSTALL_DESTINATION ${config_folder}
+                              PATH_VARS gtest_sources CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_BINDIR
+                              NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(${config}-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+function(install_gtest_package prefix component)
+  install(DIRECTORY include/ DESTINATION ${prefix}${CMAKE_INSTALL_INCLUDEDIR} COMPONENT ${component})
+  install(DIRECTORY src/gtest/ DESTINATION ${prefix}${gtest_sources} COMPONENT ${component})
+  install(FILES ${config}.cmake ${config}-version.cmake DESTINATION ${prefix}${config_folder} COMPONENT ${component})
+endfunction()
+install_gtest_package("" tool)
 
 # pip puts a wheel's scripts into the environment's bin/, and its data below the environment.
 if(SKBUILD)
@@ -14,6 +30,7 @@ if(SKBUILD)
   install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1 COMPONENT wheel)
   install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
           DESTINATION ${SKBUILD_DATA_DIR}/share/bash-completion/completions COMPONENT wheel)
+  install_gtest_package(${SKBUILD_DATA_DIR}/ wheel)
 endif()
 
 # The MPI binary is installed but not packaged: it must be built against the cluster's own MPI.

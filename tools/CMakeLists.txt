@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp commands/*.cpp)
 add_library(commands OBJECT ${sources})
 target_include_directories(commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(commands PUBLIC reproduce fleet fuzzer catalog watch Boost::program_options)
+target_link_libraries(commands PUBLIC reproduce fleet fuzzer catalog gtest_host Boost::program_options)
 
 add_executable(nccl-scenarios main.cpp)
 target_link_libraries(nccl-scenarios PRIVATE commands)

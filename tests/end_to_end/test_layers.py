@@ -9,6 +9,7 @@ from harness import ROOT
 
 SOURCES = ROOT / "src"
 RECORDER = SOURCES / "runtime/recorder"
+GTEST = SOURCES / "gtest"  # compiled in the user's project
 VENDOR = re.compile(r"cuda|nccl[._]|nvml|nvtx")
 CONCURRENCY = re.compile(
     r"(thread|mutex|future|condition_variable|pthread\.h|spawn\.h)$|boost/(thread|process)"
@@ -43,7 +44,7 @@ class LayersTest(unittest.TestCase):
         own = [
             (path, header)
             for path, header, is_own in includes_under(SOURCES)
-            if is_own and RECORDER not in path.parents
+            if is_own and not {RECORDER, GTEST} & set(path.parents) and header != "gtest/events.hpp"
         ]
         self.assertGreater(len(own), 20)
         for path, header in own:
@@ -55,6 +56,11 @@ class LayersTest(unittest.TestCase):
         own = {header for _, header, is_own in includes_under(RECORDER) if is_own}
         outside = {header for header in own if not header.startswith("runtime/recorder/")}
         self.assertEqual(outside, {"scenarios/evidence/recording/format.hpp"})
+
+    def test_what_users_compile_needs_nothing_else_of_ours(self) -> None:
+        own = {header for _, header, is_own in includes_under(GTEST) if is_own}
+        self.assertLessEqual(own, {path.name for path in GTEST.iterdir()})
+        self.assertFalse([header for _, header, is_own in includes_under(ROOT / "include") if is_own])
 
     def test_scenarios_know_nothing_of_running(self) -> None:
         for path, header, _ in includes_under(SOURCES / "scenarios"):
@@ -83,7 +89,7 @@ class LayersTest(unittest.TestCase):
 
     def test_only_the_nccl_backend_includes_vendor_headers(self) -> None:
         for path, header, _ in [*includes_under(SOURCES), *includes_under(ROOT / "tools")]:
-            if VENDOR.match(header):
+            if VENDOR.match(header) and GTEST not in path.parents:
                 self.assertIn(SOURCES / "runtime/backend/nccl", path.parents, header)
 
 

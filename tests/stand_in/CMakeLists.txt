@@ -28,3 +28,13 @@ set_source_files_properties(job.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
 add_executable(call_times call_times.cpp)
 target_link_libraries(call_times PRIVATE sim_nccl ${CMAKE_DL_LIBS})
+
+# NCCL_TEST's awkward cases. test_gtest.py builds the examples against an install; here they are only for clang-tidy.
+add_executable(gtest_cases gtest_cases.cpp ${PROJECT_SOURCE_DIR}/src/gtest/parent.cpp ${PROJECT_SOURCE_DIR}/src/gtest/child.cpp)
+add_library(examples OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/one_to_many.cpp ${PROJECT_SOURCE_DIR}/examples/failures.cpp)
+foreach(target gtest_cases examples)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE sim_nccl GTest::gtest_main ${CMAKE_DL_LIBS})
+endforeach()
+target_compile_options(gtest_cases PRIVATE -g1)
+target_compile_definitions(gtest_cases PRIVATE NCCL_SCENARIOS_PROGRAM="$<TARGET_FILE:nccl-scenarios>")

@@ -1,4 +1,5 @@
-// libcuda.so.1 on sim. A context is its GPU's number plus one. STAND_IN_CUDA sets the version.
+// libcuda.so.1 on sim. A context is its GPU's number plus one. STAND_IN_CUDA sets the version, and
+// STAND_IN_GPUS how many GPUs it admits to.
 // With STAND_IN_DELAY=N, the process's N-th call of CUDA or NCCL is slow, as on a busy node.
 #include <cstdio>
 #include <set>
@@ -115,7 +116,10 @@ int cuDriverGetVersion(int* version) {
   const char* const chosen = std::getenv("STAND_IN_CUDA");
   return give(version, chosen == nullptr ? 13000 : std::stoi(chosen));
 }
-int cuDeviceGetCount(int* count) { return give(count, kGpus); }
+int cuDeviceGetCount(int* count) {
+  const char* const fewer = std::getenv("STAND_IN_GPUS");
+  return give(count, fewer == nullptr ? kGpus : std::stoi(fewer));
+}
 int cuCtxSetCurrent(int context) { return give(&gpu_stack.back(), context - 1); }
 int cuCtxGetCurrent(Word* context) { return give<Word>(context, current_gpu() + 1); }
 int cuCtxGetDevice(int* gpu) { return give(gpu, current_gpu()); }

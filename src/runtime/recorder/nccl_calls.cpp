@@ -221,6 +221,7 @@ void after_nccl(const Invocation& call, int result) {
   if (result != 0 && result != kInProgress) {
     // The ranks' turns may no longer agree with NCCL's own.
     if (action == Action::none || action == Action::poll || action == Action::close) return;
+    own_state().entry->call.failed = 1;
     throw std::runtime_error(std::string(call.hook.name) + " failed with code " + std::to_string(result));
   }
   if (action == Action::poll) return end_poll(call);

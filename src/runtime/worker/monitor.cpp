@@ -3,17 +3,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <fstream>
+#include "runtime/process/nccl_segments.hpp"
 
 namespace scn {
 
 void end_worker() {
-  // NCCL unlinks a segment only once its peer has attached, which a hang may have prevented.
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    const std::size_t path = line.find("/dev/shm/nccl-");
-    if (path != std::string::npos && !line.ends_with("(deleted)")) unlink(line.c_str() + path);
-  }
+  unlink_nccl_segments(getpid());
   _exit(0);
 }
 

@@ -12,6 +12,7 @@
 enum cudaError_t { cudaSuccess };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2, cudaStreamCaptureModeThreadLocal = 1 };
+enum { cudaDevAttrMultiProcessorCount = 16 };
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
@@ -74,6 +75,7 @@ CUDART(cudaGraphExecDestroy, cuGraphExecDestroy, (cudaGraphExec_t graph), graph)
 inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) {
   return *time = 0, cudaSuccess;
 }
+inline cudaError_t cudaDeviceGetAttribute(int* multiprocessors, int, int) { return *multiprocessors = 132, cudaSuccess; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t) { return "a CUDA error"; }
 
@@ -85,5 +87,17 @@ inline cudaError_t cudaLaunchKernel(const char* name, cudaStream_t stream,
   static void* const function = cudart_find("cuLaunchKernel");
   const auto* const parameter = &kernel;
   return cudart_call(function, name, 1, 1, 1, 1, 1, 1, 0, stream, &parameter, nullptr);
+}
+
+// Runs the kernel's threads one after another.
+inline thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx;
+inline cudaError_t cudaLaunchGrid(const char* name, unsigned blocks, unsigned threads, cudaStream_t stream,
+                                  const std::function<void()>& kernel) {
+  return cudaLaunchKernel(name, stream, [=] {
+    blockDim.x = threads;
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+      for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) kernel();
+    }
+  });
 }
 // NOLINTEND

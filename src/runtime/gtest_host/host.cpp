@@ -1,0 +1,266 @@
+#include "runtime/gtest_host/host.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <numeric>
+
+#include "gtest/events.hpp"
+#include "runtime/process/nccl_segments.hpp"
+#include "runtime/process/spawn.hpp"
+#include "runtime/process/temporary_folder.hpp"
+#include "runtime/supervisor/placement/placement.hpp"
+#include "runtime/watch/inspect.hpp"
+#include "runtime/watch/job.hpp"
+#include "runtime/watch/node.hpp"
+#include "scenarios/evidence/recording/to_trace.hpp"
+#include "scenarios/evidence/recording/wording.hpp"
+#include "scenarios/evidence/verdict/verdict.hpp"
+
+namespace scn::gtest_host {
+namespace {
+
+using namespace std::chrono_literals;
+using evidence::JobDiagnosis;
+using nccl_scenarios::detail::append;
+using nccl_scenarios::detail::Event;
+using recording::Recording;
+using Kind = Event::Kind;
+using Run = std::vector<Recording>;
+using Steady = std::chrono::steady_clock;
+
+constexpr Duration kSetUpLimit = 2min;
+
+/// The settings with which `run` lets ranks share a GPU; none if each has its own.
+Environment sharing_settings(const Request& request) {
+  PoolInfo pool{.stack = {.nccl_version = request.nccl_version}, .environment = own_environment()};
+  pool.stack.gpus.assign(request.gpus, {.multiprocessors = request.multiprocessors});
+  pool.devices.resize(request.gpus);
+  std::iota(pool.devices.begin(), pool.devices.end(), 0);
+  const RunOptions options{.ranks = request.ranks};
+  const std::vector pools{pool};
+  // The body is unknown, so there is room for a second communicator and for any number of streams.
+  Placement placement = Placer(options, pools).place({.ranks = request.ranks, .kernels_per_rank = 2});
+  if (placement.queues != 0) placement.settings[kQueuesVariable] = std::to_string(placement.queues);
+  return placement.settings;
+}
+
+/// The diagnosis that holds if the wait is taken to be over.
+JobDiagnosis final_diagnosis(Run run, recording::Symbolizer symbolizer = {}) {
+  for (Recording& one : run) {
+    one.header.stamp.timeout = 0;
+    one.gone = true;
+  }
+  JobDiagnosis result = evidence::analyze(to_trace(std::move(run), std::move(symbolizer)));
+  // The verdict's own advice is to look at a rank's process, which all ranks of a test share.
+  result.diagnosis.fix = result.diagnosis.culprits.empty() ? "" : result.trial.prediction.diagnosis.fix;
+  return result;
+}
+
+/// Decides when one run of a test is over, and adds what the child cannot know to the events.
+class TestWatcher {
+ public:
+  explicit TestWatcher(const Request& request) : request_(request) {}
+  TestWatcher(const TestWatcher&) = delete;
+  TestWatcher& operator=(const TestWatcher&) = delete;
+  ~TestWatcher() {
+    std::error_code ignored;
+    std::filesystem::remove_all(out_, ignored);
+  }
+
+  void run() {
+    watch::Job job(request_.command, node_.live_folder(), true);
+    std::optional<int> status;
+    do {
+      status = job.wait(10ms);
+      observe();
+    } while (!status && !is_over());
+    if (status) report_end(*status);
+    report_nccl_error();
+    for (const auto& [name, file] : node_.running()) unlink_nccl_segments(file.header().pid);
+    job.kill();
+  }
+
+ private:
+  void tell(const Event& event) const { append(request_.events, event.encoded()); }
+
+  void observe() {
+    node_.observe();
+    const std::size_t known = events_.size();
+    events_ = nccl_scenarios::detail::read_events(request_.events);
+    const auto before = std::exchange(observed_, Steady::now());
+    // While the test is suspended, so are we.
+    quiet_ += std::min<Duration>(observed_ - before, 1s);
+    for (const auto& [name, file] : node_.running()) {
+      if (file.header().comms.count > 0) quiet_ = std::min(quiet_, file.quiet());
+    }
+    // A rank that fails again and again must not keep a hung test alive.
+    const auto is_step = [](const Event& event) { return event.kind != Kind::failure; };
+    if (std::ranges::any_of(std::span(events_).subspan(known), is_step)) quiet_ = {};
+  }
+
+  [[nodiscard]] std::set<int> ranks_with(Kind kind) const {
+    std::set<int> ranks;
+    for (const Event& event : events_) {
+      if (event.kind == kind) ranks.insert(event.rank);
+    }
+    return ranks;
+  }
+  [[nodiscard]] bool has(Kind kind) const { return !ranks_with(kind).empty(); }
+
+  /// Of the child's processes, those in the test's communicator. Empty before there is one.
+  [[nodiscard]] Run recordings() const {
+    std::vector<Run> runs = node_.runs(false, true);
+    return runs.empty() ? Run() : std::move(runs.front());
+  }
+
+  bool is_over() {
+    if (quiet_ < recording::kAtRest + 50ms || observed_ < next_look_) return false;
+    next_look_ = observed_ + 100ms;
+    const Run run = recordings();
+    // In these two cases the test has failed already, and the other ranks' waits only follow from that.
+    if (failed_call(run)) return true;
+    const std::set<int> failed = ranks_with(Kind::failure);
+    if (std::ranges::any_of(ranks_with(Kind::returned), [&](int rank) { return failed.contains(rank); }))
+      return true;
+    if (!has(Kind::begun)) {
+      if (quiet_ < kSetUpLimit) return false;
+      tell({Kind::failure, "The test hung in set-up.\n" + describe(final_diagnosis(run))});
+      return true;
+    }
+    if (quiet_ < request_.timeout && !is_certain(run)) return false;
+    report_hang(run);
+    return true;
+  }
+
+  [[nodiscard]] bool is_certain(const Run& run) const {
+    if (has(Kind::stranded)) return true;
+    const JobDiagnosis result = final_diagnosis(run);
+    const Diagnosis& model = result.trial.prediction.diagnosis;
+    const std::set<int> gone = ranks_with(Kind::drained);
+    // A rank that has left the body makes no more calls, though a slow kernel may still hold back one that it
+    // made.
+    return result.certain ||
+           (model.cause == Cause::absent_rank && result.verdict == evidence::JobVerdict::absent_rank &&
+            std::ranges::count(model.waits, "own-work", &Wait::rule) == 0 &&
+            std::ranges::all_of(model.culprits, [&](int rank) { return gone.contains(rank); }));
+  }
+
+  [[nodiscard]] std::string describe(const JobDiagnosis& result) const {
+    const evidence::Standstill& seen = result.trace->standstill.value();
+    const std::set<int> gone = ranks_with(Kind::drained);
+    const std::string left =
+        gone.empty() ? ""
+                     : capitalised(name_ranks({gone.begin(), gone.end()})) + " had left the test's body.\n";
+    if (seen.waited > Duration() && !has(Kind::stranded)) return left + '\n' + format_analysis(result);
+    std::string text = left;
+    for (const int rank : ranks_with(Kind::stranded))
+      text += strformat("Rank {} never calls the barrier that another waits in.\n", rank);
+    for (int rank = 0; rank < std::ssize(result.trace->ranks); ++rank) {
+      if (!gone.contains(rank)) text += strformat("Rank {} {}.\n", rank, seen.activity(rank));
+    }
+    return text;
+  }
+
+  void report_hang(const Run& run) const {
+    if (run.empty())
+      return tell({Kind::failure,
+                   "The test timed out, and the recorder saw no NCCL call. Link NCCL as a shared library."});
+    if (const std::string stopped = recording::text_of(run[0].header.stopped); !stopped.empty())
+      return tell({Kind::failure,
+                   "The test timed out after the recorder had stopped, so it may only be slow: " + stopped});
+    const JobDiagnosis result = final_diagnosis(run, watch::make_symbolizer());
+    if (result.diagnosis.cause == Cause::sharing && !has(Kind::stranded))
+      return tell({Kind::skip, "The test hung only because its ranks share a GPU.\n" + describe(result)});
+    const std::string why = quiet_ < request_.timeout
+                                ? "The ranks are deadlocked."
+                                : strformat("NCCL made no progress for {}, which is the test's timeout.",
+                                            format_duration(request_.timeout));
+    tell({Kind::hang, why + '\n' + std::string(trim(describe(result)))});
+  }
+
+  void report_end(int status) const {
+    if (WIFSIGNALED(status)) {
+      const std::set<int> crashed = ranks_with(Kind::crashed);
+      return tell({Kind::failure,
+                   strformat("The test's process ended by signal {} ({}).", WTERMSIG(status),
+                             strsignal(WTERMSIG(status))),
+                   crashed.empty() ? Event::kNoRank : *crashed.begin()});
+    }
+    if (!has(Kind::finished))
+      return tell(
+          {Kind::failure, strformat("The test's process exited with code {} before its ranks had finished.",
+                                    WEXITSTATUS(status))});
+    for (const Recording& one : recordings()) {
+      if (one.header.stopped[0] == '\0' && std::ranges::any_of(one.threads, &recording::Thread::in_group))
+        tell({Kind::failure, "A rank left a group open, so the NCCL calls in it were never launched."});
+    }
+  }
+
+  /// The thread whose NCCL call returned an error, as a call that can be cited.
+  static std::optional<recording::ShownCall> failed_call(const Run& run) {
+    for (int process = 0; process < std::ssize(run); ++process) {
+      for (const recording::Thread& thread : run[process].threads) {
+        if (thread.call.failed != 0) return {{process, thread.call, &thread}};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void report_nccl_error() const {
+    const Run run = recordings();
+    const auto call = failed_call(run);
+    if (!call || !has(Kind::begun)) return;
+    const Recording& process = run[call->process];
+    const std::uint16_t comm =
+        call->record.comm == recording::kNone ? call->thread->last_nccl.comm : call->record.comm;
+    const recording::Place place = place_of(process, call->thread->frames, watch::make_symbolizer());
+    Event event{Kind::failure,
+                recording::text_of(process.header.stopped) + ". NCCL_DEBUG=WARN makes NCCL say why."};
+    if (comm != recording::kNone) event.rank = recording::Roster(run).handles[call->process][comm].rank;
+    if (const std::size_t colon = place.line.rfind(':'); colon != std::string::npos) {
+      event.file = place.line.substr(0, colon);
+      event.line = std::stoi(place.line.substr(colon + 1));
+    }
+    tell(event);
+  }
+
+  const Request& request_;
+  std::filesystem::path out_ = make_private_folder();
+  watch::Node node_{out_, request_.timeout, [](const std::string& /*fault*/) {}};
+  std::vector<Event> events_;
+  Steady::time_point observed_ = Steady::now();
+  Steady::time_point next_look_;
+  Duration quiet_{};  ///< since NCCL's latest progress, or the child's latest step
+};
+
+}  // namespace
+
+void run(const Request& request) {
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (request.ranks > request.gpus && request.nccl_version < kNcclSharesGpus) {
+    const std::string why =
+        strformat("The test needs {}, and there {} {}. Ranks can share a GPU from NCCL 2.30, and this is {}.",
+                  counted(request.ranks, "GPU"), request.gpus == 1 ? "is" : "are", request.gpus,
+                  format_nccl_version(request.nccl_version));
+    return append(request.events, Event{Kind::skip, why}.encoded());
+  }
+  const auto set = [](const Environment& variables) {
+    for (const auto& [name, value] : variables) {
+      if (setenv(name.c_str(), value.c_str(), 1) != 0)
+        throw InputError(strformat("cannot set a variable named '{}'", name));
+    }
+  };
+  set(request.environment);
+  set(sharing_settings(request));
+  set({{nccl_scenarios::detail::kEventsVariable, request.events}});
+  // These would make the child leave out its one test, or write over the parent's files.
+  for (const char* name :
+       {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_SHARD_STATUS_FILE", "TEST_PREMATURE_EXIT_FILE"})
+    unsetenv(name);
+  TestWatcher(request).run();
+}
+
+}  // namespace scn::gtest_host
