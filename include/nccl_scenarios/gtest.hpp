@@ -36,6 +36,8 @@ struct Options {
   /// Set for this test's process, before it starts.
   std::map<std::string, std::string> environment = {};
   Expect expect = Expect::completes;
+  /// The body aborts work that is stuck. A deadlock then ends the test only at the timeout.
+  bool recovers = false;
 };
 
 namespace detail {

@@ -211,6 +211,8 @@ void run_ranks(const Test& test) {
   std::ignore = listeners.Release(listeners.default_result_printer());
   listeners.Append(new Forwarder);
   report_crashes();
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  child.tell({Kind::started, std::to_string(now.count())});
   Ranks(test).run();
 }
 

@@ -24,6 +24,7 @@ inline constexpr const char* kEventsVariable = "NCCL_SCENARIOS_TEST_EVENTS";
 struct Event {
   enum class Kind : char {
     // From the child.
+    started = 't',   ///< `main` has got to the test; the message is the time, as recordings give it
     begun = 'b',     ///< every rank is set up
     returned = 'r',  ///< the rank has left the body
     drained = 'd',   ///< and its stream has ended

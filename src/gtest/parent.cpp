@@ -51,6 +51,7 @@ Words host_command(const Options& options, int gpus, const std::string& events) 
   add("--multiprocessors", multiprocessors);
   add("--nccl-version", nccl_version);
   for (const auto& [name, value] : options.environment) words.push_back("--env=" + name + '=' + value);
+  if (options.recovers) words.emplace_back("--recovers");
   words.emplace_back("--");
   for (std::string& word : child_command()) words.push_back(std::move(word));
   return words;
@@ -79,6 +80,12 @@ std::vector<Event> run_once(const Options& options, int gpus) {
   std::vector<Event> events = read_events(path);
   close(file);
   if (!fault.empty()) events.push_back({Kind::failure, fault});
+  const auto decides = [](const Event& event) {
+    return event.kind == Kind::finished || event.kind == Kind::failure || event.kind == Kind::skip ||
+           event.kind == Kind::hang;
+  };
+  if (std::ranges::none_of(events, decides))
+    events.push_back({Kind::failure, "The test ended with no outcome."});
   std::ranges::stable_sort(events, {}, [](const Event& event) { return static_cast<unsigned>(event.rank); });
   return events;
 }

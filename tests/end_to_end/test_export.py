@@ -176,6 +176,12 @@ class ExportBuildTest(ToolTest):
         self.assertIn("NCCL_ALGO=Ring;^tree\n", output)
         self.assertIn("rank 0 on GPU 0: all_reduce 1 0", output)
 
+    def test_a_fixed_peer_is_written_out_wherever_it_stands(self) -> None:
+        text = "ranks 2\nrank all:\n window_register\nrank 0:\n signal to=1\nrank 1:\n wait_signal from=0\n"
+        source = self.tool("export", self.write("a.scn", text)).stdout
+        self.assertIn("CHECK(ncclSignal(1, 0, 0, 0, world, stream));", source)
+        self.assertIn("one = {1, 0, 0, 0};", source)
+
     def try_scenario(self, number: int, entry: dict[str, str]) -> str:
         source = self.folder / f"program{number}.cu"
         exported = run(BINARY, "export", entry["name"], "--out", source)

@@ -69,7 +69,7 @@ class GtestTest(ToolTest):
 class AwkwardCases(GtestTest):
     def test_sound_tests_pass_and_print_once(self) -> None:
         outcomes = self.outcomes(CASES, "--gtest_filter=Passes.*")
-        self.assertEqual(list(outcomes.values()), ["passed"] * 5, self.output)
+        self.assertEqual(list(outcomes.values()), ["passed"] * 6, self.output)
         self.assertEqual(self.output.count("Running main()"), 1)
         self.assertEqual(self.output.count("is here, with all CTAs"), 6)
 
@@ -112,11 +112,18 @@ class AwkwardCases(GtestTest):
         )
         self.assert_says(self.one(STAND_IN_GPUS="0"), "skipped", "no usable GPU")
 
+    def test_a_test_that_the_recorder_could_not_follow_is_no_pass(self) -> None:
+        self.assert_says(self.one(STAND_IN_NCCL="30000"), "skipped", "The recorder had stopped")
+        self.assert_says(self.one(PROBE_NCCL="1"), "skipped", "The recorder had stopped")
+        outcomes = self.outcomes(CASES, "--gtest_filter=*AnException", env=ON_STAND_INS | {"PROBE_NCCL": "1"})
+        self.assert_says(outcomes["ByAnException"], "failure", "no such tensor")
+        self.assertNotIn("ncclCommInitRank", outcomes["ByAnException"])
+
     def test_a_missing_program_is_a_failure(self) -> None:
         self.assert_says(self.one(NCCL_SCENARIOS_PROGRAM="/no/such"), "failure", "Cannot start /no/such")
 
     def test_a_shard_runs_its_own_test(self) -> None:
-        shard = ON_STAND_INS | {"GTEST_TOTAL_SHARDS": "5", "GTEST_SHARD_INDEX": "1"}
+        shard = ON_STAND_INS | {"GTEST_TOTAL_SHARDS": "6", "GTEST_SHARD_INDEX": "1"}
         self.assertEqual(
             self.outcomes(CASES, "--gtest_filter=Passes.*", env=shard), {"WithItsEnvironment": "passed"}
         )

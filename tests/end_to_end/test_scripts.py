@@ -52,7 +52,7 @@ class RunSuiteTest(ToolTest):
         self.add_pci_device(vendor="0x1a03", kind="0x030000")
         self.add_pci_device(kind="0x068000")
         said, calls = self.suite("--tag", "quick")
-        self.assertIn("no NVIDIA GPU", said)
+        self.assertIn("no NVIDIA or AMD GPU", said)
         self.assertIn("nccl-scenarios run --backend sim --tag quick\n", calls)
         self.assertNotIn("apt-get", calls)
 
@@ -62,6 +62,10 @@ class RunSuiteTest(ToolTest):
         self.stand_in("bin/nvidia-smi", "exit 9")
         self.stand_in("build/nccl-scenarios", "exit 77")
         self.assertIn("nccl-scenarios run\n", self.suite(code=77)[1])
+
+    def test_an_amd_accelerator_gets_rccl_with_no_cuda_toolkit(self) -> None:
+        self.add_pci_device("0x1002", "0x120000")
+        self.assertIn("--backend rccl", self.suite()[1])
 
     def test_a_gpu_without_a_usable_toolkit_runs_nothing(self) -> None:
         self.stand_in("bin/nvidia-smi", "echo 'GPU 0: NVIDIA H100'")

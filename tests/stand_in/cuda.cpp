@@ -50,10 +50,6 @@ auto locked(Edit edit) {
 
 thread_local std::vector<int> gpu_stack{0};
 
-int on_gpu(const std::function<void(SimDevice&)>& call) {
-  return attempt(current_gpu(), call) ? 0 : kInvalidValue;
-}
-
 Memory memory_at(const void* address) {
   return locked([&](Driver& all) {
     const auto* const byte = static_cast<const char*>(address);
@@ -82,12 +78,6 @@ int copy(void* to, const void* from, std::size_t bytes, std::optional<scn::Strea
   return on_gpu([&](SimDevice& gpu) { gpu.copy(to, memory_at(to), from, memory_at(from), bytes, stream); });
 }
 
-template <class Value>
-int give(Value* place, Value value) {
-  *place = value;
-  return 0;
-}
-
 /// Returns whether the kernel had to be loaded.
 bool load(const char* kernel) {
   return locked([&](Driver& all) { return all.loaded.emplace(kernel, current_gpu()).second; });
@@ -96,6 +86,10 @@ bool load(const char* kernel) {
 }  // namespace
 
 int current_gpu() { return gpu_stack.back(); }
+
+bool is_copy_of_kind(const void* to, const void* from, int kind) {
+  return kind == (memory_at(to) == Memory::device ? 1 : 0) + (memory_at(from) == Memory::device ? 2 : 0);
+}
 
 bool attempt(int gpu, const std::function<void(SimDevice&)>& call) try {
   static std::atomic<int> calls = 0;

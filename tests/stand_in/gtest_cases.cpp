@@ -62,6 +62,28 @@ NCCL_TEST(Passes, AnExpectedHang, {.timeout = 1h, .expect = Expect::hang}) {
   if (rank.number() == 0) all_reduce(rank, data);
 }
 
+NCCL_TEST(Passes, ByAbortingWhatIsStuck, {.recovers = true}) {
+  float* const data = connected(rank);
+  ncclComm_t second = nullptr;
+  ncclCommSplit(rank.comm(), 0, 0, &second, nullptr);
+  ncclAllReduce(data, data, 1, ncclFloat32, ncclSum, second, rank.stream());
+  if (rank.number() == 1) return;
+  ncclAllReduce(data, data, 1, ncclFloat32, ncclSum, second, rank.stream());
+  std::this_thread::sleep_for(1500ms);
+  ncclCommAbort(second);
+}
+
+/// As a program's own start-up may do. The error stops the recorder.
+class ProbesNccl : public testing::Environment {
+  void SetUp() override {
+    if (std::getenv("PROBE_NCCL") == nullptr) return;
+    ncclComm_t comm = nullptr;
+    ncclCommInitRank(&comm, 1, {}, 5);
+    std::this_thread::sleep_for(800ms);
+  }
+};
+const testing::Environment* const kProbe = testing::AddGlobalTestEnvironment(new ProbesNccl);
+
 NCCL_TEST(Skips, OnOneRank, {.timeout = 1h}) {
   if (rank.number() == 1) GTEST_SKIP() << "not today";
   rank.barrier();

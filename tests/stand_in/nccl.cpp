@@ -41,7 +41,7 @@ ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
 ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
   *made = new ncclComm(comm);
   return start(comm, [&](SimDevice& gpu) {
-    (*made)->handle = gpu.comm_init({std::bit_cast<scn::UniqueId>(id)}, ranks, rank, comm.blocking, {});
+    (*made)->handle = gpu.comm_init({{id.internal, sizeof id}}, ranks, rank, comm.blocking, {});
   });
 }
 
@@ -71,7 +71,7 @@ ncclResult_t ncclGetVersion(int* version) {
   return ncclSuccess;
 }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  return on_gpu(0, [&](SimDevice& gpu) { *id = std::bit_cast<ncclUniqueId>(gpu.unique_id()); });
+  return on_gpu(0, [&](SimDevice& gpu) { gpu.unique_id().copy(id->internal, sizeof *id); });
 }
 ncclResult_t ncclCommInitRank(ncclComm_t* made, int ranks, ncclUniqueId id, int rank) {
   return init(made, {stand_in::current_gpu(), true}, ranks, id, rank);

@@ -80,10 +80,12 @@ Duration parse_timeout(std::string_view text) {
 
 Flags run_flags() {
   return {
-      {"backend", "nccl|sim", "nccl (default), or sim: the same runtime on the CPU, which needs no GPU."},
+      {"backend", "nccl|sim|rccl|hccl",
+       "nccl (default), or sim: the same runtime on the CPU, which needs no GPU. rccl and hccl are "
+       "experimental: not yet run on AMD or Ascend hardware."},
       {"nccl", "PATH",
        "The NCCL library to load, 2.17 or later. By default the loader's libnccl.so.2, or else that of the "
-       "Python environment that holds this program."},
+       "Python environment that holds this program. With --backend rccl or hccl, that library."},
       {"ranks", "N", "Clamped to each scenario's range. By default one per GPU, or 4 on a single GPU."},
       {"devices", "LIST", "The GPUs to use, such as 0,1 or 0..3, among those of CUDA_VISIBLE_DEVICES."},
       {"layout", "LAYOUT",

@@ -8,10 +8,10 @@ namespace scn {
 namespace {
 
 Flags gtest_host_flags() {
-  return {{"events", "FILE", ""},         {"ranks", "N", ""},
-          {"milliseconds", "N", ""},      {"gpus", "N", ""},
-          {"multiprocessors", "N", ""},   {"nccl-version", "N", ""},
-          {"env", "NAME=VALUE", "", true}};
+  return {{"events", "FILE", ""},    {"recovers", "", ""},
+          {"ranks", "N", ""},        {"milliseconds", "N", ""},
+          {"gpus", "N", ""},         {"multiprocessors", "N", ""},
+          {"nccl-version", "N", ""}, {"env", "NAME=VALUE", "", true}};
 }
 
 Exit gtest_host_command(const Arguments& arguments) {
@@ -22,6 +22,7 @@ Exit gtest_host_command(const Arguments& arguments) {
                               .events = arguments.text("events"),
                               .ranks = number("ranks", limits::kRanks),
                               .timeout = std::chrono::milliseconds(number("milliseconds", INT_MAX)),
+                              .recovers = arguments.has("recovers"),
                               .gpus = number("gpus", limits::kRanks),
                               .multiprocessors = number("multiprocessors", INT_MAX),
                               .nccl_version = number("nccl-version", INT_MAX)};

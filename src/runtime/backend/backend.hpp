@@ -21,9 +21,7 @@ enum class EventHandle : std::uintptr_t {};
 enum class GraphHandle : std::uintptr_t {};
 enum class RegistrationHandle : std::uintptr_t {};  ///< of a buffer or a window
 
-struct UniqueId {
-  std::array<char, 128> bytes{};
-};
+using UniqueId = std::string;  ///< of BackendTraits::id_bytes
 
 /// A library call failed.
 class CallError : public std::runtime_error {
@@ -40,6 +38,11 @@ class CallError : public std::runtime_error {
  private:
   Kind kind_;
 };
+
+/// The error for an optional call that a backend does not have.
+inline CallError lacks(std::string_view what) {
+  return {CallError::Kind::unsupported, strformat("this backend has no {}", what)};
+}
 
 /// There is no usable GPU, driver or library (exit code 77).
 class Unavailable : public std::runtime_error {
@@ -67,6 +70,7 @@ struct WrongElement {
 };
 
 /// One rank's GPU. Each method is one NCCL or CUDA call, blocks as that does, and throws CallError.
+/// The methods with a body are optional.
 /// Opening it loads every kernel but the lazy one, so that no later call synchronises unasked.
 class Device {
  public:
@@ -75,33 +79,47 @@ class Device {
   /// Every thread calls this before any other method, and again after using another Device.
   virtual void make_current() = 0;
   virtual std::uint64_t free_memory() = 0;
+  /// Comes before the program's set-up.
+  virtual void prepare_for(const Program& /*program*/) {}
 
   virtual UniqueId unique_id() = 0;
   /// It takes one id, unless the config says `scalable`.
   virtual CommHandle comm_init(const std::vector<UniqueId>& ids, int ranks, int rank, bool blocking,
                                const CommConfig& config) = 0;
   /// The parent's first member calls this before its comm_grow.
-  virtual UniqueId id_for_growth(CommHandle parent) = 0;
+  virtual UniqueId id_for_growth(CommHandle /*parent*/) { throw lacks("grow"); }
   /// A rank that joins has no parent. The parent's other members need no id.
-  virtual CommHandle comm_grow(CommHandle parent, const UniqueId* id, int ranks, int rank) = 0;
+  virtual CommHandle comm_grow(CommHandle /*parent*/, const UniqueId* /*id*/, int /*ranks*/, int /*rank*/) {
+    throw lacks("grow");
+  }
   /// A negative colour leaves the caller out, and gives CommHandle::none.
-  virtual CommHandle comm_split(CommHandle parent, int color, int key) = 0;
-  virtual CommHandle comm_shrink(CommHandle parent, std::span<const int> excluded, bool abort) = 0;
+  virtual CommHandle comm_split(CommHandle /*parent*/, int /*color*/, int /*key*/) { throw lacks("split"); }
+  virtual CommHandle comm_shrink(CommHandle /*parent*/, std::span<const int> /*excluded*/, bool /*abort*/) {
+    throw lacks("shrink");
+  }
   /// False while a non-blocking call is in progress. Throws the asynchronous error, if there is one.
   virtual bool comm_ready(CommHandle comm) = 0;
   /// Undone when the communicator is destroyed or aborted.
-  virtual RegistrationHandle comm_register(CommHandle comm, void* address, std::uint64_t bytes) = 0;
-  virtual void comm_deregister(CommHandle comm, RegistrationHandle buffer) = 0;
+  virtual RegistrationHandle comm_register(CommHandle /*comm*/, void* /*address*/, std::uint64_t /*bytes*/) {
+    throw lacks("registration");
+  }
+  virtual void comm_deregister(CommHandle /*comm*/, RegistrationHandle /*buffer*/) {
+    throw lacks("registration");
+  }
   /// GPU memory from ncclMemAlloc. It lasts as long as the process.
-  virtual void* allocate_by_nccl(std::uint64_t bytes) = 0;
+  virtual void* allocate_by_nccl(std::uint64_t /*bytes*/) { throw lacks("allocator"); }
   /// `symmetric` promises that the buffers of each collective lie at the same offsets on every rank.
-  virtual RegistrationHandle window_register(CommHandle comm, void* address, std::uint64_t bytes,
-                                             bool symmetric) = 0;
-  virtual void window_deregister(CommHandle comm, RegistrationHandle window) = 0;
-  virtual void comm_revoke(CommHandle comm) = 0;
-  virtual void comm_finalize(CommHandle comm) = 0;
+  virtual RegistrationHandle window_register(CommHandle /*comm*/, void* /*address*/, std::uint64_t /*bytes*/,
+                                             bool /*symmetric*/) {
+    throw lacks("windows");
+  }
+  virtual void window_deregister(CommHandle /*comm*/, RegistrationHandle /*window*/) {
+    throw lacks("windows");
+  }
+  virtual void comm_revoke(CommHandle /*comm*/) { throw lacks("revoke"); }
+  virtual void comm_finalize(CommHandle /*comm*/) { throw lacks("finalize"); }
   virtual void comm_destroy(CommHandle comm) = 0;
-  virtual void comm_abort(CommHandle comm) = 0;
+  virtual void comm_abort(CommHandle /*comm*/) { throw lacks("abort"); }
   virtual void group_start() = 0;
   virtual void group_end() = 0;
   /// Any collective, send or recv: reads the step's op, count, type, reduction and peer.
@@ -109,8 +127,10 @@ class Device {
                         StreamHandle stream) = 0;
 
   /// A put, signal or wait_signal. A put writes `offset` bytes into the peer's part of the window.
-  virtual void one_sided(const Step& step, const void* input, RegistrationHandle window, std::uint64_t offset,
-                         CommHandle comm, StreamHandle stream) = 0;
+  virtual void one_sided(const Step& /*step*/, const void* /*input*/, RegistrationHandle /*window*/,
+                         std::uint64_t /*offset*/, CommHandle /*comm*/, StreamHandle /*stream*/) {
+    throw lacks("one-sided calls");
+  }
 
   /// The legacy and per-thread streams are named, not created; destroying them does nothing.
   virtual StreamHandle stream_create(StreamKind kind) = 0;
@@ -125,24 +145,30 @@ class Device {
 
   virtual void* allocate(Memory memory, std::uint64_t bytes) = 0;
   virtual void release(Memory memory, void* address) = 0;
-  virtual void* allocate_async(std::uint64_t bytes, StreamHandle stream) = 0;
-  virtual void release_async(void* address, StreamHandle stream) = 0;
+  virtual void* allocate_async(std::uint64_t /*bytes*/, StreamHandle /*stream*/) {
+    throw lacks("stream-ordered allocation");
+  }
+  virtual void release_async(void* /*address*/, StreamHandle /*stream*/) {
+    throw lacks("stream-ordered allocation");
+  }
   /// With no stream it is the blocking cudaMemcpy.
   virtual void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::uint64_t bytes,
                     std::optional<StreamHandle> stream) = 0;
 
-  virtual void launch_timed(Duration time, StreamHandle stream) = 0;
+  virtual void launch_timed(Duration /*time*/, StreamHandle /*stream*/) { throw lacks("kernels"); }
   /// Always the same kernel, which is this rank's own, so the first call loads it and no later one does.
-  virtual void launch_lazy(StreamHandle stream) = 0;
+  virtual void launch_lazy(StreamHandle /*stream*/) { throw lacks("kernels"); }
   /// Spins until the word is not zero, or gives up at the deadline.
-  virtual void launch_wait(SharedWord* word, Duration deadline, StreamHandle stream) = 0;
+  virtual void launch_wait(SharedWord* /*word*/, Duration /*deadline*/, StreamHandle /*stream*/) {
+    throw lacks("kernels");
+  }
   /// Stores in stream order. It sets flags and marks progress.
   virtual void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) = 0;
 
-  virtual void capture_begin(StreamHandle stream) = 0;
-  virtual GraphHandle capture_end(StreamHandle stream) = 0;
-  virtual void graph_launch(GraphHandle graph, StreamHandle stream) = 0;
-  virtual void graph_destroy(GraphHandle graph) = 0;
+  virtual void capture_begin(StreamHandle /*stream*/) { throw lacks("graphs"); }
+  virtual GraphHandle capture_end(StreamHandle /*stream*/) { throw lacks("graphs"); }
+  virtual void graph_launch(GraphHandle /*graph*/, StreamHandle /*stream*/) { throw lacks("graphs"); }
+  virtual void graph_destroy(GraphHandle /*graph*/) { throw lacks("graphs"); }
 
   /// These two work on device memory, on the GPU, and wait for the stream. Only results can be verified, not
   /// the inputs of a reduction.
@@ -150,8 +176,8 @@ class Device {
   virtual std::vector<WrongElement> verify(std::span<const Region> regions, StreamHandle stream) = 0;
 
   /// A range that profilers show, on the calling thread.
-  virtual void range_push(const std::string& name) = 0;
-  virtual void range_pop() = 0;
+  virtual void range_push(const std::string& /*name*/) {}
+  virtual void range_pop() {}
 };
 
 /// One per worker process.
@@ -168,15 +194,17 @@ class Backend {
 };
 
 struct BackendOptions {
-  std::string nccl_path;  ///< empty for the loader's libnccl.so.2
+  std::string nccl_path;  ///< of NCCL, RCCL or HCCL; empty for the loader's
   /// Each rank gets its own copy of the library and its own host id: how threads share a GPU before 2.30.
   bool library_per_rank = false;
   int sim_gpus = 0;
   std::uint64_t sim_seed = 0;  ///< 0 runs flat out; another seed varies timing, buffering and overlap
 };
 
-/// Throws Unavailable; or InputError if `nccl_path` is given and is not a usable NCCL.
+// registry/registry.hpp chooses among these.
 std::unique_ptr<Backend> make_nccl_backend(const BackendOptions& options);
+std::unique_ptr<Backend> make_rccl_backend(const BackendOptions& options);
+std::unique_ptr<Backend> make_hccl_backend(const BackendOptions& options);
 std::unique_ptr<Backend> make_sim_backend(const BackendOptions& options);
 
 }  // namespace scn

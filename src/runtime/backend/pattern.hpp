@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Device code includes this file, so it is C++17 and uses no library.
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define SCN_HOST_DEVICE __host__ __device__
 #else
 #define SCN_HOST_DEVICE

@@ -8,8 +8,8 @@
 
 namespace scn {
 
-enum class BackendKind : std::uint8_t { nccl, sim };
-constexpr auto enum_names(BackendKind /*tag*/) { return spellings("nccl", "sim"); }
+enum class BackendKind : std::uint8_t { nccl, sim, rccl, hccl };
+constexpr auto enum_names(BackendKind /*tag*/) { return spellings("nccl", "sim", "rccl", "hccl"); }
 
 struct Gpu {
   int index = 0;  ///< as CUDA numbers it in the process
@@ -28,7 +28,7 @@ struct Stack {
   std::string nccl_path;
   int nccl_version = 0;
   std::string driver;        ///< "580.65.06"
-  std::string cuda_driver;   ///< the newest CUDA that the driver supports
+  std::string cuda_driver;   ///< the newest CUDA that the driver supports; or the version of HIP or ACL
   std::string cuda_runtime;  ///< the one built into the binary
   std::vector<Gpu> gpus;
   std::vector<std::string> topology;  ///< a row per GPU, a word per peer, such as "X NVL PIX"

@@ -59,6 +59,16 @@ JobDiagnosis final_diagnosis(Run run, recording::Symbolizer symbolizer = {}) {
   return result;
 }
 
+/// Empty if the recorder has followed the whole test.
+std::string why_blind(const Run& run) {
+  for (const Recording& one : run) {
+    if (one.header.stopped[0] != '\0')
+      return "The recorder had stopped: " + recording::text_of(one.header.stopped);
+  }
+  return run.empty() || run[0].comms.empty() ? "The recorder saw no NCCL call; link NCCL as a shared library."
+                                             : "";
+}
+
 /// Decides when one run of a test is over, and adds what the child cannot know to the events.
 class TestWatcher {
  public:
@@ -121,7 +131,7 @@ class TestWatcher {
     next_look_ = observed_ + 100ms;
     const Run run = recordings();
     // In these two cases the test has failed already, and the other ranks' waits only follow from that.
-    if (failed_call(run)) return true;
+    if (has(Kind::begun) && failed_call(run)) return true;
     const std::set<int> failed = ranks_with(Kind::failure);
     if (std::ranges::any_of(ranks_with(Kind::returned), [&](int rank) { return failed.contains(rank); }))
       return true;
@@ -137,6 +147,7 @@ class TestWatcher {
 
   [[nodiscard]] bool is_certain(const Run& run) const {
     if (has(Kind::stranded)) return true;
+    if (request_.recovers) return false;
     const JobDiagnosis result = final_diagnosis(run);
     const Diagnosis& model = result.trial.prediction.diagnosis;
     const std::set<int> gone = ranks_with(Kind::drained);
@@ -165,12 +176,8 @@ class TestWatcher {
   }
 
   void report_hang(const Run& run) const {
-    if (run.empty())
-      return tell({Kind::failure,
-                   "The test timed out, and the recorder saw no NCCL call. Link NCCL as a shared library."});
-    if (const std::string stopped = recording::text_of(run[0].header.stopped); !stopped.empty())
-      return tell({Kind::failure,
-                   "The test timed out after the recorder had stopped, so it may only be slow: " + stopped});
+    if (const std::string blind = why_blind(run); !blind.empty())
+      return tell({Kind::failure, "The test timed out, and may only be slow. " + blind});
     const JobDiagnosis result = final_diagnosis(run, watch::make_symbolizer());
     if (result.diagnosis.cause == Cause::sharing && !has(Kind::stranded))
       return tell({Kind::skip, "The test hung only because its ranks share a GPU.\n" + describe(result)});
@@ -193,17 +200,24 @@ class TestWatcher {
       return tell(
           {Kind::failure, strformat("The test's process exited with code {} before its ranks had finished.",
                                     WEXITSTATUS(status))});
-    for (const Recording& one : recordings()) {
-      if (one.header.stopped[0] == '\0' && std::ranges::any_of(one.threads, &recording::Thread::in_group))
-        tell({Kind::failure, "A rank left a group open, so the NCCL calls in it were never launched."});
+    const Run run = recordings();
+    if (const std::string blind = why_blind(run); !blind.empty()) {
+      tell({Kind::skip,
+            "The body completed, but an unchecked NCCL error or an open group would not have been seen. " +
+                blind});
+    } else if (std::ranges::any_of(run[0].threads, &recording::Thread::in_group)) {
+      tell({Kind::failure, "A rank left a group open, so the NCCL calls in it were never launched."});
     }
   }
 
-  /// The thread whose NCCL call returned an error, as a call that can be cited.
-  static std::optional<recording::ShownCall> failed_call(const Run& run) {
+  /// The test's NCCL call that returned an error. One that `main` made earlier is not the test's.
+  [[nodiscard]] std::optional<recording::ShownCall> failed_call(const Run& run) const {
+    const auto start = std::ranges::find(events_, Kind::started, &Event::kind);
+    if (start == events_.end()) return std::nullopt;
     for (int process = 0; process < std::ssize(run); ++process) {
       for (const recording::Thread& thread : run[process].threads) {
-        if (thread.call.failed != 0) return {{process, thread.call, &thread}};
+        if (thread.call.failed != 0 && thread.call.time >= std::stoull(start->message))
+          return {{process, thread.call, &thread}};
       }
     }
     return std::nullopt;

@@ -12,6 +12,7 @@ struct Request {
   int ranks = 0;
   Duration timeout{};
   Environment environment;
+  bool recovers = false;
   // As the test program's own CUDA and NCCL tell them.
   int gpus = 0;
   int multiprocessors = 0;

@@ -32,8 +32,11 @@ std::string describe_stack(const Stack& stack) {
     return strformat("sim backend: {} simulated on the CPU. This says nothing about a real driver or NCCL.",
                      counted(stack.gpus.size(), "GPU"));
   }
-  return strformat("NCCL {} ({}), driver {}, CUDA {}, {}", format_nccl_version(stack.nccl_version),
-                   stack.nccl_path, stack.driver, stack.cuda_driver, describe_gpus(stack));
+  const BackendTraits& backend = traits_of(stack.backend);
+  return strformat("{}{} ({}), {}{} {}, {}", backend.library,
+                   stack.nccl_version == 0 ? "" : ' ' + format_nccl_version(stack.nccl_version),
+                   stack.nccl_path, stack.driver.empty() ? "" : "driver " + stack.driver + ", ",
+                   backend.runtime, stack.cuda_driver, describe_gpus(stack));
 }
 
 std::string describe_hosts(const Report& report) {
@@ -169,7 +172,7 @@ std::string format_verdict(const NodeVerdict& verdict, bool colour) {
 
 std::string format_header(const Report& report) {
   if (report.partial && report.stack.gpus.empty()) return "The run could not start.\n";
-  std::string text = describe_stack(report.stack) + '\n';
+  std::string text = describe_stack(report.stack) + '\n' + untested_line(report.stack.backend);
   if (!report.other_stacks.empty()) text += describe_hosts(report) + '\n';
   text += strformat("{}, layout {}{}\n", counted(report.ranks, "rank"), name_of(report.layout),
                     report.shares_gpus ? ", sharing GPUs" : "");

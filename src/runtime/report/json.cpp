@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/report/formats.hpp"
 #include "runtime/report/json_fields.hpp"
 #include "runtime/report/measures.hpp"
@@ -21,6 +22,8 @@ void add_extras(Json& /*object*/, const auto& /*value*/) {}
 
 void add_extras(Json& object, const Stack& stack) {
   object["nccl_version"] = format_nccl_version(stack.nccl_version);
+  if (const std::string_view untested = traits_of(stack.backend).untested; !untested.empty())
+    object["untested"] = untested;
 }
 
 void add_extras(Json& object, const Position& position) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/report/result.hpp"
 
 namespace scn {
@@ -23,6 +24,12 @@ std::set<std::string> hosts_of(const Report& report);
 
 /// The models of its GPUs, each once.
 std::set<std::string> gpu_models(const Report& report);
+
+/// The warning for a backend that has not run on its hardware; empty for any other.
+inline std::string untested_line(BackendKind backend) {
+  const std::string_view untested = traits_of(backend).untested;
+  return untested.empty() ? "" : strformat("The {} backend is {}.\n", name_of(backend), untested);
+}
 
 inline bool is_sim(const Report& report) { return report.stack.backend == BackendKind::sim; }
 

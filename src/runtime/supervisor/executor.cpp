@@ -65,24 +65,25 @@ Deadlines deadlines_for(const Task& task, const RunOptions& options) {
   return deadlines;
 }
 
-/// CUDA's words for a GPU in exclusive mode that another process has.
-bool found_gpu_taken(const RankFault& fault) {
-  return fault.phase == Phase::set_up && fault.message.find("busy or unavailable") != std::string::npos;
+/// Whether the GPU is in exclusive mode, and another process has it.
+bool found_gpu_taken(const BackendTraits& backend, const RankFault& fault) {
+  return fault.phase == Phase::set_up && !backend.gpu_taken.empty() &&
+         contains(fault.message, backend.gpu_taken);
 }
 
 /// Other workers of ours may have held the memory, or a GPU that admits one process at a time.
-bool lacked_room(const Attempt& attempt) {
-  const auto lacked = [](const RankFault& fault) {
-    return fault.kind == RankFault::Kind::out_of_memory || found_gpu_taken(fault);
+bool lacked_room(const BackendTraits& backend, const Attempt& attempt) {
+  const auto lacked = [&](const RankFault& fault) {
+    return fault.kind == RankFault::Kind::out_of_memory || found_gpu_taken(backend, fault);
   };
   return attempt.outcome == Outcome::error && std::ranges::any_of(attempt.faults, lacked);
 }
 
 /// On a GPU that admits one process, the second rank's refusal says nothing against the stack.
-void excuse_exclusive_gpu(const Placement& placement, Attempt& attempt) {
+void excuse_exclusive_gpu(const BackendTraits& backend, const Placement& placement, Attempt& attempt) {
   if (!placement.shares_gpus || placement.deployment.layout != Layout::processes) return;
   for (RankFault& fault : attempt.faults) {
-    if (!found_gpu_taken(fault)) continue;
+    if (!found_gpu_taken(backend, fault)) continue;
     fault.kind = RankFault::Kind::unsupported;
     fault.message = "needs processes to share a GPU, which its compute mode forbids: " + fault.message;
   }
@@ -121,11 +122,12 @@ Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standb
   const bool timed = is_timed(task.program);
   Attempt first = gpus_are_exclusive_ ? run(task, {}, Exclusivity::exclusive)
                                       : run(task, standbys, timed ? Exclusivity::quiet : Exclusivity::shared);
-  if (!lacked_room(first) || !options_.own_ranks.empty()) return first;
-  gpus_are_exclusive_ |= std::ranges::any_of(first.faults, found_gpu_taken);
+  const BackendTraits& backend = traits_of(options_.backend);
+  if (!lacked_room(backend, first) || !options_.own_ranks.empty()) return first;
+  gpus_are_exclusive_ |= std::ranges::any_of(first.faults, std::bind_front(found_gpu_taken, backend));
   // Even without standbys, a warm worker may have held other ranks' GPUs, or idle communicators.
   Attempt second = run(task, {}, Exclusivity::exclusive);
-  excuse_exclusive_gpu(task.placement, second);
+  excuse_exclusive_gpu(backend, task.placement, second);
   return second;
 }
 
@@ -182,7 +184,7 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
   prepare_workers(task);
   const PoolRequest common{.kind = PoolRequest::Kind::start,
                            .assignment = make_assignment(task),
-                           .shape = TableShape::of(task.program),
+                           .shape = TableShape::of(task.program, traits_of(options_.backend).id_bytes),
                            .exclusivity = exclusivity};
   std::vector<PoolRequest> requests(live_workers_.size(), common);
   for (std::size_t pool = 0; pool < requests.size(); ++pool) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/report/result.hpp"
 #include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"

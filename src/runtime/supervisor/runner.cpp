@@ -212,6 +212,7 @@ Result Runner::run_placed(const Case& the_case, Placement placement, std::span<c
   result.reason = unfit_program(the_case, task.program, task.placement, options_, pools_.infos());
   if (!result.reason.empty()) return result;
   task.prediction = check(task.program, task.placement.deployment);
+  result.expect = task.expect = expectation_on(traits_of(options_.backend), task.expect, task.prediction);
   const bool unsafe =
       task.prediction.verdict != Verdict::ok && task.prediction.diagnosis.cause != Cause::sharing;
   result.predicted_faulty = unsafe && result.expect == Verdict::ok;

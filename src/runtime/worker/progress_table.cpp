@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/process/descriptor.hpp"
 #include "scenarios/program/limits.hpp"
@@ -20,20 +19,22 @@ constexpr std::size_t kCacheLineWords = 16;
 constexpr unsigned kStateShift = 30;
 static_assert(limits::kSteps < 1U << (kStateShift - 1));
 
-using IdWords = std::array<std::uint32_t, sizeof(UniqueId) / sizeof(std::uint32_t)>;
-constexpr std::size_t kIdStride = IdWords().size() + 1;  // the first word says that the others are there
+/// The first word of an id's row says that the others are there.
+std::size_t id_stride(const TableShape& shape) {
+  return 1 + (shape.id_bytes + sizeof(SharedWord) - 1) / sizeof(SharedWord);
+}
 
 }  // namespace
 
-TableShape TableShape::of(const Program& program) {
+TableShape TableShape::of(const Program& program, std::size_t id_bytes) {
   return {program.steps.size(), program.threads.size(), program.streams.size(),
-          program.comms.size() * kScalableIds};
+          program.comms.size() * kScalableIds, id_bytes};
 }
 
 ProgressTable::ProgressTable(int descriptor, const TableShape& shape, Role role)
     : shape_(shape),
       stride_(((kPositions + shape.threads + shape.marks()) / kCacheLineWords + 1) * kCacheLineWords),
-      bytes_((shape.ranks * stride_ + shape.ids * kIdStride) * sizeof(SharedWord)) {
+      bytes_((shape.ranks * stride_ + shape.ids * id_stride(shape)) * sizeof(SharedWord)) {
   if (role == Role::supervisor) checked(ftruncate(descriptor, static_cast<off_t>(bytes_)), "ftruncate");
   void* memory = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   checked(memory == MAP_FAILED ? -1 : 0, "mmap");
@@ -94,20 +95,20 @@ void ProgressTable::set_arrivals(int rank, const Arrivals& arrivals) {
 }
 
 SharedWord* ProgressTable::id_row(CommId comm) const {
-  return words_ + shape_.ranks * stride_ + comm * kIdStride;
+  return words_ + shape_.ranks * stride_ + comm * id_stride(shape_);
 }
 
 void ProgressTable::publish(CommId comm, const UniqueId& id) {
-  const auto words = std::bit_cast<IdWords>(id);
+  std::vector<std::uint32_t> words(id_stride(shape_) - 1);
+  id.copy(reinterpret_cast<char*>(words.data()), shape_.id_bytes);
   std::copy(words.begin(), words.end(), id_row(comm) + 1);
   *id_row(comm) = 1;
 }
 
 std::optional<UniqueId> ProgressTable::unique_id(CommId comm) const {
   if (*id_row(comm) == 0) return {};
-  IdWords words{};
-  std::copy_n(id_row(comm) + 1, words.size(), words.begin());
-  return std::bit_cast<UniqueId>(words);
+  const std::vector<std::uint32_t> words(id_row(comm) + 1, id_row(comm) + id_stride(shape_));
+  return UniqueId(reinterpret_cast<const char*>(words.data()), shape_.id_bytes);
 }
 
 }  // namespace scn

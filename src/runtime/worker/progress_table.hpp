@@ -34,8 +34,9 @@ struct TableShape {
   std::size_t threads = 0;
   std::size_t streams = 0;
   std::size_t ids = 0;  ///< rows for unique ids: kScalableIds to a communicator
+  std::size_t id_bytes = 0;
 
-  static TableShape of(const Program& program);
+  static TableShape of(const Program& program, std::size_t id_bytes = 0);
   [[nodiscard]] std::size_t marks() const { return threads * streams; }
 };
 

@@ -70,6 +70,7 @@ void Rank::enter(Phase phase) {
 
 void Rank::set_up() {
   using Block = RankResources::Block;
+  device_.prepare_for(program_);
   const MemoryNeed need = context_.payload.need(rank_);
   arenas_ = {program_.buffers_from_nccl ? device_.allocate_by_nccl(need.device)
                                         : resources_.block(Block::device, need.device),

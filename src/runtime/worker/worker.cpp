@@ -9,6 +9,8 @@
 #include <csignal>
 #include <future>
 
+#include "runtime/backend/registry/registry.hpp"
+#include "runtime/backend/traits.hpp"
 #include "runtime/worker/message_socket.hpp"
 #include "runtime/worker/rank.hpp"
 
@@ -23,15 +25,6 @@ namespace {
 /// ncclCommDestroy waits up to half a second for NCCL's service threads to notice. It is cheaper to leave
 /// communicators where they are, and to replace the worker when it holds this many.
 constexpr std::size_t kMostComms = 16;
-
-std::unique_ptr<Backend> make_backend(const WorkerSpec& spec) {
-  if (spec.backend == BackendKind::sim) return make_sim_backend(spec.options);
-#ifdef SCN_HAVE_CUDA
-  return make_nccl_backend(spec.options);
-#else
-  throw Unavailable("this binary was built without a CUDA toolkit, so it has no NCCL backend");
-#endif
-}
 
 class Worker {
  public:
@@ -63,8 +56,8 @@ class Worker {
   void report(const RankFault& fault) { send({.kind = WorkerMessage::Kind::fault, .faults = {fault}}); }
 
   void start(const WorkerSpec& spec) {
-    simulated_ = spec.backend == BackendKind::sim;
-    backend_ = make_backend(spec);
+    kind_ = spec.backend;
+    backend_ = make_backend(spec.backend, spec.options);
     copies_library_ = spec.options.library_per_rank;
     if (spec.rank_devices.empty()) {
       send({.stacks = {backend_->describe()}});
@@ -132,7 +125,8 @@ class Worker {
 
   WorkerMessage run_assignment(const Assignment& assignment) {
     const Program program = unpack(assignment.program);
-    ProgressTable table(kTableDescriptor, TableShape::of(program), ProgressTable::Role::worker);
+    ProgressTable table(kTableDescriptor, TableShape::of(program, traits_of(kind_).id_bytes),
+                        ProgressTable::Role::worker);
     const auto detach = [](Monitor* monitor) { monitor->detach(); };
     const std::unique_ptr<Monitor, decltype(detach)> attached(&monitor_);
     monitor_.attach(table, assignment.rank_devices);
@@ -144,7 +138,7 @@ class Worker {
                        table,
                        monitor_,
                        [this](const RankFault& fault) { report(fault); },
-                       simulated_ && !closes && assignment.layout != Layout::single_thread,
+                       kind_ == BackendKind::sim && !closes && assignment.layout != Layout::single_thread,
                        take_world(assignment, program.comms[kWorld])};
     open_devices(assignment.rank_devices);
     std::deque<Rank> ranks;
@@ -201,7 +195,7 @@ class Worker {
   std::mutex sending_;
   Monitor monitor_;
   std::unique_ptr<Backend> backend_;
-  bool simulated_ = false;
+  BackendKind kind_{};
   bool copies_library_ = false;
   std::map<RankDevice, RankResources> resources_;
   std::size_t abandoned_comms_ = 0;

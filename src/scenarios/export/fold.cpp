@@ -20,7 +20,8 @@ struct Block {
 std::string text_of(const CodeStatement& statement, bool in_peer_loop) {
   std::string code = statement.code;
   if (statement.peer && !in_peer_loop) {
-    const std::size_t at = code.find(strformat(" {},", kPeerVariable));
+    const std::size_t at =
+        std::min(code.find(strformat(" {},", kPeerVariable)), code.find(strformat("({},", kPeerVariable)));
     code.replace(at + 1, kPeerVariable.size(), std::to_string(*statement.peer));
   }
   return (statement.comment.empty() ? "" : comment_line(statement.comment)) +

@@ -223,10 +223,13 @@ std::string ExportResources::definitions() const {
   std::string text;
   if (helpers_.contains(Helper::output)) {
     const std::uint64_t arena = std::min(outputs_.most, std::max(kLargestArena, largest_buffer_));
-    text = strformat(
-        "\nconstexpr size_t kArenaBytes = {};\nconstexpr size_t kBufferBytes = {}kArenaBytes + {};\n", arena,
-        program_.threads.size() > 1 ? strformat("{} * ", program_.threads.size()) : "",
+    std::string bytes = strformat(
+        "{}kArenaBytes + {}", program_.threads.size() > 1 ? strformat("{} * ", program_.threads.size()) : "",
         std::max(largest_buffer_, aligned(1)));
+    // Early versions want a window to have whole pages.
+    if (program_.buffers_from_nccl) bytes = strformat("((({}) >> 21) + 1) << 21", bytes);
+    text = strformat("\nconstexpr size_t kArenaBytes = {};\nconstexpr size_t kBufferBytes = {};\n", arena,
+                     bytes);
   }
   for (const Helper helper : helpers_) text += definition_of(helper);
   return text;

@@ -178,7 +178,7 @@ bool is_timed(const Program& program) {
   return program.any_step([](const Step& step) { return step.op == Op::timer_start; });
 }
 
-int oldest_nccl(const Program& program) {
+int oldest_nccl(const Program& program, bool (*exempt)(Op)) {
   constexpr int kSupported = 21700;
   constexpr int kFloat8 = 22403;
   constexpr int kMemAlloc = 21901;
@@ -191,7 +191,7 @@ int oldest_nccl(const Program& program) {
   }
   for (const auto& list : program.steps) {
     for (const Step& step : list) {
-      oldest = std::max(oldest, operation(step.op).since_nccl);
+      if (exempt == nullptr || !exempt(step.op)) oldest = std::max(oldest, operation(step.op).since_nccl);
       if (uses_comm(step.op) && step.type >= DataType::float8e4m3) oldest = std::max(oldest, kFloat8);
     }
   }

@@ -137,8 +137,9 @@ std::string describe(const Program& program, const Step& step);
 /// The step as its author wrote it; describe() where the line has variables.
 std::string quote(const Program& program, const Step& step);
 
-/// The oldest NCCL, as a version code, that has every call and type of the program.
-int oldest_nccl(const Program& program);
+/// The oldest NCCL, as a version code, that has every call and type of the program, but for the `exempt`
+/// calls.
+int oldest_nccl(const Program& program, bool (*exempt)(Op) = nullptr);
 
 /// Whether it has a timer, so that other work on the machine would spoil its result.
 bool is_timed(const Program& program);

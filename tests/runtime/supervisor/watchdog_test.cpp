@@ -126,7 +126,8 @@ TEST(Triage, AHiddenPeerGpuIsNotBlamedOnPcie) {
   const auto any_switch_helps = [](const Environment&, const std::vector<int>&) {
     return std::optional(Outcome::completed);
   };
-  const std::string conclusion = triage_platform(failure, {0}, any_switch_helps).conclusion;
+  const std::string conclusion =
+      triage_platform(failure, {0}, any_switch_helps, traits_of(BackendKind::nccl)).conclusion;
   EXPECT_NE(conclusion.find("--gpu-bind=none"), std::string::npos);
   EXPECT_EQ(conclusion.find("ACS"), std::string::npos);
 }
@@ -138,7 +139,7 @@ TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
       if (tries-- <= 0) return std::optional<Outcome>();
       return std::optional(pair[0] / 2 == pair[1] / 2 ? Outcome::completed : Outcome::hang);
     };
-    return triage_platform({}, {0, 1, 2, 3}, across_sockets_fails).conclusion;
+    return triage_platform({}, {0, 1, 2, 3}, across_sockets_fails, traits_of(BackendKind::nccl)).conclusion;
   };
   EXPECT_TRUE(conclusion(3).ends_with("not all were tried: 0,2; 0,3."));
   EXPECT_TRUE(conclusion(6).ends_with("between them: 0,2; 0,3; 1,2; 1,3."));

@@ -134,6 +134,9 @@ TEST(Check, OneSidedCalls) {
   expect_all({
       {ring + "put to=prev count=9;wait_signal from=next count=9;copy_to_host memory=pinned", kOk},
       {ring + "rank 0:;signal to=1", kOk},
+      {ring + "rank 0:;put to=1 count=9;rank 1:;wait_signal from=0 count=9;window_deregister",
+       kUndefined,
+       {1}},
       {ring + "rank 1:;wait_signal from=2", kHang, {2}},
       {three + "wait_signal from=prev;signal to=next", kHang, {0, 1, 2}},
       {three + "rank 0:;signal to=1;rank 1:;wait_signal from=0", kHang, {2}},

@@ -1,10 +1,10 @@
-#include "runtime/backend/nccl/cuda_device.hpp"
+#include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "runtime/backend/nccl/cuda_check.hpp"
-#include "runtime/backend/nccl/shared_library.hpp"
+#include "runtime/backend/nccl/cuda_runtime.hpp"
+#include "runtime/backend/shared_library.hpp"
 
 namespace scn::nccl {
 namespace {
@@ -94,9 +94,9 @@ class Nvml {
 
 Gpu describe_gpu(int index) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+  cuda_runtime().check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
   std::array<char, 32> bus_id{};
-  check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index), "cudaDeviceGetPCIBusId");
+  cuda_runtime().check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index), "cudaDeviceGetPCIBusId");
   return {.index = index,
           .name = properties.name,
           .bus_id = bus_id.data(),

@@ -1,6 +1,7 @@
 // A file of its own, and so a module of its own, which CUDA does not load until one of these is launched.
+#include <utility>
 
-#include "runtime/backend/nccl/kernels.hpp"
+#include "runtime/backend/nccl/kernel_addresses.hpp"
 
 namespace scn::nccl {
 namespace {
@@ -9,16 +10,13 @@ template <std::size_t kNumber>
 __global__ void unloaded() {}
 
 template <std::size_t... kNumbers>
-cudaError_t launch_one(std::index_sequence<kNumbers...> /*numbers*/, int rank, cudaStream_t stream) {
+const void* pick(std::index_sequence<kNumbers...> /*numbers*/, int rank) {
   void (*const kernels[])() = {unloaded<kNumbers>...};
-  kernels[rank % sizeof...(kNumbers)]<<<1, 1, 0, stream>>>();
-  return cudaGetLastError();
+  return reinterpret_cast<const void*>(kernels[rank % sizeof...(kNumbers)]);
 }
 
 }  // namespace
 
-cudaError_t launch_unloaded(int rank, cudaStream_t stream) {
-  return launch_one(std::make_index_sequence<32>(), rank, stream);
-}
+const void* unloaded_kernel(int rank) { return pick(std::make_index_sequence<32>(), rank); }
 
 }  // namespace scn::nccl

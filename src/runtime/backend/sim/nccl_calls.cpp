@@ -3,6 +3,7 @@
 
 #include "runtime/backend/sim/device.hpp"
 #include "runtime/backend/sim/group.hpp"
+#include "runtime/backend/traits.hpp"
 
 namespace scn::sim {
 namespace {
@@ -19,10 +20,9 @@ void run_work(const std::shared_ptr<Communicator>& comm, bool blocking, const st
   group.call([&] { blocking ? group.add_work(work) : group.add_background_work(comm, work); });
 }
 
-UniqueId id_named(const std::string& name) {
-  UniqueId id;
-  name.copy(id.bytes.data(), id.bytes.size());
-  return id;
+UniqueId id_named(std::string name) {
+  name.resize(traits_of(BackendKind::sim).id_bytes);
+  return name;
 }
 
 void check_shrink(const Communicator& parent, std::span<const int> excluded) {
@@ -52,7 +52,7 @@ CommHandle SimDevice::comm_init(const std::vector<UniqueId>& ids, int ranks, int
   if (blocking) machine_->maybe_synchronize();
   const auto comm = std::make_shared<Communicator>(blocking);
   std::string name;
-  for (const UniqueId& id : ids) name.append(id.bytes.begin(), id.bytes.end());
+  for (const UniqueId& id : ids) name += id;
   run_work(comm, blocking, [=] { comm->join(name, {ranks, rank}); });
   return comms_.add(comm);
 }

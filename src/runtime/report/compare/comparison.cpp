@@ -159,6 +159,11 @@ void require_same_backend(const Report& before, const Report& after, const Compa
                                is_sim(before) ? options.old_file : options.new_file,
                                is_sim(before) ? options.new_file : options.old_file));
   }
+  if (before.stack.backend != after.stack.backend) {
+    throw InputError(strformat("{} is from the {} backend, and {} from {}", options.old_file,
+                               name_of(before.stack.backend), options.new_file,
+                               name_of(after.stack.backend)));
+  }
 }
 
 Comparison compare_reports(const Report& before, const Report& after, const CompareOptions& options) {
@@ -167,7 +172,7 @@ Comparison compare_reports(const Report& before, const Report& after, const Comp
   require_same_backend(before, after, options);
   Comparison comparison{.before = {options.old_file, before.stack.host, before.started},
                         .after = {options.new_file, after.stack.host, after.started},
-                        .sim = is_sim(after),
+                        .backend = after.stack.backend,
                         .threshold = options.threshold.value_or(default_threshold(before, after)),
                         .stack = stack_changes(before, after)};
   compare_set_up(before, after, comparison);

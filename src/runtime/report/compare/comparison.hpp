@@ -77,7 +77,7 @@ struct ReportLabel {
 struct Comparison {
   ReportLabel before;
   ReportLabel after;
-  bool sim = false;
+  BackendKind backend{};
   double threshold = 0;
   std::size_t cases = 0;              ///< that ran in both
   std::vector<std::string> compared;  ///< their names
@@ -102,7 +102,7 @@ struct CompareOptions {
 /// Throws InputError for a partial report.
 void require_complete(const Report& report, const std::string& file);
 
-/// Throws InputError if one report is from sim and the other from GPUs.
+/// Throws InputError if the reports are from different backends.
 void require_same_backend(const Report& before, const Report& after, const CompareOptions& options);
 
 /// Throws InputError if the two cannot be compared.

@@ -72,7 +72,7 @@ void add_findings(Json& object, const Comparison& comparison) {
 
 Json encode_comparison(const Comparison& comparison) {
   Json document = json_document("compare");
-  document["backend"] = comparison.sim ? "sim" : "nccl";
+  document["backend"] = name_of(comparison.backend);
   document["conclusion"] = conclusion(comparison);
   document["old"] = encode_label(comparison.before);
   document["new"] = encode_label(comparison.after);

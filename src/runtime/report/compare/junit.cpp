@@ -24,8 +24,9 @@ std::vector<JunitCase> junit_cases(const Comparison& comparison) {
 }
 
 std::string format_junit(const Comparison& comparison) {
-  return format_junit(JunitSuite{
-      .sim = comparison.sim, .cases = junit_cases(comparison), .output = format_text(comparison, true)});
+  return format_junit(JunitSuite{.sim = comparison.backend == BackendKind::sim,
+                                 .cases = junit_cases(comparison),
+                                 .output = format_text(comparison, true)});
 }
 
 }  // namespace scn

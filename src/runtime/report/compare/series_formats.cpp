@@ -85,9 +85,9 @@ std::string format_text(const Series& series, bool everything) {
     for (const std::string& note : step.comparison.notes)
       notes.push_back(strformat("{}: {}", label_of(series, step), note));
   }
-  return std::string(is_sim(series.reports.front()) ? kSimLabel : "") + "Libraries\n" +
-         format_rows(libraries) + format_changed_cases(series, everything) + format_remarks("note", notes) +
-         '\n' + conclusion(series) + '\n';
+  return backend_label(series.reports.front().stack.backend) + "Libraries\n" + format_rows(libraries) +
+         format_changed_cases(series, everything) + format_remarks("note", notes) + '\n' +
+         conclusion(series) + '\n';
 }
 
 std::string format_json(const Series& series) {

@@ -43,11 +43,11 @@ std::string conclusion(const Comparison& comparison) {
   }
   return strformat("{}; compared {}{}.",
                    regressions == 0 ? "No regression" : counted(regressions, "regression"), compared,
-                   comparison.sim ? " on sim" : "");
+                   comparison.backend == BackendKind::sim ? " on sim" : "");
 }
 
 std::string format_text(const Comparison& comparison, bool everything) {
-  return std::string(comparison.sim ? kSimLabel : "") + format_label("old", comparison.before) +
+  return backend_label(comparison.backend) + format_label("old", comparison.before) +
          format_label("new", comparison.after) + format_stack(comparison.stack) +
          format_remarks("warning", comparison.warnings) + format_changes(comparison.changes, everything) +
          format_remarks("note", comparison.notes) + '\n' + conclusion(comparison) + '\n';

@@ -5,8 +5,11 @@
 // The pieces from which comparisons are printed.
 namespace scn {
 
-inline constexpr std::string_view kSimLabel =
-    "SIM: these runs were simulated, and say nothing about a driver or GPU\n";
+/// The line that says how far a backend's results go; empty if it needs none.
+inline std::string backend_label(BackendKind backend) {
+  if (backend != BackendKind::sim) return untested_line(backend);
+  return "SIM: these runs were simulated, and say nothing about a driver or GPU\n";
+}
 
 /// Reports may come from anywhere: their text must not drive the terminal or forge a line or a column.
 std::string one_line(std::string_view text);

@@ -9,7 +9,7 @@ namespace scn {
 
 std::string format_json(const Fleet& fleet) {
   Json document = json_document("fleet");
-  document["backend"] = fleet.sim ? "sim" : "nccl";
+  document["backend"] = name_of(fleet.backend);
   document["conclusion"] = conclusion(fleet);
   document["baseline"] = fleet.baseline ? encode_label(*fleet.baseline) : Json();
   document["left_out"] = fleet.left_out;
@@ -27,7 +27,7 @@ std::string format_json(const Fleet& fleet) {
 }
 
 std::string format_junit(const Fleet& fleet) {
-  JunitSuite suite{.sim = fleet.sim, .output = format_text(fleet, true)};
+  JunitSuite suite{.sim = fleet.backend == BackendKind::sim, .output = format_text(fleet, true)};
   const std::map<std::string, int> reports_of = fleet.reports_by_name();
   for (const FleetNode& node : fleet.nodes) {
     using Kind = JunitCase::Kind;

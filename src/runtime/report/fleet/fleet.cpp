@@ -23,7 +23,9 @@ class Baselines {
   }
 
   [[nodiscard]] bool is_empty() const { return any() == nullptr; }
-  [[nodiscard]] bool sim() const { return any() != nullptr && is_sim(*any()); }
+  [[nodiscard]] BackendKind backend() const {
+    return any() == nullptr ? BackendKind{} : any()->stack.backend;
+  }
 
   /// Compares the node with its baseline, or returns why it has none. Throws InputError.
   std::string compare(const Report& report, const CompareOptions& options, FleetNode& node) const {
@@ -60,7 +62,7 @@ class Census {
         expected_(expected_hosts),
         exclusions_(exclusions),
         options_(std::move(options)) {
-    fleet_.sim = baselines_.sim();
+    fleet_.backend = baselines_.backend();
     fleet_.left_out = files.left_out;
     // Otherwise a large fleet would always have a false alarm.
     options_.alpha /= static_cast<double>(std::max<std::size_t>(files.reports.size(), 1));
@@ -72,7 +74,7 @@ class Census {
     try {
       const Report whole = read_report(file);
       node.comparison.after = {file, whole.stack.host, whole.started};
-      fleet_.sim |= baselines_.is_empty() && is_sim(whole);
+      if (baselines_.is_empty() && fleet_.backend == BackendKind{}) fleet_.backend = whole.stack.backend;
       for (const std::string& host : hosts_of(whole)) node.name = expected_.heard_from(host);
       if (hosts_of(whole).size() > 1 || !is_plain_host_name(node.name)) node.name.clear();
       const Report report = exclusions_.applied_to(whole);

@@ -25,7 +25,7 @@ struct FleetNode {
 
 struct Fleet {
   std::optional<ReportLabel> baseline;  ///< none if the nodes were compared with each other
-  bool sim = false;
+  BackendKind backend{};
   std::vector<FleetNode> nodes;  ///< the worst first
   std::vector<std::string> left_out;
   std::vector<std::string> notes;

@@ -100,12 +100,12 @@ std::string conclusion(const Fleet& fleet) {
   if (const std::size_t others = fleet.count(NodeState::differs) - lone; others != 0)
     parts.push_back(strformat("{} different but no worse", others));
   add(NodeState::same, fleet.baseline ? "the same as the baseline" : "the same as the typical node");
-  return strformat("{}{}: {}.", counted(fleet.nodes.size(), "node"), fleet.sim ? " on sim" : "",
-                   join(parts, ", "));
+  return strformat("{}{}: {}.", counted(fleet.nodes.size(), "node"),
+                   fleet.backend == BackendKind::sim ? " on sim" : "", join(parts, ", "));
 }
 
 std::string format_text(const Fleet& fleet, bool everything) {
-  return std::string(fleet.sim ? kSimLabel : "") +
+  return backend_label(fleet.backend) +
          (fleet.baseline
               ? format_label("baseline", *fleet.baseline)
               : "no baseline: each node is compared with the typical node that has its model of GPU\n") +

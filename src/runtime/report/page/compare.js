@@ -30,7 +30,7 @@ function comparePage(comparison) {
   return [
     heading(comparison.regressions > 0 ? "fail" : "pass", comparison.conclusion,
       `${describeReport(comparison.old)} → ${describeReport(comparison.new)}`),
-    comparison.backend === "sim" && simBanner(),
+    backendBanner(comparison.backend),
     findings(comparison),
     plotSection("Bandwidth, old (dashed) and new", comparedPoints(comparison)),
   ];
@@ -56,7 +56,7 @@ function fleetPage(fleet) {
   return [
     heading(wrong.some(has) ? "fail" : has("refused") ? "warning" : "pass", fleet.conclusion,
       fleet.baseline ? `baseline ${describeReport(fleet.baseline)}` : "no baseline: the nodes are compared with each other"),
-    fleet.backend === "sim" && simBanner(),
+    backendBanner(fleet.backend),
     fleet.notes.map((note) => banner("skip", "Note:", note)),
     fleet.left_out.length > 0 && html("details", {}, html("summary", {}, `${counted(fleet.left_out.length, "file")} left out`),
       table(["File"], fleet.left_out.map((file) => [file]))),
@@ -75,7 +75,7 @@ function librariesPage(series) {
       [html("code", {}, `${name} ${timing ?? ""}`), stepName(step), html("span", { class: `badge ${regression ? "fail" : "skip"}` }, kind), detail]);
   return [
     heading(series.found_fault ? "fail" : "pass", series.conclusion, `${series.reports[0].stack.host} · ${series.reports[0].started}`),
-    series.backend === "sim" && simBanner(),
+    backendBanner(series.backend),
     html("h2", {}, "Libraries"),
     html("div", { class: "card padded" }, table(["NCCL", "Path", "Passed", "Failed", "Skipped", "Stopped because"], libraries)),
     html("h2", {}, "Where each case changed"),

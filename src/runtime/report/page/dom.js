@@ -71,7 +71,10 @@ function banner(tone, title, text) {
   return html("div", { class: `banner ${tone}` }, html("b", {}, title), " ", text);
 }
 
-function simBanner() {
+function backendBanner(backend) {
+  const vendor = { rccl: "AMD", hccl: "Ascend" }[backend];
+  if (vendor) return banner("warning", `The ${backend} backend is`, `experimental: not yet run on ${vendor} hardware.`);
+  if (backend !== "sim") return false;
   return banner("sim", "Simulated.", "The sim backend runs on the CPU. Nothing here says anything about a driver, a GPU or NCCL.");
 }
 

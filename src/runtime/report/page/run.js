@@ -139,7 +139,7 @@ function runPage(report) {
   return [
     runHeading(report),
     html("div", { class: "shares" }, shares),
-    sim && simBanner(),
+    backendBanner(report.stack.backend),
     report.partial && banner("warning", "Partial.", `Not every selected case ran: ${report.stopped_because}`),
     !report.partial && report.stopped_because && banner("warning", "Alarm:", report.stopped_because),
     verdictSection(report.verdict),

@@ -63,7 +63,8 @@ void cover_links(const Report& report, NodeVerdict& verdict) {
     verdict.covered.push_back(
         strformat("The transports that NCCL connected: {}.", join(report.transports, ", ")));
   } else if (!is_sim(report)) {
-    verdict.not_covered.emplace_back("Which transports NCCL used is not known.");
+    verdict.not_covered.push_back(
+        strformat("Which transports {} used is not known.", traits_of(report.stack.backend).library));
   }
   if (hosts_of(report).size() == 1)
     verdict.not_covered.emplace_back("The network between nodes: nccl-scenarios-mpi tests it.");

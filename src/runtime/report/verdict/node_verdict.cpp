@@ -35,7 +35,7 @@ std::string why_undecided(const Report& report, const Failures& failures) {
   // These fit on any sound GPU, so one that is skipped hints at a process that holds the GPU's memory.
   const auto left_out = std::ranges::find_if(report.results, [](const Result& result) {
     return result.status == Status::skip && std::ranges::count(result.tags, "quick") != 0 &&
-           !contains(result.reason, "--max-memory");
+           !contains(result.reason, "--max-memory") && !contains(result.reason, " backend has no ");
   });
   if (left_out != report.results.end())
     return strformat("{} was skipped: {}", left_out->name, left_out->reason);
@@ -58,7 +58,8 @@ std::string confirm_suspect(const Report& report, int suspect) {
 
 void explain_failure(const Report& report, const Failures& failures, NodeVerdict& verdict) {
   if (!is_sim(report))
-    verdict.next.emplace_back("Keep jobs away, and look for Xid errors in dmesg and nvidia-smi -q.");
+    verdict.next.push_back(
+        strformat("Keep jobs away, and look for {}.", traits_of(report.stack.backend).health_tool));
   if (report.triage) verdict.findings.push_back(report.triage->conclusion);
   if (!report.stopped_because.empty() && !report.triage)
     verdict.findings.push_back(

@@ -122,6 +122,16 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
                                                 : "completed, but a call should have been refused"};
 }
 
+Verdict expectation_on(const BackendTraits& backend, Verdict expect, const Prediction& prediction) {
+  if (backend.rules_that_hold.empty() || expect == Verdict::ok) return expect;
+  const auto holds = [&](const Wait& wait) {
+    return !wait.causal || std::ranges::count(backend.rules_that_hold, wait.rule) != 0;
+  };
+  return expect == Verdict::hang && std::ranges::all_of(prediction.diagnosis.waits, holds)
+             ? expect
+             : Verdict::undefined;
+}
+
 Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults) {
   if (faults.empty()) return Outcome::completed;
   const Kind kind = deciding_fault(faults).kind;

@@ -75,7 +75,7 @@ Diagnosis diagnose_phase(const Program& program, const std::vector<RankProgress>
   diagnosis.fix =
       phase == Phase::init
           ? "Run with NCCL_DEBUG=INFO, and check NCCL_SOCKET_IFNAME, the firewall and P2P between the GPUs."
-          : "Check the driver and the GPUs: nvidia-smi, and Xid messages in the kernel's log.";
+          : "Check the driver and the GPUs, and look for their errors in the kernel's log.";
   return diagnosis;
 }
 

@@ -196,7 +196,7 @@ Placement Placer::place(PlacementRequest request) const {
   placement.shares_gpus = per_gpu(placement.ranks) > 1;
   environment.insert(options_.environment.begin(), options_.environment.end());
   BackendOptions backend{.sim_gpus = sim_gpus(options_), .sim_seed = options_.sim_seed};
-  if (placement.shares_gpus && options_.backend == BackendKind::nccl) {
+  if (placement.shares_gpus && traits_of(options_.backend).sharing >= BackendTraits::Sharing::by_settings) {
     share_gpus(placement, request, backend.library_per_rank);
   }
   environment.insert(placement.settings.begin(), placement.settings.end());

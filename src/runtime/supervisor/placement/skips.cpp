@@ -9,11 +9,6 @@
 namespace scn {
 namespace {
 
-std::string too_old(int needed, int found) {
-  if (found >= needed) return {};
-  return strformat("needs NCCL {}, and this is {}", format_nccl_version(needed), format_nccl_version(found));
-}
-
 std::string too_large(std::uint64_t needed, std::uint64_t limit, std::string_view limit_name) {
   return strformat("needs {} of memory, and {} is {}", format_bytes(needed), limit_name, format_bytes(limit));
 }
@@ -75,6 +70,12 @@ std::string unmet_requirement(const Case& the_case, const Placement& placement, 
   const bool one_process = *std::ranges::max_element(deployment.process_of) == 0;
   if (needs.hardware && options.backend == BackendKind::sim) return "needs a real GPU, not sim";
   if (needs.separate_gpus && placement.shares_gpus) return "needs a GPU per rank";
+  using Sharing = BackendTraits::Sharing;
+  const BackendTraits& traits = traits_of(options.backend);
+  const bool too_old_to_share =
+      traits.sharing == Sharing::by_settings && deployment.nccl_version < kNcclSharesGpus;
+  if (placement.shares_gpus && (traits.sharing == Sharing::never || too_old_to_share))
+    return strformat("needs a GPU per rank, which ranks of this {} cannot share", traits.library);
   if (needs.shared_gpu && !placement.shares_gpus) return "needs ranks that share a GPU (try --devices 0)";
   if (!one_process && (deployment.layout == Layout::single_thread || the_case.layout == Layout::threads)) {
     return strformat("its layout, {}, needs all ranks in one process", name_of(deployment.layout));
@@ -88,7 +89,7 @@ std::string unmet_requirement(const Case& the_case, const Placement& placement, 
 
 std::string unfit_program(const Case& the_case, const Program& program, const Placement& placement,
                           const RunOptions& options, const std::vector<PoolInfo>& pools) {
-  std::string reason = too_old(oldest_nccl(program), placement.deployment.nccl_version);
+  std::string reason = traits_of(options.backend).lacks(program, placement.deployment.nccl_version);
   if (reason.empty()) reason = lack_of_float8(program, placement, pools);
   if (reason.empty() && placement.deployment.layout == Layout::single_thread)
     reason = plan_lock_step(program).obstacle;
@@ -96,6 +97,8 @@ std::string unfit_program(const Case& the_case, const Program& program, const Pl
 }
 
 void require_joinable(const Case& the_case, const Program& program, const RunOptions& options) {
+  if (const BackendTraits& traits = traits_of(options.backend); !traits.joins_by_comm_id)
+    throw InputError(strformat("{} has nothing like NCCL_COMM_ID; use nccl-scenarios-mpi", traits.library));
   if (program.ranks() != options.ranks) {
     throw InputError(strformat("{} cannot run with --world-size {}; the nearest it takes is {}",
                                the_case.name(), options.ranks, program.ranks()));

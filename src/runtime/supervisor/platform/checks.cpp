@@ -28,7 +28,7 @@ std::vector<Result> Runner::check_platform(std::span<const Case> upcoming) {
   const auto level = header_.environment.find("NCCL_DEBUG");
   const bool user_reads_log = level != header_.environment.end() &&
                               (uppercase(level->second) == "INFO" || uppercase(level->second) == "TRACE");
-  const CapturedLog log(options_.backend == BackendKind::nccl && !user_reads_log);
+  const CapturedLog log(traits_of(options_.backend).writes_nccl_log && !user_reads_log);
   std::vector<Result> failures;
   const auto note = [&](std::optional<Result> failure) {
     if (failure) failures.emplace_back(std::move(*failure)).log += warnings_in(log.text());
@@ -48,7 +48,7 @@ std::optional<Result> Runner::check_all_reduce(const Environment& variables, std
   if (first.intermittent) return first;
   const bool one_pool = header_.other_stacks.empty();
   header_.triage = triage_platform(first, one_pool ? placer_.devices_of(0) : std::vector<int>(),
-                                   retrying(plain, first.layout));
+                                   retrying(plain, first.layout), traits_of(options_.backend));
   stopped_ = "a plain all-reduce fails, so every scenario would";
   return first;
 }

@@ -5,28 +5,6 @@
 namespace scn {
 namespace {
 
-struct Switch {
-  std::string_view variable;
-  std::string_view value;
-  std::string_view usual_cause;
-};
-
-constexpr auto kSwitches = std::to_array<Switch>({
-    {"NCCL_P2P_DISABLE", "1",
-     "Direct access between the GPUs is broken, usually by PCIe ACS or the IOMMU: turn ACS off, or boot with "
-     "iommu=pt."},
-    {"NCCL_NVLS_ENABLE", "0",
-     "The usual cause is a fabric manager that was restarted or does not match the driver: match them, then "
-     "reset "
-     "the GPUs."},
-    {"NCCL_CUMEM_ENABLE", "0",
-     "cuMem allocation fails, usually with an early NCCL 2.19 or in a container or VM without NUMA support."},
-    {"NCCL_SHM_DISABLE", "1",
-     "The usual cause is a /dev/shm that is too small, such as Docker's 64 MB: use --shm-size=1g and "
-     "unlimited "
-     "locked memory."},
-});
-
 /// NCCL_P2P_DISABLE=1 gets round this too, which would point at the wrong cause.
 bool sees_too_few_gpus(const Result& failure) {
   const auto says_so = [](const std::string& text) {
@@ -103,7 +81,8 @@ std::string try_each_pair(const std::vector<int>& devices, const Retry& retry) {
   return tried == 0 ? "" : blame_pairs(devices, failed, tried);
 }
 
-Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry) {
+Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry,
+                       const BackendTraits& backend) {
   if (sees_too_few_gpus(failure)) {
     return {
         .conclusion =
@@ -121,22 +100,24 @@ Triage triage_platform(const Result& failure, const std::vector<int>& devices, c
     return outcome;
   };
   std::vector<std::string> findings;
-  for (const Switch& entry : kSwitches) {
+  for (const TriageSwitch& entry : backend.switches) {
     const std::string change = strformat("{}={}", entry.variable, entry.value);
     if (attempt(change, {{std::string(entry.variable), std::string(entry.value)}}, {}) ==
         Outcome::completed) {
       findings.push_back(strformat("It works with {}. {}", change, entry.usual_cause));
     }
   }
+  if (backend.switches.empty()) findings.push_back(strformat("Look for {}.", backend.health_tool));
   if (stopped) {
     findings.push_back(strformat("The triage was cut short before it had tried {}={}.",
-                                 kSwitches.at(triage.attempts.size()).variable,
-                                 kSwitches.at(triage.attempts.size()).value));
-  } else if (findings.empty()) {
+                                 backend.switches[triage.attempts.size()].variable,
+                                 backend.switches[triage.attempts.size()].value));
+  } else if (findings.empty() && !backend.switches.empty()) {
     const bool in_init = failure.hang && failure.hang->phase == Phase::init;
     findings.push_back(strformat(
         "No switch that was tried makes it work. Run it with NCCL_DEBUG=INFO, and check {}.",
-        in_init ? "NCCL_SOCKET_IFNAME and the firewall" : "that NCCL, CUDA and the driver suit each other"));
+        in_init ? "NCCL_SOCKET_IFNAME and the firewall"
+                : strformat("that {}, {} and the driver suit each other", backend.library, backend.runtime)));
   }
   const std::string pairs =
       try_each_pair(devices, [&](const Environment& variables, const std::vector<int>& gpus) {

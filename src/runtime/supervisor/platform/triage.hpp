@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/report/result.hpp"
 #include "scenarios/language/scenario.hpp"
 
@@ -18,7 +19,8 @@ Case gpu_pairs_case(const std::set<int>& distances);
 using Retry = std::function<std::optional<Outcome>(const Environment&, const std::vector<int>& devices)>;
 
 /// After it has failed: retries with NCCL's transports off in turn and then on each pair of `devices`.
-Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry);
+Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry,
+                       const BackendTraits& backend);
 
 /// Retries on each pair of the GPUs alone, and says which GPU or path the failures point at. Returns an empty
 /// string for two GPUs or fewer.

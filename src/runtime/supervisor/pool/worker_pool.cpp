@@ -84,7 +84,8 @@ PoolInfo WorkerPool::describe() {
     poll(nullptr, 0, 1);
     worker.update();
   }
-  PoolInfo info{.environment = user_environment(), .inputs = options_.inputs, .cores = usable_cores()};
+  PoolInfo info{
+      .environment = user_environment(options_.backend), .inputs = options_.inputs, .cores = usable_cores()};
   if (worker.messages.empty()) {
     const std::string what = worker.gone() ? worker.fate() : "did not answer";
     const std::string message = strformat("the worker that asks for the GPUs {}\n{}", what, worker.log());

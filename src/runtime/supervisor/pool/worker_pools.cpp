@@ -32,8 +32,8 @@ void merge(ProgressSnapshot& all, ProgressSnapshot one) {
 /// Leaves out what names a host's own devices, files or identity.
 Environment shared_settings(Environment variables) {
   constexpr auto kPerHost = std::to_array<std::string_view>(
-      {"CUDA_VISIBLE_DEVICES", "CUDA_MPS_*", "NCCL_HOSTID", "NCCL_*_IFNAME", "NCCL_IB_HCA", "NCCL_DEBUG*",
-       "*_FILE", "*_PATH", "*_HOME", "NCCL_SCENARIOS_*"});
+      {"*_VISIBLE_DEVICES", "HCCL_IF_IP", "HCCL_SOCKET_IFNAME", "CUDA_MPS_*", "NCCL_HOSTID", "NCCL_*_IFNAME",
+       "NCCL_IB_HCA", "NCCL_DEBUG*", "*_FILE", "*_PATH", "*_HOME", "NCCL_SCENARIOS_*"});
   std::erase_if(variables, [&](const auto& entry) {
     return std::ranges::any_of(kPerHost, [&](auto glob) { return glob_matches(glob, entry.first); });
   });

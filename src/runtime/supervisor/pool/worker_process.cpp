@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/process/signals.hpp"
 #include "runtime/process/spawn.hpp"
 
@@ -20,10 +21,11 @@ constexpr std::chrono::seconds kTimeToBeReaped(4);
 
 }  // namespace
 
-Environment user_environment() {
+Environment user_environment(BackendKind backend) {
   Environment variables = own_environment();
-  std::erase_if(variables, [](const auto& entry) {
-    return !entry.first.starts_with("NCCL_") && !entry.first.starts_with("CUDA_");
+  std::erase_if(variables, [&](const auto& entry) {
+    return std::ranges::none_of(traits_of(backend).variable_prefixes,
+                                [&](std::string_view prefix) { return entry.first.starts_with(prefix); });
   });
   return variables;
 }

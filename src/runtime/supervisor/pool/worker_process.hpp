@@ -10,7 +10,7 @@ namespace scn {
 using Clock = std::chrono::steady_clock;
 
 /// The NCCL_* and CUDA_* variables of this process.
-Environment user_environment();
+Environment user_environment(BackendKind backend);
 
 /// The supervisor's handle on one worker: a child process that runs the hidden `worker` command. No method
 /// waits for the child, and the destructor kills it.

@@ -35,15 +35,21 @@ void find_early_deregistrations(Analysis& analysis) {
   for (int rank = 0; rank < analysis.program.ranks(); ++rank) {
     const auto& steps = analysis.program.steps_of(rank);
     if (std::ranges::none_of(steps, deregisters, &Step::op)) continue;
-    std::map<CommId, StepIndex> latest;  // a communicator's transfers end in order
-    for (StepIndex index = 0; index < steps.size(); ++index) {
+    // A communicator's transfers end in order, and so do its one-sided calls.
+    std::map<std::pair<CommId, bool>, StepIndex> latest;
+    bool found = false;
+    for (StepIndex index = 0; index < steps.size() && !found; ++index) {
       const Step& step = steps[index];
-      if (is_transfer(step.op) && runs_on_stream(step) && step.count != 0) latest[step.comm] = index;
-      if (!deregisters(step.op) || !latest.contains(step.comm)) continue;
-      const Call transfer{rank, latest.extract(step.comm).mapped()};
-      if (AfterStep(analysis.graph, transfer).holds_for(analysis.graph.entered({rank, index}))) continue;
-      analysis.findings.push_back({Rule::early_deregistration, {{rank, index}, transfer}});
-      break;
+      if (uses_comm(step.op) && runs_on_stream(step) && step.count != 0)
+        latest[{step.comm, is_one_sided(step.op)}] = index;
+      for (const bool one_sided : {false, true}) {
+        if (found || !deregisters(step.op) || !latest.contains({step.comm, one_sided})) continue;
+        const Call work{rank, latest.at({step.comm, one_sided})};
+        found = !AfterStep(analysis.graph, work).holds_for(analysis.graph.entered({rank, index}));
+        if (found) analysis.findings.push_back({Rule::early_deregistration, {{rank, index}, work}});
+      }
+      if (deregisters(step.op))
+        std::erase_if(latest, [&](const auto& entry) { return entry.first.first == step.comm; });
     }
   }
 }

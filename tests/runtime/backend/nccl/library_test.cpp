@@ -1,4 +1,4 @@
-#include "runtime/backend/nccl/library.hpp"
+#include "runtime/backend/nccl/load_library.hpp"
 
 #include <gtest/gtest.h>
 
@@ -99,7 +99,7 @@ TEST(Library, EachCopyHasAHostIdOfItsOwn) {
   setenv("SCN_HID0001", "second", 1);
   const auto first = load_copy(*original, "SCN_HID0000");
   const auto second = load_copy(*original, "SCN_HID0001");
-  UniqueId id;
+  Id id;
   first->get_unique_id(&id);
   EXPECT_STREQ(id.bytes.data(), "first");
   second->get_unique_id(&id);
@@ -133,7 +133,7 @@ TEST(Library, OurDeclarationsAgreeWithNccls) {
   EXPECT_EQ(Config().max_ctas, theirs.maxCTAs);
   EXPECT_EQ(offsetof(Config, blocking), offsetof(ncclConfig_t, blocking));
   EXPECT_EQ(offsetof(Config, net_name), offsetof(ncclConfig_t, netName));
-  EXPECT_EQ(sizeof(UniqueId), sizeof(ncclUniqueId));
+  EXPECT_EQ(sizeof(Id), sizeof(ncclUniqueId));
   EXPECT_EQ(static_cast<int>(DataType::float16), ncclFloat16);
   EXPECT_EQ(static_cast<int>(DataType::bfloat16), ncclBfloat16);
   EXPECT_EQ(static_cast<int>(Reduction::max), ncclMax);

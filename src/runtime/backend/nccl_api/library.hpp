@@ -3,10 +3,10 @@
 #include <climits>
 
 #include "runtime/backend/backend.hpp"
-#include "runtime/backend/nccl/shared_library.hpp"
+#include "runtime/backend/shared_library.hpp"
 
-// NCCL's interface, declared here so that the build needs no NCCL and one binary loads any version.
-// Handles, ids, types and operators are laid out as NCCL's own.
+// NCCL's interface, which is RCCL's too, declared here so that the build needs no NCCL and one binary loads
+// any version. Handles, ids, types and operators are laid out as NCCL's own.
 namespace scn::nccl {
 
 enum class Code : int {
@@ -16,6 +16,15 @@ enum class Code : int {
   invalid_argument = 4,
   invalid_usage = 5,
   in_progress = 7
+};
+
+/// ncclUniqueId.
+struct Id {
+  Id() = default;
+  explicit Id(const UniqueId& id) { id.copy(bytes.data(), bytes.size()); }
+  explicit operator UniqueId() const { return {bytes.begin(), bytes.end()}; }
+
+  std::array<char, 128> bytes{};
 };
 
 /// ncclConfig_t of 2.17. Later versions give the fields that they added their defaults.
@@ -58,8 +67,11 @@ class Library {
   template <class... Args>
   class Function {
    public:
-    Function(const Library* library, const char* name)
-        : library_(library), name_(name), address_(library->shared_.find<Code(Args...)>(name)) {}
+    Function(const Library* library, const char* name, const char* older_name = nullptr)
+        : library_(library), name_(name), address_(library->shared_.find<Code(Args...)>(name)) {
+      if (address_ == nullptr && older_name != nullptr)
+        address_ = library->shared_.find<Code(Args...)>(older_name);
+    }
 
     void operator()(Args... args) const {
       if (address_ == nullptr) library_->refuse_missing(name_);
@@ -72,8 +84,8 @@ class Library {
     Code (*address_)(Args...);
   };
 
-  /// `name` is as for dlopen. Throws InputError if that is not NCCL 2.17 or later.
-  explicit Library(const std::string& name);
+  /// `name` is as for dlopen. Throws InputError if that is not version 2.17 or later of `product`.
+  explicit Library(const std::string& name, std::string_view product = "NCCL");
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
 
@@ -91,7 +103,7 @@ class Library {
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> reduce_scatter{this, "ncclReduceScatter"};
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> broadcast{this, "ncclBroadcast"};
   Function<In, Out, Count, int, int, int, CommHandle, StreamHandle> reduce{this, "ncclReduce"};
-  Function<In, Out, Count, int, CommHandle, StreamHandle> all_to_all{this, "ncclAlltoAll"};
+  Function<In, Out, Count, int, CommHandle, StreamHandle> all_to_all{this, "ncclAlltoAll", "ncclAllToAll"};
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> gather{this, "ncclGather"};
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> scatter{this, "ncclScatter"};
   Function<In, Count, int, int, CommHandle, StreamHandle> send{this, "ncclSend"};
@@ -107,12 +119,12 @@ class Library {
   Function<> group_start{this, "ncclGroupStart"};
   Function<> group_end{this, "ncclGroupEnd"};
 
-  Function<UniqueId*> get_unique_id{this, "ncclGetUniqueId"};
-  Function<CommHandle*, int, UniqueId, int> init_rank{this, "ncclCommInitRank"};
-  Function<CommHandle*, int, UniqueId, int, Config*> init_rank_config{this, "ncclCommInitRankConfig"};
-  Function<CommHandle*, int, int, int, UniqueId*, Config*> init_scalable{this, "ncclCommInitRankScalable"};
-  Function<CommHandle, UniqueId*> get_id_for_growth{this, "ncclCommGetUniqueId"};
-  Function<CommHandle, int, const UniqueId*, int, CommHandle*, Config*> grow{this, "ncclCommGrow"};
+  Function<Id*> get_unique_id{this, "ncclGetUniqueId"};
+  Function<CommHandle*, int, Id, int> init_rank{this, "ncclCommInitRank"};
+  Function<CommHandle*, int, Id, int, Config*> init_rank_config{this, "ncclCommInitRankConfig"};
+  Function<CommHandle*, int, int, int, Id*, Config*> init_scalable{this, "ncclCommInitRankScalable"};
+  Function<CommHandle, Id*> get_id_for_growth{this, "ncclCommGetUniqueId"};
+  Function<CommHandle, int, const Id*, int, CommHandle*, Config*> grow{this, "ncclCommGrow"};
   Function<CommHandle*, int, const int*> init_all{this, "ncclCommInitAll"};
   Function<CommHandle, int, int, CommHandle*, Config*> split{this, "ncclCommSplit"};
   Function<CommHandle, int*, int, CommHandle*, Config*, int> shrink{this, "ncclCommShrink"};
@@ -131,20 +143,9 @@ class Library {
  private:
   [[noreturn]] void refuse_missing(const char* function) const;
 
+  std::string_view product_;
   std::string path_;
   int version_ = 0;
 };
-
-/// What `--nccl` names: a file, or a folder that holds libnccl.so.2. If `path` is empty, it is the loader's
-/// own, or else that of the Python environment that holds this program. Throws InputError, or Unavailable if
-/// there is none.
-std::unique_ptr<Library> load_library(const std::string& path);
-
-/// A copy with its own state, which takes its host's identity from the environment variable `variable`.
-/// NCCL before 2.30 refuses two ranks on one GPU, unless it believes them to be on different hosts.
-std::unique_ptr<Library> load_copy(const Library& original, const std::string& variable);
-
-/// A copy's variable replaces this name in its code, and so must be as long.
-inline constexpr std::string_view kHostIdVariable = "NCCL_HOSTID";
 
 }  // namespace scn::nccl

@@ -1,18 +1,15 @@
 #pragma once
 
-#include "runtime/backend/backend.hpp"
-#include "runtime/backend/stack.hpp"
+#include "runtime/backend/nccl_api/runtime.hpp"
 
 namespace scn::nccl {
 
-struct Tally;
-
-/// The CUDA half of a Device.
-class CudaDevice : public Device {
+/// The CUDA or HIP half of a Device.
+class GpuDevice : public Device {
  public:
-  CudaDevice(int world_rank, int gpu);
-  CudaDevice(const CudaDevice&) = delete;
-  CudaDevice& operator=(const CudaDevice&) = delete;
+  GpuDevice(Runtime& runtime, int world_rank, int gpu);
+  GpuDevice(const GpuDevice&) = delete;
+  GpuDevice& operator=(const GpuDevice&) = delete;
 
   [[nodiscard]] int gpu() const { return gpu_; }
 
@@ -53,6 +50,11 @@ class CudaDevice : public Device {
   void range_pop() final;
 
  private:
+  template <class... Arguments>
+  void launch(Kernel kernel, unsigned blocks, unsigned threads, StreamHandle stream, Arguments... arguments);
+  void launch_verify(const RegionBatch& batch, StreamHandle stream);
+
+  Runtime& runtime_;
   int world_rank_;
   int gpu_;
   // A page each, left to the end of the process: freeing waits for every kernel on the GPU, even a hung one.
@@ -60,12 +62,5 @@ class CudaDevice : public Device {
   Tally* found_ = nullptr;
   bool working_is_clean_ = false;
 };
-
-/// Throws Unavailable, with the cause, if CUDA shows no GPU.
-int count_gpus();
-
-/// The host, the driver and the GPUs. It creates no CUDA context. What only NVML knows is left out without
-/// it.
-Stack describe_machine();
 
 }  // namespace scn::nccl

@@ -1,0 +1,147 @@
+#include "runtime/backend/traits.hpp"
+
+#include <algorithm>
+
+#include "scenarios/support/units.hpp"
+
+namespace scn {
+namespace {
+
+using Sharing = BackendTraits::Sharing;
+
+constexpr auto kNcclSwitches = std::to_array<TriageSwitch>({
+    {"NCCL_P2P_DISABLE", "1",
+     "Direct access between the GPUs is broken, usually by PCIe ACS or the IOMMU: turn ACS off, or boot with "
+     "iommu=pt."},
+    {"NCCL_NVLS_ENABLE", "0",
+     "The usual cause is a fabric manager that was restarted or does not match the driver: match them, then "
+     "reset the GPUs."},
+    {"NCCL_CUMEM_ENABLE", "0",
+     "cuMem allocation fails, usually with an early NCCL 2.19 or in a container or VM without NUMA support."},
+    {"NCCL_SHM_DISABLE", "1",
+     "The usual cause is a /dev/shm that is too small, such as Docker's 64 MB: use --shm-size=1g and "
+     "unlimited locked memory."},
+});
+constexpr std::array kRcclSwitches{kNcclSwitches.front(), kNcclSwitches.back()};
+
+/// These follow from what a stream, a collective or a thread is, and not from how one library works.
+std::vector<std::string_view> universal_rules(std::vector<std::string_view> more = {}) {
+  more.insert(more.end(), {"program-order", "launch", "same-launch", "stream-order", "sync", "collective",
+                           "recv", "event", "barrier", "join", "init", "lock"});
+  return more;
+}
+
+std::string nccl_lacks(const Program& program, int version) { return too_old(oldest_nccl(program), version); }
+
+std::string rccl_lacks(const Program& program, int version) {
+  // AMD's GPUs have two encodings of these, and our expected results are in one.
+  if (program.any_step(
+          [](const Step& step) { return uses_comm(step.op) && step.type >= DataType::float8e4m3; }))
+    return "the RCCL backend has no 8-bit floats";
+  if (program.any_step([](const Step& step) { return step.op == Op::lazy_kernel; }))
+    return "the RCCL backend has no lazy_kernel";
+  // RCCL had all-to-all, gather and scatter before NCCL did.
+  return too_old(oldest_nccl(program, is_made_of_p2p), version);
+}
+
+bool hccl_reduces(const Step& step) {
+  using enum DataType;
+  constexpr std::array kTypes{int8, int32, int64, float16, float32, bfloat16};
+  return step.reduction < Reduction::avg && std::ranges::count(kTypes, step.type) != 0 &&
+         (step.type != bfloat16 || step.reduction != Reduction::prod);
+}
+
+/// What the step needs, if the HCCL backend does not have it.
+std::string hccl_gap(const Program& program, int rank, const Step& step) {
+  constexpr std::array kCalls{Op::group_start, Op::group_end,   Op::comm_init,    Op::comm_destroy,
+                              Op::stream_sync, Op::device_sync, Op::event_record, Op::stream_wait,
+                              Op::event_sync,  Op::malloc,      Op::malloc_host,  Op::free,
+                              Op::free_host,   Op::timer_start, Op::timer_stop,   Op::finish};
+  const Comm& comm = program.comms[step.comm];
+  const bool has_call = (is_transfer(step.op) && step.op != Op::gather) || is_copy(step.op) ||
+                        operation(step.op).family == Family::host || std::ranges::count(kCalls, step.op) != 0;
+  if (!has_call) return std::string(name_of(step.op));
+  if (program.streams[step.stream].kind != StreamKind::non_blocking)
+    return "legacy, blocking or per-thread streams";
+  if (is_copy(step.op) && step.op != Op::copy_on_device && step.memory == HostMemory::pageable)
+    return "asynchronous copies of pageable memory";
+  if (!is_transfer(step.op)) return {};
+  if (step.type >= DataType::float8e4m3) return "8-bit floats";
+  if (reduces(step.op) && !hccl_reduces(step))
+    return strformat("{} of {}", name_of(step.reduction), name_of(step.type));
+  const bool odd_message = is_p2p(step.op) && (step.count == 0 || step.peer == comm.local_rank(rank));
+  return odd_message ? "empty messages, or sends to the same rank" : "";
+}
+
+std::string hccl_lacks(const Program& program, int /*version*/) {
+  const auto has_options = [](const Comm& comm) {
+    return !comm.blocking || !comm.config.empty() || comm.is_grown();
+  };
+  if (program.buffers_from_nccl || std::ranges::any_of(program.comms, has_options))
+    return "the HCCL backend has none of NCCL's options for communicators and buffers";
+  for (int rank = 0; rank < program.ranks(); ++rank) {
+    std::map<CommId, StreamId> streams;
+    std::map<StepIndex, CommId> batches;
+    for (const Step& step : program.steps_of(rank)) {
+      std::string gap = hccl_gap(program, rank, step);
+      // NCCL orders these by itself, and programs rely on that.
+      if (is_transfer(step.op) && streams.emplace(step.comm, step.stream).first->second != step.stream)
+        gap = "communicators that several streams use";
+      if (is_p2p(step.op) && batches.emplace(step.launched_by, step.comm).first->second != step.comm)
+        gap = "groups with sends on several communicators";
+      if (!gap.empty()) return "the HCCL backend has no " + gap;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+const BackendTraits& traits_of(BackendKind backend) {
+  static const BackendTraits kNccl{.library = "NCCL",
+                                   .runtime = "CUDA",
+                                   .variable_prefixes = {"NCCL_", "CUDA_"},
+                                   .sharing = Sharing::by_settings_or_copies,
+                                   .writes_nccl_log = true,
+                                   .gpu_taken = "busy or unavailable",
+                                   .health_tool = "Xid errors in dmesg and nvidia-smi -q",
+                                   .switches = kNcclSwitches,
+                                   .lacks = nccl_lacks};
+  static const BackendTraits kSim{.library = "NCCL",
+                                  .runtime = "CUDA",
+                                  .variable_prefixes = kNccl.variable_prefixes,
+                                  .sharing = Sharing::freely,
+                                  .gpu_taken = kNccl.gpu_taken,
+                                  .switches = kNcclSwitches,
+                                  .lacks = nccl_lacks};
+  static const BackendTraits kRccl{
+      .library = "RCCL",
+      .runtime = "HIP",
+      .untested = "experimental: not yet run on AMD hardware",
+      .variable_prefixes = {"NCCL_", "RCCL_", "HIP_", "HSA_", "ROCR_", "GPU_MAX_HW_QUEUES"},
+      .sharing = Sharing::by_settings,
+      .writes_nccl_log = true,
+      .health_tool = "amdgpu errors in dmesg and rocm-smi",
+      .switches = kRcclSwitches,
+      .rules_that_hold =
+          universal_rules({"communicator-order", "poll", "flag", "split", "first-use", "watchdog"}),
+      .lacks = rccl_lacks};
+  static const BackendTraits kHccl{.library = "HCCL",
+                                   .runtime = "ACL",
+                                   .untested = "experimental: not yet run on Ascend hardware",
+                                   .id_bytes = 4108,
+                                   .variable_prefixes = {"HCCL_", "ASCEND_"},
+                                   .joins_by_comm_id = false,
+                                   .health_tool = "errors in npu-smi info and ~/ascend/log",
+                                   .rules_that_hold = universal_rules(),
+                                   .lacks = hccl_lacks};
+  return *std::array{&kNccl, &kSim, &kRccl, &kHccl}.at(static_cast<std::size_t>(backend));
+}
+
+std::string too_old(int needed, int found) {
+  if (found >= needed) return {};
+  return strformat("needs NCCL {}{}", format_nccl_version(needed),
+                   found == 0 ? "" : ", and this is " + format_nccl_version(found));
+}
+
+}  // namespace scn
