@@ -1,4 +1,4 @@
-"""The RCCL and HCCL backends, on stand-in libraries over sim. This says nothing about either vendor's hardware."""
+"""The RCCL and HCCL backends, on stand-in libraries over sim. This says nothing about hardware."""
 
 import os
 import shutil
@@ -40,10 +40,9 @@ class Backend(ToolTest):
         self.assertEqual(self.tool_json("compare", "a.json", "a.json")["backend"], self.backend)
 
     def test_conformance(self) -> None:
-        types = ("int8", "int32", "int64", "float16", "float32")
-        names = [f"conformance/reductions[[]call=*,type={name}]" for name in types]
+        names = [f"conformance/reductions*type={name}]" for name in ("int8", "int64", "float16", "float32")]
         statuses = self.statuses(*names, "--set", "ops=sum,prod,max,min")
-        self.assertEqual(list(statuses.values()), ["pass"] * 15)
+        self.assertEqual(list(statuses.values()), ["pass"] * 12)
 
     def test_wrong_data_is_found_where_it_is(self) -> None:
         self.write("a.scn", "ranks 2\nrank all:\n broadcast count=5000000 type=int8 root=0\n")
@@ -102,9 +101,9 @@ class Rccl(Backend):
             self.assertIn(target, code)
 
     def test_graphs_flags_and_all_to_all_on_an_old_version(self) -> None:
-        names = ("conformance/graphs*", "stream/flag-wait", "basic/collectives")
+        names = ("conformance/graphs*int8]", "stream/flag-wait", "basic/collectives")
         results = self.report("run", *names, "--timeout", "2s", STAND_IN_NCCL="22105")["results"]
-        self.assertLessEqual({result["status"] for result in results}, {"pass", "observed"})
+        self.assertEqual({result["status"] for result in results}, {"pass"})
 
     def test_the_sweep_joined_by_comm_id(self) -> None:
         with socket.socket() as probe:

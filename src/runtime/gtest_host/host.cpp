@@ -65,8 +65,9 @@ std::string why_blind(const Run& run) {
     if (one.header.stopped[0] != '\0')
       return "The recorder had stopped: " + recording::text_of(one.header.stopped);
   }
-  return run.empty() || run[0].comms.empty() ? "The recorder saw no NCCL call; link NCCL as a shared library."
-                                             : "";
+  return run.empty() || run[0].comms.empty()
+             ? "The recorder had stopped before set-up, or NCCL is linked statically."
+             : "";
 }
 
 /// Decides when one run of a test is over, and adds what the child cannot know to the events.

@@ -44,6 +44,7 @@ void add_comm(const Invocation& call, Comm comm, Word* handle) {
 }
 
 void begin_init(const Invocation& call, const UniqueId& id, int rank) {
+  if (rank < 0 || rank >= call.argument<int>(1)) return;  // NCCL refuses it
   const Comm comm{.id = hash_of(0, &id, sizeof id),
                   .rank = rank,
                   .size = call.argument<int>(1),
