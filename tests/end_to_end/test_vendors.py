@@ -23,6 +23,7 @@ class Backend(ToolTest):
     """What both must do. A subclass names the backend."""
 
     backend = vendor = ""
+    foreign_hang = ""  # a case that hangs by a rule which this backend does not claim
 
     def report(self, *arguments: object, code: int = 0, **variables: str) -> Any:
         return self.tool_json(*arguments, "--backend", self.backend, env=ON_STAND_INS | variables, code=code)
@@ -55,14 +56,18 @@ class Backend(ToolTest):
         [result] = self.report("run", "absent.scn", code=1)["results"]
         self.assertEqual((result["outcome"], result["culprits"]), ("hang", [1]))
 
-    def test_a_verdict_that_rests_on_a_cuda_rule_is_only_observed(self) -> None:
+    def test_a_verdict_that_rests_on_a_foreign_rule_is_only_observed(self) -> None:
         self.write("certain.scn", "expect hang\n" + ABSENT)
-        blocking = "env CUDA_LAUNCH_BLOCKING=1\nranks 2\nexpect hang\nrank all:\n warm_up\n"
-        self.write(
-            "cuda.scn", blocking + "rank 1:\n barrier\nrank all:\n all_reduce count=9\nrank 0:\n barrier\n"
-        )
-        statuses = self.statuses("certain.scn", "cuda.scn", "--timeout", "1s")
-        self.assertEqual(statuses, {"certain.scn": "pass", "cuda.scn": "observed"})
+        self.assertEqual(self.statuses("certain.scn"), {"certain.scn": "pass"})
+        early = "rank 0:\n send to=1 count=1\nrank all:\n barrier\nrank 1:\n recv from=0 count=1\n"
+        self.write("early.scn", "ranks 2\nexpect hang\n" + early)
+        entries = self.tool_json("list", self.foreign_hang)["scenarios"]
+        [name, *_] = [entry["name"] for entry in entries if entry["expect"] == "hang"]
+        self.assertEqual(self.statuses(name, "--timeout", "1s"), {name: "observed"})
+
+    def test_a_setting_that_it_does_not_read_is_a_skip(self) -> None:
+        [result] = self.report("run", "cuda/launch-blocking:in-step", code=77)["results"]
+        self.assertIn("has no CUDA_LAUNCH_BLOCKING", result["reason"])
 
     def test_the_sweep_in_each_layout(self) -> None:
         for layout in ("threads", "single-thread", "processes"):
@@ -94,6 +99,7 @@ class Backend(ToolTest):
 @unittest.skipUnless((BINARY.parent / "amd_kernels.co").exists(), "the build had no compiler for AMD's GPUs")
 class Rccl(Backend):
     backend, vendor = "rccl", "AMD"
+    foreign_hang = "graph/comm-destroyed-first"
 
     def test_the_kernels_are_compiled_for_both_gpus(self) -> None:
         code = (BINARY.parent / "amd_kernels.co").read_bytes()
@@ -125,6 +131,7 @@ class Rccl(Backend):
 @needs_stand_ins
 class Hccl(Backend):
     backend, vendor = "hccl", "Ascend"
+    foreign_hang = "early.scn"
 
     def test_lone_sends_and_batches(self) -> None:
         self.write("lone.scn", "ranks 2\nrank 0:\n send to=1 count=9\nrank 1:\n recv from=0 count=9\n")
@@ -135,6 +142,10 @@ class Hccl(Backend):
             ("gather count=1", "gather"),
             ("reduce count=1 op=avg", "avg of float32"),
             ("kernel 1ms", "kernel"),
+            (
+                "group_start\n send to=next count=1\n send to=next count=2\n group_end",
+                "groups with unlike messages for one peer",
+            ),
         ):
             self.write("a.scn", f"ranks 2\nrank all:\n {step}\n")
             [result] = self.report("run", "a.scn", code=77)["results"]

@@ -15,7 +15,7 @@ void atomicAdd(unsigned long long* sum, unsigned long long more) { *sum += more;
 void atomicMax(unsigned long long* most, unsigned long long value) { *most = max(*most, value); }
 std::uint64_t ticks() {
   std::this_thread::sleep_for(std::chrono::microseconds(20));
-  return std::chrono::steady_clock::now().time_since_epoch().count() / 10;
+  return std::chrono::steady_clock::now().time_since_epoch().count() / 40;
 }
 }  // namespace
 #define __HIP__

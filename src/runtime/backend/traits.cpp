@@ -33,7 +33,23 @@ std::vector<std::string_view> universal_rules(std::vector<std::string_view> more
 
 std::string nccl_lacks(const Program& program, int version) { return too_old(oldest_nccl(program), version); }
 
+/// A case that sets a variable which the backend does not read would pass, and test nothing.
+std::string unread_variable(const Program& program, BackendKind backend) {
+  Environment all = program.environment;
+  for (const auto& [rank, own] : program.rank_environments) all.insert(own.begin(), own.end());
+  const BackendTraits& traits = traits_of(backend);
+  for (const auto& entry : all) {
+    const auto is_prefix = [&](std::string_view prefix) { return entry.first.starts_with(prefix); };
+    if (contains(uppercase(entry.first + entry.second), "NVLS"))
+      return strformat("the {} backend has no NVLS", traits.library);
+    if (std::ranges::none_of(traits.variable_prefixes, is_prefix))
+      return strformat("the {} backend has no {}", traits.library, entry.first);
+  }
+  return {};
+}
+
 std::string rccl_lacks(const Program& program, int version) {
+  if (std::string unread = unread_variable(program, BackendKind::rccl); !unread.empty()) return unread;
   // AMD's GPUs have two encodings of these, and our expected results are in one.
   if (program.any_step(
           [](const Step& step) { return uses_comm(step.op) && step.type >= DataType::float8e4m3; }))
@@ -74,6 +90,7 @@ std::string hccl_gap(const Program& program, int rank, const Step& step) {
 }
 
 std::string hccl_lacks(const Program& program, int /*version*/) {
+  if (std::string unread = unread_variable(program, BackendKind::hccl); !unread.empty()) return unread;
   const auto has_options = [](const Comm& comm) {
     return !comm.blocking || !comm.config.empty() || comm.is_grown();
   };
@@ -82,6 +99,7 @@ std::string hccl_lacks(const Program& program, int /*version*/) {
   for (int rank = 0; rank < program.ranks(); ++rank) {
     std::map<CommId, StreamId> streams;
     std::map<StepIndex, CommId> batches;
+    std::map<std::tuple<StepIndex, Op, int>, std::pair<std::uint64_t, DataType>> messages;
     for (const Step& step : program.steps_of(rank)) {
       std::string gap = hccl_gap(program, rank, step);
       // NCCL orders these by itself, and programs rely on that.
@@ -89,6 +107,11 @@ std::string hccl_lacks(const Program& program, int /*version*/) {
         gap = "communicators that several streams use";
       if (is_p2p(step.op) && batches.emplace(step.launched_by, step.comm).first->second != step.comm)
         gap = "groups with sends on several communicators";
+      // HCCL sorts a batch's messages for one peer by their size.
+      const std::pair shape(step.count, step.type);
+      if (is_p2p(step.op) &&
+          messages.try_emplace({step.launched_by, step.op, step.peer}, shape).first->second != shape)
+        gap = "groups with unlike messages for one peer";
       if (!gap.empty()) return "the HCCL backend has no " + gap;
     }
   }
@@ -132,6 +155,8 @@ const BackendTraits& traits_of(BackendKind backend) {
                                    .id_bytes = 4108,
                                    .variable_prefixes = {"HCCL_", "ASCEND_"},
                                    .joins_by_comm_id = false,
+                                   .one_worker_to_a_gpu = true,  // each listens on a fixed port of its device
+
                                    .health_tool = "errors in npu-smi info and ~/ascend/log",
                                    .rules_that_hold = universal_rules(),
                                    .lacks = hccl_lacks};

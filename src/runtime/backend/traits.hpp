@@ -30,7 +30,8 @@ struct BackendTraits {
   std::size_t id_bytes = 128;
   std::vector<std::string_view> variable_prefixes;
   Sharing sharing = Sharing::never;
-  bool joins_by_comm_id = true;  ///< NCCL_COMM_ID gives every process the same id
+  bool joins_by_comm_id = true;      ///< NCCL_COMM_ID gives every process the same id
+  bool one_worker_to_a_gpu = false;  ///< a second process with communicators there may fail
   bool writes_nccl_log = false;
   std::string_view gpu_taken;    ///< the runtime's words for a GPU that another process holds alone
   std::string_view health_tool;  ///< where to look when a node fails

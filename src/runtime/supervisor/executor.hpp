@@ -48,7 +48,7 @@ class Executor {
   std::map<CommKey, std::uint32_t> warm_comms_;
   std::uint32_t serials_ = 0;
   std::uint64_t assignments_ = 0;
-  bool gpus_are_exclusive_ = false;
+  bool gpus_are_exclusive_ = traits_of(options_.backend).one_worker_to_a_gpu;
 };
 
 }  // namespace scn

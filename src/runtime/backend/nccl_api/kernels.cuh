@@ -155,8 +155,10 @@ extern "C" __global__ void scn_collect(const RegionBatch batch, Tally* working, 
 }
 
 __device__ std::uint64_t nanoseconds_now() {
-#ifdef __HIP__
+#if defined(__gfx942__) || defined(__gfx950__)
   return __builtin_amdgcn_s_memrealtime() * 10;  // it counts at 100 MHz
+#elif defined(__HIP__)
+  return __builtin_amdgcn_s_memrealtime() * 40;  // and at 25 MHz on the earlier Instinct GPUs
 #else
   std::uint64_t time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
