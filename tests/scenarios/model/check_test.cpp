@@ -163,6 +163,13 @@ TEST(Check, ARefusalIsCertainOnlyIfNoLaunchOrderHangsFirst) {
   EXPECT_EQ(check_text(header + "env CUDA_LAUNCH_BLOCKING=1;" + program).verdict, kUndefined);
 }
 
+TEST(Check, ACallMayOvertakeOneThatIsLaunchedInTheBackground) {
+  const std::string first =
+      "ranks 2;comm c blocking=no;stream s;rank all:;warm_up;all_reduce count=1 comm=c stream=s;";
+  expect_all({{first + "comm_poll c;all_gather count=1", kOk},
+              {first + "all_gather count=1;comm_poll c", kMay, {0, 1}}});
+}
+
 TEST(Check, AFixFitsItsCase) {
   const auto fix_for = [](const std::string& text) { return check_text(text).diagnosis.fix; };
   EXPECT_TRUE(

@@ -210,7 +210,7 @@ constexpr auto kRules = std::to_array<RuleInfo>({
    "Use op=sum where the communicator has one rank: the result is the same.", "conformance/one-rank",
    "seen on 2.30.7; NCCL source, device/onerank.cu: ncclLaunchOneRank"},
   {Rule::concurrent_launches, RuleClass::timing_risk, "concurrent-launches", "races with another thread's NCCL call, so ranks may launch in different orders",
-   "Issue all of a GPU's NCCL calls from one thread.", "threads/two-communicators", kThreads},
+   "Issue all of a GPU's NCCL calls from one thread, and poll a non-blocking communicator before a call on another.", "threads/two-communicators", kThreads},
   {Rule::concurrent_init, RuleClass::timing_risk, "concurrent-init", "races with another thread's NCCL call, and creating a communicator may wait for running kernels",
    "Create communicators while no NCCL work is in flight.", "init/while-busy", kInitAllocates},
   {Rule::too_large, RuleClass::timing_risk, "too-large", "may wait for other threads' kernels or locks, and the program is too large to rule that out",

@@ -102,6 +102,9 @@ class RankMisuse {
           (one_stream && pending.streams.contains(step.stream))) {
         return report(Rule::unpolled, index, pending.step);
       }
+      // NCCL's own thread launches the pending call, so this one may overtake it.
+      if (is_transfer(step.op) && !pending.streams.empty())
+        report(Rule::concurrent_launches, index, pending.step);
     }
     if (!uses_comm(step.op) || program_.comms[step.comm].blocking || launch == kNoNode ||
         releases_comm(step.op))
