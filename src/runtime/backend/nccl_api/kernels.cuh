@@ -29,7 +29,9 @@ struct Tile {
     shift = static_cast<int>(in_sequence & 7) * 8;
   }
 
-  __device__ static int vector_at(int row) { return row * kRowBytes + threadIdx.x * kVectorBytes; }
+  __device__ static int vector_at(int row) {
+    return row * kRowBytes + static_cast<int>(threadIdx.x) * kVectorBytes;
+  }
   __device__ bool holds_vector(int at) const { return at >= begin && at + kVectorBytes <= end; }
   __device__ ulonglong2& vector(int at) const { return *reinterpret_cast<ulonglong2*>(address + at); }
   __device__ ulonglong2 expected_vector(int at) const {
@@ -91,7 +93,8 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads)
   }
   const int size = tile.pattern.format.bytes;
 #pragma unroll 1
-  for (int at = tile.begin + threadIdx.x * size; at < tile.end; at += kBlockThreads * size) {
+  for (int at = tile.begin + static_cast<int>(threadIdx.x) * size; at < tile.end;
+       at += kBlockThreads * size) {
     store_element(tile.address + at, size, element_of(tile.pattern, tile.index_at(at)));
   }
 }
@@ -132,7 +135,7 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 4)
   unsigned doubtful_rows = tile.is_plain() ? compare_vectors(tile.as_plain()) : compare_vectors(tile);
   Tally tally{};
   for (; doubtful_rows != 0; doubtful_rows &= doubtful_rows - 1) {
-    check_elements(tile, Tile::vector_at(__ffs(doubtful_rows) - 1), tally);
+    check_elements(tile, Tile::vector_at(__ffs(static_cast<int>(doubtful_rows)) - 1), tally);
   }
   if (tally.wrong == 0) return;
   atomicAdd(&tallies[tile.region].wrong, tally.wrong);
@@ -142,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 4)
 /// Moves the tallies to pinned memory, and cleans them.
 /// A kernel of our own, since CUDA's memset and copy may load theirs on first use, and that synchronises.
 extern "C" __global__ void scn_collect(const RegionBatch batch, Tally* working, Tally* found) {
-  const int region = threadIdx.x;
+  const auto region = static_cast<int>(threadIdx.x);
   Tally tally = working[region];
   working[region] = {};
   if (region >= batch.count) return;
