@@ -143,7 +143,9 @@ int cuStreamSynchronize(void* stream) {
 int cuStreamWaitEvent(void* stream, scn::EventHandle event) {
   return on_gpu([&](SimDevice& gpu) { gpu.stream_wait(stream_at(stream), event); });
 }
-int cuStreamWriteValue32_v2(void* stream, std::atomic<std::uint32_t>* word, std::uint32_t value) {
+int cuStreamWriteValue32_v2(void* stream, std::atomic<std::uint32_t>* word, std::uint32_t value,
+                            unsigned flags) {
+  if (flags != 0) return kInvalidValue;  // this version of the call has no other flag
   return on_gpu([&](SimDevice& gpu) {
     gpu.launch("launch_store", {.run = [=] { *word = value; }, .takes_room = false}, stream_at(stream));
   });

@@ -122,15 +122,14 @@ void share_with_gpus(void* address, std::size_t bytes) {
 }
 
 void queue_mark(StreamKey stream, std::uint32_t* address, std::uint32_t value) {
-  constexpr unsigned kNoMemoryBarrier = 1;
   // One thread may drive several GPUs without making each current.
   Word context = 0;
   const bool switches = stream.handle > kPerThreadHandle && stream_get_context(stream.handle, &context) &&
                         context != current_context() && context_push(context);
   // The mapping is looked up each time, since it ends with its context, and a write to it would then fault.
   Word on_gpu = 0;
-  const bool queued = host_get_device_pointer(&on_gpu, address, 0U) &&
-                      stream_write_value(stream.handle, on_gpu, value, kNoMemoryBarrier);
+  const bool queued =
+      host_get_device_pointer(&on_gpu, address, 0U) && stream_write_value(stream.handle, on_gpu, value, 0U);
   if (switches) context_pop(&context);
   if (!queued) throw std::runtime_error("the GPU cannot write its progress to the recording");
 }
