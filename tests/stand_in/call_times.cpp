@@ -1,10 +1,12 @@
-// Times kernel launches and NCCL calls on one GPU, for tools/benchmarks/watch_cost.py.
+// Times kernel launches and the NCCL calls of two ranks, for tools/benchmarks/watch_cost.py.
 // Usage: call_times CALLS
 // It prints the microseconds of a launch and of an NCCL call, and then its peak memory in KiB.
 // For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times
+// The ranks share a lone GPU, which needs NCCL 2.30 and NCCL_MULTI_RANK_GPU_ENABLE=1.
 #include <nccl.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <fstream>
@@ -42,19 +44,31 @@ double microseconds_of(Call call, long calls) {
 
 int main(int /*count*/, char** words) {
   const long calls = std::stol(words[1]) / 2;
-  ncclComm_t comm = nullptr;
-  cudaStream_t stream = nullptr;
-  float* data = nullptr;
-  if (ncclCommInitAll(&comm, 1, nullptr) != ncclSuccess) return 1;
-  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
-  cudaMalloc(&data, 64);
-  const double per_launch = microseconds_of([&] { launch(stream); }, calls);
-  const double per_call =
-      microseconds_of([&] { ncclAllReduce(data, data + 8, 8, ncclFloat32, ncclSum, comm, stream); }, calls);
+  int gpus = 0;
+  cudaGetDeviceCount(&gpus);
+  // A lone rank would only copy, and the recorder would have no launch to follow.
+  const std::array devices{0, gpus > 1 ? 1 : 0};
+  std::array<ncclComm_t, 2> comms{};
+  std::array<cudaStream_t, 2> streams{};
+  std::array<float*, 2> data{};
+  if (ncclCommInitAll(comms.data(), 2, devices.data()) != ncclSuccess) return 1;
+  for (const int rank : {1, 0}) {
+    cudaSetDevice(devices[rank]);
+    cudaStreamCreateWithFlags(&streams[rank], cudaStreamNonBlocking);
+    cudaMalloc(&data[rank], 64);
+  }
+  const double per_launch = microseconds_of([&] { launch(streams[0]); }, calls);
+  const auto all_reduce_on_both = [&] {
+    ncclGroupStart();
+    for (const int rank : {0, 1})
+      ncclAllReduce(data[rank], data[rank] + 8, 8, ncclFloat32, ncclSum, comms[rank], streams[rank]);
+    ncclGroupEnd();
+  };
+  const double per_call = microseconds_of(all_reduce_on_both, calls / 2) / 2;
   std::ifstream status("/proc/self/status");
   std::string word;
   while (status >> word && word != "VmHWM:") continue;
   status >> word;
   std::printf("%f %f %s\n", per_launch, per_call, word.c_str());
-  ncclCommDestroy(comm);
+  for (ncclComm_t comm : comms) ncclCommDestroy(comm);
 }
