@@ -78,7 +78,7 @@ Prediction predict(Analysis& analysis) {
   // Past these, what the graph calls certain no longer is.
   const auto unpredictable = [](Rule rule) {
     return is_mismatch(rule) || is_refusal(rule) || rule == Rule::unpolled || rule == Rule::shared_comm ||
-           rule == Rule::shared_event || rule == Rule::different_setting;
+           rule == Rule::shared_event || rule == Rule::different_setting || rule == Rule::crossed_sharing;
   };
   if (auto found = from_findings(analysis, best, Verdict::undefined, unpredictable)) return *found;
   if (best.any_stuck()) return {Verdict::hang, explain_waits(analysis, best)};

@@ -128,6 +128,22 @@ TEST(Check, WindowsAndRegistrations) {
   });
 }
 
+TEST(Check, CommunicatorsThatShareResourcesNeedOneOrder) {
+  const std::string split = "ranks 3;comm world split_share=yes;stream s;rank all:;comm_split part;warm_up;";
+  const std::string world = "all_reduce count=8;";
+  const std::string part = "all_reduce count=8 comm=part;";
+  const std::string others = split + "rank 0,1:;" + world + part + "rank 2:;";
+  const std::string sends = split + "rank 0:;send to=1 count=8;send to=1 count=8 comm=part;rank 1:;";
+  expect_all({
+      {others + world + part, kOk},
+      {others + part + world, kUndefined, {2}},
+      {others + "all_reduce count=8 comm=part stream=s;" + world, kUndefined, {2}},
+      {others + part, kUndefined, {2}},
+      {sends + "recv from=0 count=8;recv from=0 count=8 comm=part", kOk},
+      {sends + "recv from=0 count=8 comm=part;recv from=0 count=8", kUndefined, {0, 1}},
+  });
+}
+
 TEST(Check, OneSidedCalls) {
   const std::string three = "ranks 3;stream s;rank all:;window_register;";
   const std::string ring = three + "signal to=next;wait_signal from=prev;";

@@ -94,6 +94,7 @@ std::pair<Cause, std::string_view> cause_of(const Finding& finding) {
   if (is_refusal(finding.rule)) return {Cause::refused, "NCCL or CUDA must refuse the call."};
   if (finding.rule == Rule::other_payload)
     return {Cause::mismatch, "Sends and receives pair up in order, so the data is wrong."};
+  if (finding.rule == Rule::crossed_sharing) return {Cause::mismatch, "The result is wrong data or a hang."};
   if (finding.rule == Rule::different_setting) return {Cause::mismatch, finding.detail};
   if (finding.rule == Rule::mixed_group || finding.rule == Rule::lone_average)
     return {Cause::platform, "That is a known defect of NCCL."};
@@ -120,11 +121,13 @@ Diagnosis explain_findings(const Analysis& analysis, std::span<const Finding> fi
     explain_mismatch(program, first, diagnosis);
   } else {
     std::vector<int> culprits;
+    std::set<Call> calls;
     for (const Finding& finding : findings) {
       culprits.push_back(finding.calls[0].rank);
-      for (const Call call : finding.calls)
-        diagnosis.positions.push_back(position_of(program, call, Position::Kind::call));
+      calls.insert(finding.calls.begin(), finding.calls.end());
     }
+    for (const Call call : calls)
+      diagnosis.positions.push_back(position_of(program, call, Position::Kind::call));
     const auto [cause, consequence] = cause_of(first);
     if (cause == Cause::sharing || cause == Cause::platform || first.rule == Rule::too_large)
       culprits.clear();

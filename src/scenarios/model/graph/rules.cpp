@@ -188,6 +188,8 @@ constexpr auto kRules = std::to_array<RuleInfo>({
    "Receive the messages of one peer in the order in which it sends them.", "p2p/crossed-messages", kP2p},
   {Rule::different_setting, RuleClass::undefined, "different-setting", "runs with another value of a variable that must be the same on all ranks",
    "Give every rank the same NCCL settings.", "mismatch/settings", "NCCL user guide, Environment Variables; NCCL source, graph/tuning.cc, where each rank chooses alone"},
+  {Rule::crossed_sharing, RuleClass::undefined, "crossed-sharing", "meets a call on another communicator, since the two share their connections",
+   "Use them in the same order on every rank, or split them with split_share=no.", "comms/shared-split", "measured on NCCL 2.30.7 and 2.32.3"},
   {Rule::early_deregistration, RuleClass::undefined, "early-deregistration", "may come while a transfer still uses the registered buffers",
    "Wait for the communicator's work before deregistering.", "memory/registered", "NCCL user guide, ncclCommWindowDeregister"},
   {Rule::background_launch, RuleClass::undefined, "background-launch", "is launched by a thread of NCCL's, so it runs on that thread's per-thread stream and not on the caller's",

@@ -16,7 +16,7 @@ enum class Rule : std::uint8_t {
   close_sync, peer_aborted, lazy_load, shared_stream, sharing_sync, sharing_legacy, sharing_copy, sharing_relaunch,
   sharing_stack, sharing_blocking, different_collective, different_count, different_type, different_operator, different_root,
   different_capture, different_grouping, different_message, crossed_peer_queue, facing_connections, stale_read,
-  other_payload, different_setting, early_deregistration, background_launch, unpolled, open_group, shared_comm, shared_event, beside_capture, mixed_group,
+  other_payload, different_setting, crossed_sharing, early_deregistration, background_launch, unpolled, open_group, shared_comm, shared_event, beside_capture, mixed_group,
   lone_average, concurrent_launches,
   concurrent_init, too_large, bad_peer, lone_self_send, unopened_group, call_in_capture,
   // clang-format on

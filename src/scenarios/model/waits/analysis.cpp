@@ -15,6 +15,7 @@ Analysis::Analysis(const Program& the_program, const Deployment& the_deployment,
   add_closing_waits(*this);
   find_misuse(*this);
   find_different_settings(*this);
+  find_crossed_sharing(*this);
   find_stale_reads(*this);
   find_early_deregistrations(*this);
   find_spoilt_captures(*this);

@@ -70,6 +70,8 @@ void add_closing_waits(Analysis& analysis);
 void find_misuse(Analysis& analysis);
 /// Ranks whose variables differ from most, where NCCL needs them alike.
 void find_different_settings(Analysis& analysis);
+/// Ranks that use communicators with shared resources in different orders.
+void find_crossed_sharing(Analysis& analysis);
 void find_stale_reads(Analysis& analysis);
 void find_early_deregistrations(Analysis& analysis);
 /// device_sync beside another thread's capture.
