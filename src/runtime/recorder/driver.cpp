@@ -39,13 +39,22 @@ class DriverFunction {
       address_ = find_symbol(library, name_);
       searched_ = true;
     }
-    return address_ != nullptr && reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...) == 0;
+    if (address_ == nullptr) return false;
+    const int code = reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...);
+    if (code != 0) error_ = code;
+    return code == 0;
+  }
+
+  /// Its latest failure, as the end of a message. Empty if it has had none.
+  [[nodiscard]] std::string failure() const {
+    return error_ == 0 ? "" : std::string("; ") + name_ + " failed with code " + std::to_string(error_);
   }
 
  private:
   const char* name_;
   std::atomic<void*> address_ = nullptr;
   std::atomic<bool> searched_ = false;
+  std::atomic<int> error_ = 0;
 };
 
 constinit DriverFunction context_get_current("cuCtxGetCurrent");
@@ -131,7 +140,9 @@ void queue_mark(StreamKey stream, std::uint32_t* address, std::uint32_t value) {
   const bool queued =
       host_get_device_pointer(&on_gpu, address, 0U) && stream_write_value(stream.handle, on_gpu, value, 0U);
   if (switches) context_pop(&context);
-  if (!queued) throw std::runtime_error("the GPU cannot write its progress to the recording");
+  if (queued) return;
+  throw std::runtime_error("the GPU cannot write its progress to the recording" + host_register.failure() +
+                           stream_write_value.failure());
 }
 
 }  // namespace scn::recorder
