@@ -27,6 +27,7 @@ MISTAKES = [
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
+    Mistake("stops-after-growth", "absent-rank", [2], "in its own code"),
     Mistake("endless-kernel", "absent-rank", [2], "spin"),
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
     Mistake("skips-backward", "mismatch", [2], "count=4096"),

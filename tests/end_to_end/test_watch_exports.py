@@ -27,7 +27,7 @@ ONLY_SUSPECTS = {
 EITHER_CULPRIT = "host/lock:held"
 
 # The recorder does not follow these calls, and says so.
-NOT_RECORDED = {"memory/one-sided", "init/grow"}
+NOT_RECORDED = {"memory/one-sided"}
 
 
 def for_host_compiler(source: str) -> str:

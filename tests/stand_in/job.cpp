@@ -102,6 +102,27 @@ struct Rank {
     }
   }
 
+  /// Ranks 0 and 1 begin, and each later rank is taken in by the one before it. They then train on a split.
+  void grow() const {
+    Rank grown = *this;
+    NCCL(CommSplit)(comm, rank < 2 ? 0 : -1, rank, &grown.comm, nullptr);
+    for (int joiner = std::max(rank, 2); joiner < size; ++joiner) {
+      ncclUniqueId id;
+      const std::string file = "id" + std::to_string(joiner);
+      if (rank == joiner - 1) {
+        NCCL(CommGetUniqueId)(grown.comm, &id);
+        std::ofstream(file).write(id.internal, sizeof id);
+      }
+      while (rank == joiner && !std::ifstream(file).read(id.internal, sizeof id)) sleep_for(10ms);
+      const bool joins = rank == joiner;
+      NCCL(CommGrow)(grown.comm, joiner + 1, joins ? &id : nullptr, joins ? rank : -1, &grown.comm, nullptr);
+    }
+    NCCL(CommSplit)(grown.comm, 0, rank, &grown.comm, nullptr);
+    grown.train(1);
+    stop_if_mine();
+    grown.train(1);
+  }
+
   void replay() const {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
@@ -224,6 +245,7 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
          if (own.mine) own.host_barrier();
        }},
       {"skips-window", [&] { own.register_window(), own.mine ? own.stop_if_mine() : own.register_window(); }},
+      {"stops-after-growth", [&] { own.grow(); }},
       {"skips-signal", [&] { own.pass_signal(); }},
       {"endless-kernel", [&] { cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(); }); }},
       {"slow-kernel",

@@ -97,6 +97,17 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_
     return gpu.comm_shrink(comm->handle, {excluded, excluded + count}, flags != 0);
   });
 }
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
+  return on_gpu(comm->gpu,
+                [&](SimDevice& gpu) { gpu.id_for_growth(comm->handle).copy(id->internal, sizeof *id); });
+}
+ncclResult_t ncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* made,
+                          ncclConfig_t* /*config*/) {
+  if (comm == nullptr) return init(made, {stand_in::current_gpu(), true}, ranks, *id, rank);
+  return add_part(comm, made, [&](SimDevice& gpu) {
+    return gpu.comm_grow(comm->handle, nullptr, ranks, gpu.communicator(comm->handle).rank());
+  });
+}
 ncclResult_t ncclCommCount(ncclComm_t comm, int* ranks) {
   return on_gpu(comm->gpu, [&](SimDevice& gpu) { *ranks = gpu.communicator(comm->handle).ranks(); });
 }

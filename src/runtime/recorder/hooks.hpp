@@ -24,6 +24,8 @@
   X(ncclCommInitRankConfig, init_rank, comm_init, -1)          \
   X(ncclCommInitRankScalable, init_scalable, comm_init, -1)    \
   X(ncclCommInitAll, init_all, comm_init, -1)                  \
+  X(ncclCommGetUniqueId, id_for_growth, other_nccl, -1)        \
+  X(ncclCommGrow, grow, comm_init, -1)                         \
   X(ncclCommSplit, split, comm_split, -1)                      \
   X(ncclCommShrink, shrink, comm_shrink, -1)                   \
   X(ncclCommGetAsyncError, poll, other_nccl, -1)               \
@@ -31,7 +33,6 @@
   X(ncclCommDestroy, close, comm_destroy, -1)                  \
   X(ncclCommAbort, close, comm_abort, -1)                      \
   X(ncclCommRevoke, close, comm_abort, -1)                     \
-  X(ncclCommGrow, none, other_nccl, -1)                        \
   X(ncclCommRegister, none, other_nccl, -1)                    \
   X(ncclCommDeregister, none, other_nccl, -1)                  \
   X(ncclCommWindowRegister, window, window_register, -1)       \

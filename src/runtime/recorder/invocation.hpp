@@ -30,7 +30,8 @@ using Words = std::array<Word, 22>;
 enum class Action : std::uint8_t {
   // clang-format off
   none, may_block,
-  transfer, group_start, group_end, group_simulate, init_rank, init_scalable, init_all, split, shrink, window, one_sided, poll, close,
+  transfer, group_start, group_end, group_simulate, init_rank, init_scalable, init_all,
+  id_for_growth, grow, split, shrink, window, one_sided, poll, close,
   get_proc_address, launch, launch_ex, own_work, copy, event_record, stream_wait, event_sync, stream_sync,
   stream_destroy, capture_end, instantiate, exec_update, graph_launch, graph_destroy,
   thread_barrier, mpi_barrier,

@@ -175,6 +175,7 @@ std::uint16_t Journal::add_comm(recording::Comm comm) {
   // With NCCL_COMM_ID, every communicator starts from the same id.
   const std::uint64_t earlier = ids_used_[{comm.id, comm.parent == kNone ? comm.rank : comm.parent}]++;
   comm.id = hash_of(comm.id, &earlier, sizeof earlier);
+  if (comm.parent != kNone) comm.id += recording::inherited_from(file_->comms.at(comm.parent).id);
   ++header().nccl_calls;
   return append(file_->comms, header().comms, comm, "communicators");
 }

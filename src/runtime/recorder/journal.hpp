@@ -45,7 +45,7 @@ class Journal {
   /// Lets a reader tell which file the address belongs to.
   void note_module(Word address);
 
-  /// `comm.id` is made unique among those that the same rank has had.
+  /// `comm.id` is made unique among those that the same rank has had, and gets its share of the parent's.
   std::uint16_t add_comm(recording::Comm comm);
   void name_comm(Word handle, std::uint16_t index);
   /// kNone if the recorder did not see it being made.

@@ -14,6 +14,9 @@ using recording::Comm;
 constexpr int kInProgress = 7;
 constexpr int kOldestNccl = 21700;
 constexpr int kNextMajorNccl = 30000;
+/// These keep the ids of such communicators apart from those of splits, whose seed is their turn.
+constexpr std::uint64_t kShrinkSeed = UINT64_MAX;
+constexpr std::uint64_t kGrowSeed = UINT64_MAX - 1;
 
 struct UniqueId {
   std::array<char, 128> bytes;
@@ -101,7 +104,7 @@ void end_inits(int result) {
 std::uint16_t ready_comm(const Invocation& call, Word handle) {
   std::uint16_t index = journal().find_comm(handle);
   std::vector<NewComm>& pending = own_state().new_comms;
-  const auto is_unnamed_part = [](const NewComm& made) { return journal().comm(made.index).parent != kNone; };
+  const auto is_unnamed_part = [](const NewComm& made) { return journal().comm(made.index).rank < 0; };
   // A non-blocking split gives its handle only when it has ended.
   const bool stale = index != kNone && journal().comm(index).state >= Comm::State::destroyed;
   if ((index == kNone || stale) && std::ranges::count_if(pending, is_unnamed_part) == 1) {
@@ -118,18 +121,38 @@ std::uint16_t ready_comm(const Invocation& call, Word handle) {
 
 void begin_part(const Invocation& call) {
   const std::uint16_t parent = ready_comm(call, call.argument(0));
-  Comm comm{.id = journal().comm(parent).id, .device = journal().comm(parent).device, .parent = parent};
+  Comm comm{.device = journal().comm(parent).device, .parent = parent};
   if (call.hook.action == Action::split) {
     comm.turn = static_cast<std::uint32_t>(journal().count_split(parent));
     const int color = call.argument<int>(1);
-    comm.id = hash_of(comm.id + comm.turn, &color, sizeof color);
+    comm.id = hash_of(comm.turn, &color, sizeof color);
   } else {
     const int* const first = call.argument<const int*>(1);
     std::vector<int> excluded(first, first + (first == nullptr ? 0 : std::max(call.argument<int>(2), 0)));
     std::ranges::sort(excluded);
-    comm.id = hash_of(~comm.id, excluded.data(), excluded.size() * sizeof(int));
+    comm.id = hash_of(kShrinkSeed, excluded.data(), excluded.size() * sizeof(int));
   }
   add_comm(call, comm, call.argument<Word*>(3));
+}
+
+void begin_grow(const Invocation& call) {
+  Comm comm{.rank = call.argument<int>(3), .size = call.argument<int>(1), .device = current_device()};
+  if (call.argument(0) != 0) {
+    comm.parent = ready_comm(call, call.argument(0));
+    comm.id = kGrowSeed;
+    comm.rank = journal().comm(comm.parent).rank;
+    comm.device = journal().comm(comm.parent).device;
+  } else if (const auto* const id = call.argument<const UniqueId*>(2)) {
+    comm.id = hash_of(0, id, sizeof *id);
+  }
+  if (comm.rank >= 0 && comm.rank < comm.size) add_comm(call, comm, call.argument<Word*>(4));
+}
+
+void add_link(const Invocation& call) {
+  journal().add_comm({.id = hash_of(0, call.argument<const UniqueId*>(1), sizeof(UniqueId)),
+                      .parent = ready_comm(call, call.argument(0)),
+                      .origin = CallKind::other_nccl,
+                      .state = Comm::State::destroyed});
 }
 
 /// Hands the group's transfers to their streams, or to the graph that these are capturing.
@@ -197,6 +220,7 @@ void before_nccl(const Invocation& call) {
   if (action == Action::init_scalable && call.argument(4) != 0)
     begin_init(call, *call.argument<const UniqueId*>(4), call.argument<int>(2));
   if (action == Action::init_all) begin_init_all(call);
+  if (action == Action::grow) begin_grow(call);
   if (action == Action::split || action == Action::shrink) begin_part(call);
   if (action == Action::window) {
     record.comm = ready_comm(call, call.argument(0));
@@ -227,6 +251,7 @@ void after_nccl(const Invocation& call, int result) {
   }
   if (action == Action::poll) return end_poll(call);
   ThreadState& state = own_state();
+  if (action == Action::id_for_growth) add_link(call);
   if (action == Action::close) end_close(state.entry->call);
   if (state.group_depth > 0) return;
   end_inits(result);

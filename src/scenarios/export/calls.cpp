@@ -28,9 +28,17 @@ std::string grow_call(const Program& program, CommId id, int rank, ExportResourc
   const bool joins = local >= program.comms[comm.parent].size();
   const std::string parent = joins ? "nullptr" : resources.comm(comm.parent);
   const std::string shared = "&" + resources.unique_id(id);
+  int with_id = 1;
+  for (int joiner = program.comms[comm.parent].size(); joiner < comm.size(); ++joiner) {
+    with_id +=
+        static_cast<int>(std::ranges::count_if(program.steps_of(comm.member(joiner)), [&](const Step& step) {
+          return step.op == Op::comm_init && step.comm == id;
+        }));
+  }
+  const bool has_id = local == 0 || joins;
   return (local == 0 ? checked("ncclCommGetUniqueId", parent, shared) + '\n' : "") +
-         resources.barrier(strformat("grow_{}", id), comm.size()) + '\n' +
-         checked("ncclCommGrow", parent, comm.size(), local == 0 || joins ? shared : "nullptr",
+         (has_id ? resources.barrier(strformat("grow_{}", id), with_id) + '\n' : "") +
+         checked("ncclCommGrow", parent, comm.size(), has_id ? shared : "nullptr",
                  joins ? local_rank_code(comm, rank) : "-1", "&" + resources.comm(id), "nullptr");
 }
 

@@ -77,6 +77,10 @@ struct Stream {
 };
 
 /// One rank's handle of a communicator.
+///
+/// The old members of a grown communicator know it by its parent, and those who join know it by a unique id.
+/// The rank that made that id links the two with an entry that has no rank, and `other_nccl` as its origin.
+/// The link's own part is the joiners' id, and it stands for the next communicator grown from its parent.
 struct Comm {
   enum class State : std::uint8_t { initialising, open, finalized, destroyed, aborted };
   std::uint64_t id = 0;  ///< a hash that is the same for all members
@@ -91,7 +95,13 @@ struct Comm {
   CallKind origin = CallKind::comm_init;
   State state = State::initialising;
   std::uint32_t captured = 0;  ///< its transfers in graphs that have not been destroyed
+
+  [[nodiscard]] constexpr bool is_grown() const { return parent != kNone && origin == CallKind::comm_init; }
+  [[nodiscard]] constexpr bool is_link() const { return parent != kNone && origin == CallKind::other_nccl; }
 };
+
+/// The id of a communicator with a parent is this share of the parent's id, plus a part of its own.
+constexpr std::uint64_t inherited_from(std::uint64_t parent_id) { return parent_id * 0x9e3779b97f4a7c15U; }
 
 /// How many calls of one kind a rank has made on a communicator. The k-th meets its partners' k-th.
 struct Sequence {

@@ -177,9 +177,9 @@ class RankSteps {
     const bool is_split = comm.origin == CallKind::comm_split && comm.parent != kNone;
     const Record record{.caller = comm.caller,
                         .comm = is_split ? comm.parent : handle,
-                        .kind = is_split               ? comm.origin
-                                : comm.parent == kNone ? CallKind::comm_init
-                                                       : CallKind::comm_shrink};
+                        .kind = is_split                                  ? comm.origin
+                                : comm.parent == kNone || comm.is_grown() ? CallKind::comm_init
+                                                                          : CallKind::comm_shrink};
     const CommId id = comm_id(record.comm);
     if (comm.state == Comm::State::initialising) {
       trace_.ranks[rank_].in_init = true;

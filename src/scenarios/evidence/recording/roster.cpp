@@ -33,6 +33,42 @@ bool may_be_late_for(const Recording& late, const std::vector<Recording>& run) {
          (std::ranges::any_of(run, same_watch) || std::ranges::any_of(run, overlaps));
 }
 
+std::uint64_t own_part(const std::vector<Comm>& comms, const Comm& comm) {
+  return comm.parent == kNone ? comm.id : comm.id - inherited_from(comms[comm.parent].id);
+}
+
+/// Gives the ranks that joined a grown communicator its old members' id for it, and for those made from it.
+void follow_links(std::vector<Recording>& recordings) {
+  std::map<std::uint64_t, const Comm*> grown;  // by the joiners' id
+  for (const Recording& recording : recordings) {
+    std::map<std::uint16_t, std::uint64_t> offered;  // by parent
+    for (const Comm& comm : recording.comms) {
+      if (comm.is_link()) offered[comm.parent] = own_part(recording.comms, comm);
+      if (comm.is_grown() && offered.contains(comm.parent))
+        grown[offered.extract(comm.parent).mapped()] = &comm;
+    }
+  }
+  if (grown.empty()) return;
+  const auto renamed = [&](const std::vector<Comm>& comms, const Comm& comm, std::uint64_t own) {
+    if (comm.parent != kNone) return inherited_from(comms[comm.parent].id) + own;
+    return grown.contains(own) ? grown.at(own)->id : own;
+  };
+  std::map<const Comm*, std::uint64_t> own_parts;
+  for (const Recording& recording : recordings) {
+    for (const Comm& comm : recording.comms) own_parts[&comm] = own_part(recording.comms, comm);
+  }
+  // A rank that joined may take in the next one, so an id may have to pass along every link.
+  for (std::size_t left = grown.size(), changed = 1; left > 0 && changed > 0; --left) {
+    changed = 0;
+    for (Recording& recording : recordings) {
+      for (Comm& comm : recording.comms) {
+        const std::uint64_t id = renamed(recording.comms, comm, own_parts.at(&comm));
+        changed += std::exchange(comm.id, id) == id ? 0 : 1;
+      }
+    }
+  }
+}
+
 /// A rank before it has a number.
 struct Owner {
   Roster::Rank rank;
@@ -115,6 +151,7 @@ std::vector<std::vector<Recording>> sort_into_runs(std::vector<Recording> record
   // The newest come first, so that they keep a place in a communicator that an earlier run had too.
   std::ranges::stable_sort(recordings, std::greater(),
                            [](const Recording& one) { return one.header.started; });
+  follow_links(recordings);
   boost::disjoint_sets_with_storage<> sets(recordings.size());
   std::map<std::pair<std::uint64_t, int>, std::size_t> holders;
   std::set<std::pair<std::uint64_t, int>> places;
@@ -157,6 +194,7 @@ Roster::Roster(const std::vector<Recording>& run) : handles(run.size()) {
   std::vector<Owner> owners;
   std::map<std::pair<std::uint64_t, int>, int> known;
   std::size_t memberships = 0;
+  std::map<int, int> grown_from;
   // Until the owners are numbered, they stand in for the ranks.
   for (int process = static_cast<int>(run.size()) - 1; process >= 0; --process) {
     const std::vector<int> owner_of = add_owners(run[process], process, owners);
@@ -172,6 +210,14 @@ Roster::Roster(const std::vector<Recording>& run) : handles(run.size()) {
       handle.comm = entry->second;
       comms[handle.comm].members[own.rank] = handle.rank;
       comms[handle.comm].handles[own.rank] = index;
+      if (own.is_grown()) grown_from[handle.comm] = handles[process][own.parent].comm;
+    }
+  }
+  // A grown communicator starts with its parent's members, whether or not they have made the call.
+  for (const auto& [comm, parent] : grown_from) {
+    for (std::size_t local = 0; parent != kUnknown && local < comms[parent].members.size(); ++local) {
+      std::vector<int>& members = comms[comm].members;
+      if (local < members.size() && members[local] == kUnknown) members[local] = comms[parent].members[local];
     }
   }
   if (comms.empty()) return;
