@@ -84,7 +84,7 @@ class HarmlessTest(ToolTest):
         faults = {
             "STAND_IN_NCCL=30100": "NCCL version 30100",
             "STAND_IN_CUDA=14000": "CUDA 14",
-            "STAND_IN_CANNOT_REGISTER=1": "the GPU cannot write its progress to the recording; cuMemHostRegister_v2 failed",
+            "STAND_IN_CANNOT_REGISTER=1": "progress to the recording; cuMemHostRegister_v2 failed",
             "NCCL_SCENARIOS_RECORD=/nowhere": "cannot create /nowhere",
         }
         for setting, cause in faults.items():

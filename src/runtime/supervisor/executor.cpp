@@ -134,7 +134,7 @@ Attempt Executor::attempt(const Task& task, const std::vector<Placement>& standb
 void Executor::prepare_workers(const Task& task) {
   const auto& wanted = task.placement.workers;
   const auto suits = [&](const WorkerSpecs& live, const WorkerSpecs& workers) {
-    return compatible(live, workers) && (live.empty() || queues_of(live) >= task.placement.queues);
+    return compatible(live, workers) && (live.empty() || queues_of(live).covers(task.placement.queues));
   };
   const bool usable = task.isolation != Isolation::process &&
                       std::equal(live_workers_.begin(), live_workers_.end(), wanted.begin(), suits);

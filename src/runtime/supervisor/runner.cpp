@@ -92,16 +92,21 @@ void Runner::note_settings() {
   const Placement placement = placer_.place({header_.ranks, options_.layout});
   header_.settings_made = placement.settings;
   header_.settings_made.insert(options_.environment.begin(), options_.environment.end());
-  int most = demands_.empty() ? placement.queues : 0;
+  Queues most = demands_.empty() ? placement.queues : Queues();
+  bool fewer_for_copies = false;
   std::set<std::string> cta_limits;
   for (const auto& [key, demand] : demands_) {
-    most = std::max(most, demand.queues);
+    most.raise_to(demand.queues);
+    fewer_for_copies |= demand.queues.copies != demand.queues.kernels;
     cta_limits.insert(demand.cta_limit);
   }
   if (cta_limits.size() > 1) header_.settings_made["NCCL_MAX_CTAS"] = "(by case)";
   if (cta_limits.size() == 1 && !cta_limits.contains(""))
     header_.settings_made["NCCL_MAX_CTAS"] = *cta_limits.begin();
-  if (most > kDefaultQueues) header_.settings_made.emplace(kQueuesVariable, strformat("(up to {})", most));
+  if (most.kernels > kDefaultQueues)
+    header_.settings_made.emplace(kQueuesVariable, strformat("(up to {})", most.kernels));
+  if (fewer_for_copies && !header_.environment.contains(kCopyQueuesVariable))
+    header_.settings_made.emplace(kCopyQueuesVariable, "(by case)");
 }
 
 PlacementRequest Runner::request_for(const Case& the_case, int kernels_per_rank) const {
@@ -124,12 +129,12 @@ Runner::Demand Runner::measure(const Case& the_case) const {
   }
   const int kernels = kernels_per_rank(program);
   Placement placement = placer_.place(request_for(the_case, kernels));
-  const int streams = placement.queue_limit == 0 ? 0 : streams_per_context(program, placement.deployment);
-  placement.choose_queues(streams, streams);
+  const Queues busy = placement.queue_limit == 0 ? Queues() : queues_needed(program, placement.deployment);
+  placement.choose_queues(busy, busy);
   return {.kernels_per_rank = kernels,
           .queues = placement.queues,
           .cta_limit = placement.settings["NCCL_MAX_CTAS"],
-          .streams = streams,
+          .busy_queues = busy,
           .needs_machine = is_timed(program) || is_large(program) || the_case.needs.memory != 0};
 }
 
@@ -151,13 +156,13 @@ Placement Runner::place(const Case& the_case, std::span<const Case> upcoming) co
   Placement placement = placer_.place(request_for(the_case, demand.kernels_per_rank));
   if (placement.queue_limit == 0) return placement;
   // Cases that were not announced may need any number.
-  int most = demands_.empty() ? kMostQueues : demand.streams;
+  Queues most = demands_.empty() ? Queues{kMostQueues, kMostQueues} : demand.busy_queues;
   const Case* before = &the_case;
   for (const Case& next : upcoming.first(std::min(upcoming.size(), kCasesToLookAhead))) {
     if (needs_fresh_worker(*std::exchange(before, &next), next)) break;
-    most = std::max(most, demand_of(next).streams);
+    most.raise_to(demand_of(next).busy_queues);
   }
-  placement.choose_queues(demand.streams, most);
+  placement.choose_queues(demand.busy_queues, most);
   return placement;
 }
 

@@ -56,9 +56,9 @@ class Runner {
   /// What a case's program asks of the machine.
   struct Demand {
     int kernels_per_rank = 1;
-    int queues = 0;         ///< the hardware queues that the tool must ask for; 0 if that is not its choice
-    std::string cta_limit;  ///< the NCCL_MAX_CTAS that the tool must set; empty for none
-    int streams = 0;        ///< of the busiest context
+    Queues queues;               ///< that the tool must ask for
+    std::string cta_limit;       ///< the NCCL_MAX_CTAS that the tool must set; empty for none
+    Queues busy_queues;          ///< as queues_needed() counts them
     bool needs_machine = false;  ///< as in CaseSize
     std::string too_large;       ///< why it has no program with this many ranks
   };

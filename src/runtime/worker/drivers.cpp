@@ -138,6 +138,7 @@ void drive_rank(RunContext& context, Rank& rank) {
     const Range scenario(rank.device(), context.assignment.name);
     phase(Phase::set_up, [&] { rank.set_up(); });
     phase(Phase::init, [&] { rank.init(); });
+    rank.claim_queues();
     phase(Phase::steps, [&] { rank.run_steps(kMainThread, 0); });
     phase(Phase::verify, [&] { rank.verify(); });
     if (context.assignment.joins) phase(Phase::teardown, [&] { meet_through_world(context, rank); });

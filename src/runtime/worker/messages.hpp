@@ -21,6 +21,16 @@ struct RankDevice {
   auto operator<=>(const RankDevice&) const = default;
 };
 
+/// How many hardware queues a context has, of each kind. Both are 0 if that is not the tool's to choose.
+struct Queues {
+  int kernels = 0;
+  int copies = 0;
+
+  bool operator==(const Queues&) const = default;
+  [[nodiscard]] bool covers(Queues other) const { return kernels >= other.kernels && copies >= other.copies; }
+  void raise_to(Queues other) { *this = {std::max(kernels, other.kernels), std::max(copies, other.copies)}; }
+};
+
 /// What is fixed for a worker's life.
 struct WorkerSpec {
   BackendKind backend = BackendKind::nccl;
@@ -31,7 +41,7 @@ struct WorkerSpec {
   /// Set for a standby that has every rank: while it waits, it makes the world communicator of its first
   /// assignment.
   bool makes_world = false;
-  int queues = 0;  ///< hardware queues, if the tool chooses their number
+  Queues queues;
 };
 
 /// A Program in the form in which a supervisor sends it to its workers: compressed, because a program of
@@ -115,6 +125,7 @@ SCN_WIRE_FIELDS(Stack, backend, host, nccl_path, nccl_version, driver, cuda_driv
                 topology, installed_gpus)
 SCN_WIRE_FIELDS(BackendOptions, nccl_path, library_per_rank, sim_gpus, sim_seed)
 SCN_WIRE_FIELDS(PackedProgram, size, bytes)
+SCN_WIRE_FIELDS(Queues, kernels, copies)
 SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, rank_devices, makes_world, queues)
 SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, rank_devices, start_delays)
 SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host)

@@ -15,6 +15,12 @@ Op allocator_for(Op op) {
   return op == Op::malloc_async || op == Op::free_async ? Op::malloc_async : Op::finish;
 }
 
+std::set<StreamId> streams_of(const std::vector<Step>& steps) {
+  std::set<StreamId> streams{kMainStream};
+  for (const Step& step : steps) streams.insert(step.stream);
+  return streams;
+}
+
 }  // namespace
 
 RankFault current_fault() {
@@ -79,7 +85,7 @@ void Rank::set_up() {
   auto* scratch = static_cast<char*>(resources_.block(Block::scratch, 2 * half));
   scratch_ = {scratch, scratch + half};
 
-  const std::size_t words = TableShape::of(program_).marks() + program_.objects.size();
+  const std::size_t words = TableShape::of(program_).marks() + program_.objects.size() + 1;
   words_ = static_cast<SharedWord*>(resources_.block(Block::words, words * sizeof(SharedWord)));
   std::fill_n(words_, words, 0);
   context_.monitor.follow(rank_, words_);
@@ -93,11 +99,9 @@ void Rank::set_up() {
 }
 
 void Rank::make_streams() {
-  std::set<StreamId> needed{kMainStream};
-  for (const Step& step : steps_) needed.insert(step.stream);
   std::map<StreamKind, std::size_t> taken;
   streams_.resize(program_.streams.size());
-  for (const StreamId id : needed) {
+  for (const StreamId id : streams_of(steps_)) {
     const StreamKind kind = program_.streams[id].kind;
     streams_[id] = resources_.stream(kind, taken[kind]++);
     if (kind != StreamKind::per_thread) continue;
@@ -224,6 +228,27 @@ void Rank::init() {
     if (!comm.blocking) poll(id, {});
     context_.table.tick(rank_);
   }
+}
+
+// When two threads launch at the same moment, the driver may give both streams one hardware queue. One rank's
+// kernel then waits behind another's, which waits for it. The driver does keep streams apart that are
+// launched on in turn and are all busy, and a stream then stays on its queue.
+void Rank::claim_queues() {
+  const std::vector<RankDevice>& all = context_.assignment.rank_devices;
+  std::set<int> gpus;
+  for (const RankDevice& device : all) gpus.insert(device.gpu);
+  if (gpus.size() == all.size() || program_.sets("CUDA_LAUNCH_BLOCKING", "1")) return;
+  SharedWord& all_busy = flag(static_cast<ObjectId>(program_.objects.size()));
+  const std::set<StreamId> streams = streams_of(steps_);
+  {
+    const std::lock_guard in_turn(context_.claiming_queues);
+    for (const StreamId id : streams)
+      device_.launch_wait(&all_busy, context_.assignment.spin_limit, streams_[id]);
+  }
+  context_.barriers.meet_locally();
+  all_busy = 1;
+  for (const StreamId id : streams) device_.stream_sync(streams_[id]);
+  context_.barriers.meet_locally();
 }
 
 void Rank::look_for_errors() {

@@ -33,6 +33,8 @@ class Rank {
   /// True if an earlier assignment left the communicator, which is then taken over.
   bool reuse(CommId comm);
   void adopt(CommId comm, CommHandle handle);
+  /// Gets each of the rank's streams a hardware queue of its own, where ranks share a context.
+  void claim_queues();
   void run_steps(ThreadId thread, StepIndex first);
   void verify();
   void tear_down();
@@ -114,7 +116,7 @@ class Rank {
   std::atomic<Phase> phase_ = Phase::set_up;
   Payload::Arenas arenas_;
   std::array<void*, 2> scratch_{};
-  SharedWord* words_ = nullptr;  ///< the marks, then the flags
+  SharedWord* words_ = nullptr;  ///< the marks, then the flags, then one for claim_queues()
   std::vector<StreamSet> marks_after_;
   std::vector<StreamHandle> streams_;
   std::vector<Thread> threads_;

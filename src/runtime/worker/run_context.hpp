@@ -26,6 +26,7 @@ struct RunContext {
   Payload payload{program, assignment.seed};
   Payload::Window window = program.buffers_from_nccl ? payload.window() : Payload::Window();
   RankBarriers barriers{table, assignment, program};
+  std::mutex claiming_queues;
   std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId
   std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);
 };

@@ -12,6 +12,8 @@ inline constexpr int kDefaultRanks = 4;
 /// The number of hardware queues that a CUDA context has, and the variable that changes it.
 inline constexpr int kDefaultQueues = 8;
 inline constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
+/// It overrides that variable for the queues of the copy engines.
+inline constexpr const char* kCopyQueuesVariable = "CUDA_DEVICE_MAX_COPY_CONNECTIONS";
 
 /// Where a program's ranks run. The default is a thread per GPU in one process, on any NCCL version.
 struct Deployment {

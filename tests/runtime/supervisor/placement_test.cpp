@@ -49,21 +49,24 @@ TEST(Placement, NewNcclSharesAGpuByItself) {
 TEST(Placement, QueuesSuitTheStreamsOfAContextUnlessTheUserChose) {
   PoolInfo here = pool("a", {"1"});
   const Placement placement = place({here});
-  EXPECT_EQ(queues_of(placement.workers[0]), kMostQueues);
+  EXPECT_EQ(queues_of(placement.workers[0]), (Queues{kMostQueues, kMostQueues}));
   const auto needed = [&](int ranks, const std::string& steps) {
     const Case the_case = case_from_text("test", "ranks 2..4\ncomm other\nstream side\nrank all:\n" + steps);
-    return queues_for(streams_per_context(expand(the_case, ranks), placement.deployment));
+    return queues_for(queues_needed(expand(the_case, ranks), placement.deployment));
   };
   const std::string one = "all_reduce count=1\n";
   const std::string two = one + "all_reduce count=1 comm=other stream=side\n";
-  EXPECT_EQ(needed(2, one), 8);
-  EXPECT_EQ(needed(3, one), 16);
-  EXPECT_EQ(needed(4, one), 16);
-  EXPECT_EQ(needed(2, two), 16);
-  EXPECT_EQ(needed(4, two), 32);
-  EXPECT_EQ(place({pool("a", {"1", "2"})}).queues, 0);
+  EXPECT_EQ(needed(2, one), (Queues{8, 4}));
+  EXPECT_EQ(needed(3, one), (Queues{16, 4}));
+  EXPECT_EQ(needed(4, one), (Queues{16, 4}));
+  EXPECT_EQ(needed(2, two), (Queues{16, 4}));
+  EXPECT_EQ(needed(4, two), (Queues{32, 4}));
+  EXPECT_EQ(needed(2, one + "copy_to_host\n"), (Queues{8, 8}));
+  EXPECT_EQ(needed(4, two + "copy_to_host\n"), (Queues{32, 32}));
+  EXPECT_EQ(needed(4, "comm_split alone color=rank\nall_reduce count=1 comm=alone\n"), (Queues{16, 16}));
+  EXPECT_EQ(place({pool("a", {"1", "2"})}).queues, Queues());
   here.environment[kQueuesVariable] = "4";
-  EXPECT_EQ(queues_of(place({here}).workers[0]), 0);
+  EXPECT_EQ(queues_of(place({here}).workers[0]), Queues());
 }
 
 TEST(Placement, TheKernelsOfAllRanksFitOnASharedGpu) {
@@ -88,9 +91,9 @@ TEST(Placement, SaysWhenASharedGpuHasTooLittleRoom) {
   EXPECT_NE(place({here}, {.ranks = 64}, {}, 3).overload, "");
   EXPECT_EQ(place({here}, {.ranks = 64, .layout = Layout::processes}, {}, 3).overload, "");
   Placement placement = place({here});
-  placement.choose_queues(32, 32);
+  placement.choose_queues({32}, {32});
   EXPECT_EQ(placement.overload, "");
-  placement.choose_queues(33, 33);
+  placement.choose_queues({33}, {33});
   EXPECT_EQ(placement.overload,
             "The ranks on one GPU use up to 33 streams, and CUDA has 32 hardware queues for them.");
 }

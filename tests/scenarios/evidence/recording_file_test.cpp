@@ -124,6 +124,14 @@ TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
             {"(anonymous namespace)::Rank::step(int) const::{lambda()#1}::operator()() const", "job.cpp:7"}};
   EXPECT_EQ(place_of(one, thread.frames, look_up).function, "Rank::step");
   EXPECT_EQ(place_of(one, thread.frames, look_up).line, "job.cpp:7");
+  for (const auto& [symbol, shown] :
+       {std::pair("ptr<Work, null<Work> > Group::run<Group::sum(Tensor&, char const*)::{lambda(int)#1}>(int)",
+                  "Group::run"),
+        {"unsigned int Pool<float>::take<long>(long) const", "Pool::take"},
+        {"Log::operator<<(int)", "Log::operator<<"}}) {
+    in_job = {{symbol}};
+    EXPECT_EQ(place_of(one, thread.frames, look_up).function, shown);
+  }
 }
 
 TEST(RecordingFile, DamageGivesAnAnswerOrAnInputError) {

@@ -183,7 +183,7 @@ void Placer::share_gpus(Placement& placement, const PlacementRequest& request, b
   std::erase_if(settings, [&](const auto& entry) {
     return environment.contains(entry.first) || pools_.front().environment.contains(entry.first);
   });
-  if (settings.erase(kQueuesVariable) != 0) placement.queues = kMostQueues;
+  if (settings.erase(kQueuesVariable) != 0) placement.queues = {kMostQueues, kMostQueues};
 }
 
 Placement Placer::place(PlacementRequest request) const {

@@ -27,16 +27,14 @@ struct Placement {
   Deployment deployment;
   bool shares_gpus = false;
   Environment settings;  ///< made by the tool, so that ranks can share a GPU
-  /// The hardware queues that a live worker must have; 0 if that is not the tool's to choose.
-  int queues = 0;
+  Queues queues;         ///< that a live worker must have
   /// The most that the workers can have; 0 if no ranks share a context, so that the default is enough.
   int queue_limit = 0;
   /// Why the ranks' work may not fit on the GPU that they share. Empty if it does.
   std::string overload;
 
-  /// A live worker is reused if it has queues for the case's `streams`. A new one gets enough for
-  /// `streams_later`, which later cases need.
-  void choose_queues(int streams, int streams_later);
+  /// A live worker is reused if it has what the case `needs`. A new one gets what later cases need too.
+  void choose_queues(Queues needs, Queues needs_later);
 };
 
 /// What a case asks of the Placer.
@@ -93,11 +91,11 @@ inline constexpr int kNcclSharesGpus = 23000;
 
 inline constexpr int kMostQueues = 32;
 
-/// The streams that the ranks of the busiest context use, NCCL's own included.
-int streams_per_context(const Program& program, const Deployment& deployment);
+/// The most queues that the ranks of one context can keep busy, with NCCL's own streams.
+Queues queues_needed(const Program& program, const Deployment& deployment);
 
-/// 8, 16 or 32: the fewest hardware queues that give each stream its own, as far as CUDA has them.
-int queues_for(int streams);
+/// The fewest that meet the need, as far as CUDA has them: 8, 16 or 32, and for copies also 4.
+Queues queues_for(Queues needs);
 
 // The next two functions say why a case must be skipped. They return an empty string if it can run.
 

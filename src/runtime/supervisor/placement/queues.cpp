@@ -21,32 +21,45 @@ int count_streams(const std::vector<Step>& steps) {
   return std::max(2, static_cast<int>(streams.size() + comms.size())) + (graphs ? 2 : 1);
 }
 
+/// Whether a copy may wait in a queue behind other work. NCCL makes such copies for a lone rank, with a
+/// window, and for a graph.
+bool queues_copies(const Program& program) {
+  return program.any_step([&](const Step& step) {
+    return is_copy(step.op) || step.op == Op::window_register || step.op == Op::capture_begin ||
+           (is_transfer(step.op) && program.comms[step.comm].size() == 1);
+  });
+}
+
+int round_up(int streams, int fewest) {
+  return std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(streams))), fewest, kMostQueues);
+}
+
 }  // namespace
 
-int streams_per_context(const Program& program, const Deployment& deployment) {
+Queues queues_needed(const Program& program, const Deployment& deployment) {
   std::map<std::pair<int, int>, int> by_context;
   int most = 0;
   for (int rank = 0; rank < program.ranks(); ++rank) {
     int& streams = by_context[{deployment.process_of.at(rank), deployment.device_of.at(rank)}];
     most = std::max(most, streams += count_streams(program.steps_of(rank)));
   }
-  return most;
+  return {most, queues_copies(program) ? std::max(most, kDefaultQueues) : 0};
 }
 
-int queues_for(int streams) {
-  return std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(streams))), kDefaultQueues,
-                    kMostQueues);
+Queues queues_for(Queues needs) {
+  constexpr int kFewestCopyQueues = 4;
+  return {round_up(needs.kernels, kDefaultQueues), round_up(needs.copies, kFewestCopyQueues)};
 }
 
-void Placement::choose_queues(int streams, int streams_later) {
-  if (queue_limit != 0 && streams > queue_limit && overload.empty()) {
-    overload = strformat("The ranks on one GPU use up to {} streams, and CUDA has {} for them.", streams,
-                         counted(queue_limit, "hardware queue"));
+void Placement::choose_queues(Queues needs, Queues needs_later) {
+  if (queue_limit != 0 && needs.kernels > queue_limit && overload.empty()) {
+    overload = strformat("The ranks on one GPU use up to {} streams, and CUDA has {} for them.",
+                         needs.kernels, counted(queue_limit, "hardware queue"));
   }
-  if (queues == 0) return;
-  queues = queues_for(streams);
+  if (queues == Queues()) return;
+  queues = queues_for(needs);
   for (WorkerSpecs& of_pool : workers) {
-    for (auto& [slot, worker] : of_pool) worker.queues = queues_for(streams_later);
+    for (auto& [slot, worker] : of_pool) worker.queues = queues_for(needs_later);
   }
 }
 

@@ -75,7 +75,7 @@ SCN_WIRE_FIELDS(ProgressSnapshot, ranks, ids, faults, samples, busy, starting, e
 inline bool interchangeable(WorkerSpec first, WorkerSpec second) {
   first.rank_devices = second.rank_devices = {};
   first.makes_world = second.makes_world = false;
-  first.queues = second.queues = 0;
+  first.queues = second.queues = {};
   return wire::encode(first) == wire::encode(second);
 }
 
@@ -86,8 +86,8 @@ inline bool compatible(const WorkerSpecs& first, const WorkerSpecs& second) {
   });
 }
 
-inline int queues_of(const WorkerSpecs& workers) {
-  return workers.empty() ? 0 : workers.begin()->second.queues;
+inline Queues queues_of(const WorkerSpecs& workers) {
+  return workers.empty() ? Queues() : workers.begin()->second.queues;
 }
 
 }  // namespace scn

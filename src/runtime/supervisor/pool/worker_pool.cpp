@@ -141,7 +141,7 @@ void WorkerPool::start(const PoolRequest& request) {
     // One that has failed is taken too: its fault is the platform's, and must reach a report.
     const auto fits = [&](const WorkerSet& workers) {
       return request.exclusivity != PoolRequest::Exclusivity::exclusive && compatible(workers.spec, wanted) &&
-             queues_of(workers.spec) >= queues_of(wanted);
+             queues_of(workers.spec).covers(queues_of(wanted));
     };
     const auto exact = std::ranges::find_if(spare, [&](const WorkerSet& workers) {
       return fits(workers) && !wanted.empty() && queues_of(workers.spec) == queues_of(wanted) &&

@@ -42,7 +42,10 @@ WorkerProcess::WorkerProcess(WorkerSpec spec, int table) : spec_(std::move(spec)
   if (std::getenv("NCCL_DEBUG") != nullptr) echo_left_ = kEchoBytes;
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the kernel would keep a crash's cause to itself
   Environment variables = spec_.environment;
-  if (spec_.queues > kDefaultQueues) variables[kQueuesVariable] = std::to_string(spec_.queues);
+  const auto [kernels, copies] = spec_.queues;
+  if (kernels > kDefaultQueues) variables[kQueuesVariable] = std::to_string(kernels);
+  if (copies != kernels && std::getenv(kCopyQueuesVariable) == nullptr)
+    variables.emplace(kCopyQueuesVariable, std::to_string(copies));
   pid_ = spawn("/proc/self/exe", {"nccl-scenarios", "worker"},
                {{STDOUT_FILENO, their_output.number()},
                 {STDERR_FILENO, their_output.number()},

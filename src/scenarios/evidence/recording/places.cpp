@@ -54,6 +54,18 @@ std::string without_parameters(std::string name) {
   return name;
 }
 
+/// A function's qualified name alone. That of a template comes with its arguments and its result's type.
+std::string short_name(const std::string& full) {
+  std::string name = without_parameters(full);
+  if (contains(name, "operator")) return name;  // its angle brackets need not come in pairs
+  int depth = 0;
+  std::erase_if(name, [&](char letter) {
+    depth += letter == '<' ? 1 : letter == '>' ? -1 : 0;
+    return depth > 0 || letter == '>';
+  });
+  return name.substr(name.rfind(' ') + 1);
+}
+
 }  // namespace
 
 Place place_of(const Recording& recording, std::span<const std::uint64_t> frames,
@@ -69,7 +81,7 @@ Place place_of(const Recording& recording, std::span<const std::uint64_t> frames
     if (first_offset.empty()) first_offset = strformat("{}+{:#x}", file_name(*module), offset);
     for (Place& place : symbolizer ? symbolizer(*module, offset) : std::vector<Place>()) {
       if (is_of_cuda(place)) continue;
-      place.function = without_parameters(place.function);
+      place.function = short_name(place.function);
       if (!place.line.empty()) return place;
       if (best.function.empty()) best = place;
       without_lines.insert(module);
