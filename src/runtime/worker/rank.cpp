@@ -230,14 +230,8 @@ void Rank::init() {
   }
 }
 
-// When two threads launch at the same moment, the driver may give both streams one hardware queue. One rank's
-// kernel then waits behind another's, which waits for it. The driver does keep streams apart that are
-// launched on in turn and are all busy, and a stream then stays on its queue.
 void Rank::claim_queues() {
-  const std::vector<RankDevice>& all = context_.assignment.rank_devices;
-  std::set<int> gpus;
-  for (const RankDevice& device : all) gpus.insert(device.gpu);
-  if (gpus.size() == all.size() || program_.sets("CUDA_LAUNCH_BLOCKING", "1")) return;
+  if (!context_.claims_queues) return;
   SharedWord& all_busy = flag(static_cast<ObjectId>(program_.objects.size()));
   const std::set<StreamId> streams = streams_of(steps_);
   {
@@ -248,6 +242,7 @@ void Rank::claim_queues() {
   context_.barriers.meet_locally();
   all_busy = 1;
   for (const StreamId id : streams) device_.stream_sync(streams_[id]);
+  all_busy = 0;
   context_.barriers.meet_locally();
 }
 

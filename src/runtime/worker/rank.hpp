@@ -33,7 +33,8 @@ class Rank {
   /// True if an earlier assignment left the communicator, which is then taken over.
   bool reuse(CommId comm);
   void adopt(CommId comm, CommHandle handle);
-  /// Gets each of the rank's streams a hardware queue of its own, where ranks share a context.
+  /// Gets each of the rank's streams a hardware queue of its own, where ranks share a context. See
+  /// queue_claims.hpp.
   void claim_queues();
   void run_steps(ThreadId thread, StepIndex first);
   void verify();

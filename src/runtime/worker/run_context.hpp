@@ -6,6 +6,7 @@
 #include "runtime/worker/barriers.hpp"
 #include "runtime/worker/monitor.hpp"
 #include "runtime/worker/payload/payload.hpp"
+#include "runtime/worker/queue_claims.hpp"
 #include "scenarios/program/warm_up.hpp"
 
 namespace scn {
@@ -26,6 +27,8 @@ struct RunContext {
   Payload payload{program, assignment.seed};
   Payload::Window window = program.buffers_from_nccl ? payload.window() : Payload::Window();
   RankBarriers barriers{table, assignment, program};
+  bool claims_queues = shares_context(assignment) && !program.sets("CUDA_LAUNCH_BLOCKING", "1");
+  std::set<Call> later_claims = claims_queues ? plan_queue_claims(program) : std::set<Call>();
   std::mutex claiming_queues;
   std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId
   std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);

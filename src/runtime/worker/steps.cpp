@@ -32,6 +32,8 @@ void Rank::run_steps(ThreadId thread, StepIndex first) {
     const Step& step = steps_[index];
     if (step.thread != thread || step.replayed) continue;
     call(index);
+    if (context_.later_claims.contains({rank_, index})) claim_queues();
+    if (step.op == Op::warm_up) delay_start();
     mark(index);
     if (step.op == Op::finish) return;
   }
@@ -240,7 +242,6 @@ void Rank::warm_up() {
     context_.barriers.meet_locally();
   }
   context_.barriers.meet(rank_, BarrierKind::warm_up);
-  delay_start();
 }
 
 void Rank::begin_warm_up_round(const WarmUpRound& round) {

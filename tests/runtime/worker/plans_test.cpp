@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "runtime/worker/lock_step.hpp"
+#include "runtime/worker/queue_claims.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/program/warm_up.hpp"
 
@@ -19,6 +20,30 @@ std::string groups_of(const std::string& text) {
     for (const auto& part : round.parts) groups.back() += std::to_string(part.rank);
   }
   return plan.obstacle.empty() ? join(groups, " ") : plan.obstacle;
+}
+
+/// The steps after which each rank claims its queues again: "0@1 1@1".
+std::string claims_of(std::string text) {
+  std::ranges::replace(text, ';', '\n');
+  std::vector<std::string> claims;
+  for (const Call call : plan_queue_claims(program_of("ranks 2\n" + text)))
+    claims.push_back(strformat("{}@{}", call.rank, call.step));
+  return join(claims, " ");
+}
+
+TEST(QueueClaims, FollowTheSetUpCallsOfAllRanks) {
+  EXPECT_EQ(claims_of("rank all:;window_register;warm_up;barrier;all_reduce count=1"), "0@0 0@1 1@0 1@1");
+  EXPECT_EQ(claims_of("rank 1:;kernel 1ms;stream_sync;rank all:;warm_up"), "0@0 1@2");
+}
+
+TEST(QueueClaims, AreLeftOutWhereTheyCouldAddAWait) {
+  for (const char* text : {"rank 1:;window_register", "rank 0:;window_register",
+                           "rank 0:;window_register;rank 1:;warm_up", "rank 1:;kernel 1ms;rank all:;warm_up",
+                           "stream side;rank all:;kernel 1ms stream=side;stream_sync;warm_up",
+                           "comm world blocking=no;rank all:;warm_up",
+                           "rank all:;thread_start t;warm_up;rank all thread t:;sleep 1ms"}) {
+    EXPECT_EQ(claims_of(text), "") << text;
+  }
 }
 
 TEST(LockStep, AReceiveWaitsForTheRoundOfItsSend) {
