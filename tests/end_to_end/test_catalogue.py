@@ -35,7 +35,7 @@ class CatalogueTest(ToolTest):
             layouts = [("--layout", layout) for layout in ("threads", "processes", "single-thread")]
             reports = list(pool.map(self.run_on_sim, layouts))
         threads, processes, single_thread = map(self.cases_run, reports)
-        self.assertEqual(threads, processes)
+        self.assertEqual(threads ^ processes, {"memory/one-sided:ring"}, "sim cannot put across processes")
         self.assertGreaterEqual(len(threads), 150)
         self.assertGreaterEqual(len(single_thread), 60)
 

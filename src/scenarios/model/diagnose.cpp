@@ -234,9 +234,14 @@ class Live {
         return timing_wait(analysis_, call, false, held) == Rule::sharing_copy && copy_waits(now, held) &&
                !copy_waits(now, call);
       });
-      if (sharing != (ahead != seen_.in_calls.end())) continue;
-      graph_.may_wait(graph_.returned(call), graph_.returned(sharing ? *ahead : locker->second),
-                      sharing ? Rule::sharing_copy : Rule::driver_lock);
+      const bool behind_copy = ahead != seen_.in_calls.end();
+      const Call holder = behind_copy ? *ahead : locker->second;
+      const bool behind_capture = is_captured_transfer(analysis_.step(holder)) && holder.rank != call.rank &&
+                                  analysis_.share_gpu(holder.rank, call.rank);
+      const Rule rule = behind_copy      ? Rule::sharing_copy
+                        : behind_capture ? Rule::sharing_capture
+                                         : Rule::driver_lock;
+      if (is_sharing(rule) == sharing) graph_.may_wait(graph_.returned(call), graph_.returned(holder), rule);
     }
   }
 

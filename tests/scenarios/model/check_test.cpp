@@ -354,6 +354,21 @@ TEST(Check, ARelaunchMayWaitForTheGraphAndStallItsGpu) {
              shared);
 }
 
+TEST(Check, ACaptureBehindARunningCollectiveMayStallItsGpu) {
+  const auto capture_after = [](const std::string& wait) {
+    return "ranks 2;rank all:;warm_up;all_reduce count=8;" + wait +
+           "capture_begin g;all_gather count=8;capture_end;barrier;graph_launch g";
+  };
+  const Deployment shared{.device_of = {0, 0}};
+  const Prediction stalled = check_text(capture_after(""), shared);
+  EXPECT_EQ(stalled.verdict, kMay);
+  EXPECT_EQ(stalled.diagnosis.see, "sharing/capture") << format_diagnosis(stalled.diagnosis);
+  EXPECT_TRUE(stalled.diagnosis.culprits.empty());
+  expect_all({{capture_after(""), kOk}});
+  expect_all({{capture_after(""), kOk}}, {Layout::processes, {}, {0, 0}});
+  expect_all({{capture_after("stream_sync;"), kOk}, {capture_after("barrier;"), kOk}}, shared);
+}
+
 TEST(Check, APageableCopyStallsTheNextInItsContextAndDirection) {
   const auto loop = [](const std::string& copy) {
     return "ranks 2;rank all:;warm_up;repeat 2;all_reduce count=8;" + copy + ";end";

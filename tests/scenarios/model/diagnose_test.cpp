@@ -165,6 +165,17 @@ TEST(Diagnose, SharingIsBlamedOnlyWhereRanksShare) {
   EXPECT_EQ(live(program, {in(2), in(3)}, shared).diagnosis.cause, Cause::platform);
 }
 
+TEST(Diagnose, ALaunchBehindAnotherRanksCaptureIsDueToSharing) {
+  const std::string program =
+      "ranks 2;rank all:;warm_up;all_reduce count=1;capture_begin g;all_gather count=1;capture_end";
+  const Deployment shared{Layout::threads, {}, {0, 0}};
+  const Diagnosis stalled = live(program, {in(3), in(1)}, shared).diagnosis;
+  EXPECT_EQ(stalled.see, "sharing/capture") << format_diagnosis(stalled);
+  EXPECT_TRUE(stalled.culprits.empty());
+  EXPECT_NE(live(program, {in(3), in(1)}).diagnosis.cause, Cause::sharing);
+  EXPECT_EQ(live(program, {in(1), in(1)}, shared).diagnosis.cause, Cause::platform);
+}
+
 TEST(Diagnose, OnlyARelaunchThatHasBegunExcusesAStalledGraphLaunch) {
   const std::string program =
       "ranks 2;rank all:;warm_up;capture_begin g;all_reduce count=1;capture_end;barrier;repeat "

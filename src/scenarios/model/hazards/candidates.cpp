@@ -57,7 +57,9 @@ std::vector<HazardCandidate> hazard_candidates(const Analysis& analysis) {
   if (copies || program.sets("NCCL_SET_STACK_SIZE", "0")) {
     connecting.insert(analysis.connecting.begin(), analysis.connecting.end());
   }
-  const bool locks = program.any_step([&](const Step& step) { return stalls_launches(program, step); });
+  const bool locks = program.any_step([&](const Step& step) {
+    return stalls_launches(program, step) || (sharing && is_captured_transfer(step));
+  });
   const bool launches_block = program.sets("CUDA_LAUNCH_BLOCKING", "1");
   const std::ptrdiff_t quiet = quiet_creations(program, sharing);
   std::vector<HazardCandidate> candidates;

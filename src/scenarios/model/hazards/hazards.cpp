@@ -16,6 +16,10 @@ using State = DeadlockSearch::State;
 constexpr std::size_t kBudgetForEveryRank = 20'000'000;
 constexpr std::size_t kBudget = 200'000'000;
 
+bool is_held_by_lock(const Hazard& hazard) {
+  return hazard.rule == Rule::driver_lock || hazard.rule == Rule::sharing_capture;
+}
+
 /// Marks the nodes and all that they wait for, without passing through those marked before.
 void mark_awaited(const WaitGraph& graph, std::vector<Node> open, bool certain_only,
                   std::vector<State>& marks) {
@@ -67,6 +71,8 @@ class Sweep {
             stalls_launches(analysis_.program, step)) {
           lockers.push_back({rank, index});
         }
+        if (rank != candidate.rank && analysis_.share_gpu(rank, candidate.rank) && is_captured_transfer(step))
+          examine_capture(candidate, {rank, index});
         if (!may_hold_others(step) || analysis_.launch({rank, index}) == kNoNode) continue;
         if (const auto hazard = examine(candidate, {rank, index})) return hazard;
         if (!candidate.launches.empty() && can_spin(step)) holders.push_back({rank, index});
@@ -198,6 +204,18 @@ class Sweep {
     return needed;
   }
 
+  /// The first of the thread's launches that the call may wait for, and has not been made before the call.
+  [[nodiscard]] std::optional<Call> launch_needed_by(const HazardCandidate& candidate, Call call) const {
+    const auto needed =
+        between(candidate.launches, needs_[graph_.entered(call)].must, awaited_by(graph_.returned(call)));
+    return needed.empty() ? std::nullopt : std::optional(Call{candidate.rank, needed[0]});
+  }
+
+  void examine_capture(const HazardCandidate& candidate, Call captured) {
+    if (const auto launch = launch_needed_by(candidate, captured))
+      offer(sharing, {*launch, captured, Rule::sharing_capture});
+  }
+
   /// A locker may wait for its own thread's kernels, or for another's, while these need a launch it stalls.
   void examine_lockers(const HazardCandidate& candidate, std::span<const Call> lockers,
                        std::span<const Call> kernels) {
@@ -206,9 +224,8 @@ class Sweep {
     const std::vector<StepIndex> needed = needed_by_any(kernels, candidate.launches);
     for (const Call locker : lockers) {
       const std::uint32_t entered = needs_[graph_.entered(locker)].must;
-      if (const auto own = between(candidate.launches, entered, awaited_by(graph_.returned(locker)));
-          !own.empty()) {
-        offer(stalling, {{candidate.rank, own[0]}, locker, Rule::driver_lock});
+      if (const auto launch = launch_needed_by(candidate, locker)) {
+        offer(stalling, {*launch, locker, Rule::driver_lock});
         if (stalling) return;
       }
       // These two tests keep a large program from comparing every locker with every kernel.
@@ -289,15 +306,14 @@ class Sweep {
 std::vector<State> past_of(const Analysis& analysis, const Hazard& hazard) {
   const WaitGraph& graph = analysis.graph;
   std::vector<State> known(graph.size(), State::unknown);
-  std::vector<Node> open{hazard.rule == Rule::driver_lock ? graph.entered(hazard.held)
-                                                          : analysis.launch(hazard.held)};
+  std::vector<Node> open{is_held_by_lock(hazard) ? graph.entered(hazard.held) : analysis.launch(hazard.held)};
   if (hazard.stalled) open.push_back(graph.entered(hazard.call));
   mark_awaited(graph, std::move(open), true, known);
   return known;
 }
 
 Node end_of_held(const Analysis& analysis, const Hazard& hazard) {
-  const bool on_host = hazard.rule == Rule::driver_lock || is_pageable_copy(analysis.step(hazard.held));
+  const bool on_host = is_held_by_lock(hazard) || is_pageable_copy(analysis.step(hazard.held));
   return on_host ? analysis.graph.returned(hazard.held) : analysis.released(hazard.held);
 }
 

@@ -3,7 +3,7 @@
 #include <set>
 #include <utility>
 
-#include "scenarios/model/waits/analysis.hpp"
+#include "scenarios/model/waits/implicit_sync.hpp"
 
 namespace scn {
 namespace {
@@ -48,7 +48,7 @@ class Closings {
       const Call call{rank, index};
       if (step.op == Op::comm_init) members_[step.comm][rank].initialised = true;
       if (step.op == Op::capture_begin) capturing = step.object;
-      if (step.captured && is_transfer(step.op) && program_.comms[step.comm].size() > 1)
+      if (is_captured_transfer(step) && program_.comms[step.comm].size() > 1)
         graphs[capturing].comms[step.comm] |= is_p2p(step.op) || step.count > 0;
       if (step.op == Op::graph_destroy) {
         release(graphs[step.object], graph_.entered(call));

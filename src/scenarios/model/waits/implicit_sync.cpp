@@ -22,7 +22,7 @@ std::optional<Rule> ordered_by_third_thread(const Analysis& analysis, Call call,
 
 std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
   // NCCL allocates the work list of each captured launch, and CUDA the graph itself.
-  if (step.captured && is_transfer(step.op)) return Rule::allocation;
+  if (is_captured_transfer(step)) return Rule::allocation;
   switch (step.op) {
     case Op::device_sync: return Rule::shared_stream;
     case Op::capture_end:

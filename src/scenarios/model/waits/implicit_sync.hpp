@@ -16,6 +16,9 @@ bool reaches_process(Rule rule);
 /// Whether no other thread of the process can launch anything while the call waits.
 bool stalls_launches(const Program& program, const Step& step);
 
+/// Such a call allocates. While it waits, it may stall the launches of other ranks on its GPU.
+inline bool is_captured_transfer(const Step& step) { return step.captured && is_transfer(step.op); }
+
 /// Whether the step, once launched, may keep running until another thread acts.
 inline bool can_spin(const Step& step) {
   return !step.captured && (is_transfer(step.op) || step.op == Op::flag_wait || step.op == Op::wait_signal);

@@ -59,6 +59,7 @@ class RankWaits {
     const Node returned = graph_.returned(call);
     if (step.stream == kLegacyStream && runs_on_stream(step))
       analysis_.legacy_users.emplace(rank_, step.thread);
+    if (is_captured_transfer(step)) thread_->streams.wait_for_gpu(returned, Rule::allocation, false);
     if (is_transfer(step.op) || releases_comm(step.op)) return add_to_group(call, step);
     if (const auto rule = implicit_sync(program_, step);
         rule && !(step.op == Op::lazy_kernel && std::exchange(loaded_, true))) {
