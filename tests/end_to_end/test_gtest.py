@@ -1,6 +1,5 @@
 """NCCL_TEST, on the stand-in libraries: the awkward cases, and the example project against an install."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -12,7 +11,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 from harness import BINARY, ROOT, ToolTest
-from watching import PATIENCE, STAND_IN, needs_stand_ins
+from watching import PATIENCE, STAND_IN, needs_stand_ins, processes_in
 
 CASES, CASES_SOURCE = STAND_IN / "gtest_cases", ROOT / "tests/stand_in/gtest_cases.cpp"
 ON_STAND_INS = {"LD_LIBRARY_PATH": str(STAND_IN)}
@@ -21,16 +20,6 @@ ON_STAND_INS = {"LD_LIBRARY_PATH": str(STAND_IN)}
 def place_of(source: Path, text: str) -> str:
     [number] = [n for n, line in enumerate(source.read_text().splitlines(), 1) if text in line]
     return f"{source.name}:{number}"
-
-
-def processes_in(session: int) -> list[int]:
-    found = []
-    for file in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            state, _, _, own_session = file.read_text().rpartition(")")[2].split()[:4]
-            if state != "Z" and int(own_session) == session:
-                found.append(int(file.parent.name))
-    return found
 
 
 class GtestTest(ToolTest):

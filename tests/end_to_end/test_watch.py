@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -175,6 +176,18 @@ class WatchTest(ToolTest):
         self.assertIn("in its own code", (self.folder / "hang.html").read_text())
         self.assertIn("culprit: rank 2", self.tool("run", "--backend", "sim", "hang.scn").stdout)
         self.assertIn("ncclAllReduce", self.tool("export", "hang.scn").stdout)
+
+    def test_kill_ends_a_process_that_has_outlived_its_main_thread(self) -> None:
+        helper = (
+            "import ctypes, threading, time\n"
+            "threading.Thread(target=time.sleep, args=[600]).start()\n"
+            "ctypes.CDLL(None).pthread_exit(None)"
+        )
+        beside = ["sh", "-c", '"$1" -c "$2" & shift 2; exec "$@"', "sh", sys.executable, helper]
+        with Watched(
+            "--timeout", "1s", "--kill", "--", *beside, *ranks_of(LINKED_JOB, "stuck-loader")
+        ) as job:
+            self.assertEqual((job.finish(), job.processes()), (1, []))
 
     def test_a_rank_that_goes_to_mpi_barrier_instead(self) -> None:
         if not (shutil.which("mpicxx") and shutil.which("mpirun")):

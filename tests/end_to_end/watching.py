@@ -26,6 +26,17 @@ def ranks_of(program: object, mistake: str, ranks: str = "0 1 2 3") -> list[obje
     return [ROOT / "tests/stand_in/launch", ranks, program, mistake, 2]
 
 
+def processes_in(session: int) -> list[int]:
+    """Those that are running. A process shows as a zombie once its main thread has ended."""
+    found = []
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, _, _, own_session = file.read_text().rpartition(")")[2].split()[:4]
+            if int(own_session) == session and (state != "Z" or len(os.listdir(file.parent / "task")) > 1):
+                found.append(int(file.parent.name))
+    return found
+
+
 class Watched:
     """One `watch` in a scratch folder. Leaving the `with` block kills it and its job."""
 
@@ -67,13 +78,7 @@ class Watched:
 
     def processes(self) -> list[int]:
         """Those of `watch` and its job that are running."""
-        found = []
-        for file in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                state, _, group = file.read_text().rpartition(")")[2].split()[:3]
-                if state != "Z" and int(group) == self.process.pid:
-                    found.append(int(file.parent.name))
-        return found
+        return processes_in(self.process.pid)
 
     def wait_until(self, holds: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <sstream>
 #include <thread>
 
@@ -75,11 +76,13 @@ Descriptor unpack_recorder() {
 std::optional<int> parent_of(int pid) {
   std::string line;
   std::getline(std::ifstream(strformat("/proc/{}/stat", pid)), line, '\0');
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  char state = 'Z';
-  int parent = 0;
-  fields >> state >> parent;
-  return state == 'Z' || state == 'X' ? std::nullopt : std::optional(parent);
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  const std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
+  enum { kState = 0, kParent = 1, kThreads = 17 };
+  if (fields.size() <= kThreads) return std::nullopt;
+  // The state is that of the main thread. The others may outlive it, as when one releases a CUDA context.
+  const bool ended = (fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1;
+  return ended ? std::nullopt : std::optional(std::stoi(fields[kParent]));
 }
 
 std::vector<int> descendants() {
