@@ -5,6 +5,7 @@ import unittest
 from typing import Any
 
 from browser import Browser
+from harness import FIXTURES
 from reporting import OLD_REPORT, SCENARIOS, ReportTest
 
 HOSTILE = '</script><img src=x onerror="window.broken=1">'
@@ -67,6 +68,12 @@ class PageTest(ReportTest):
         self.assertEqual((self.names(), page.texts("#count")), (["timed.scn"], ["1 of 5 match"]))
         page.click("#open-all")
         self.assertIn("t256", page.texts(".row td"))
+
+    def test_a_rank_in_its_own_code_is_not_shown_as_finished(self) -> None:
+        self.tool("analyze", FIXTURES / "evidence/torch-stuck-loader", "--html", "r.html", code=1)
+        self.open()
+        self.assertIn("waits for rank 2, which is in no call (in its own code)", self.browser.texts("li")[0])
+        self.assertNotIn("finished", self.browser.texts(".timeline text"))
 
     def test_without_scripts_the_failures_still_show(self) -> None:
         self.run_sim("risky.scn", "--html", "r.html", fault="corrupt call=broadcast", code=1)

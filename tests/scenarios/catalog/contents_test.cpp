@@ -32,9 +32,7 @@ TEST(Contents, EveryVariantHasAStoryAFixAndTags) {
 TEST(Contents, EveryBrokenVariantHasAFixedTwinInTheDefaultSuite) {
   std::set<std::string> fixed;
   for (const Case& one : pattern_variants()) {
-    // A scenario joins the default suite only when its calls have run on a GPU.
-    const bool is_run = !one.has_tag(kExtendedTag) || one.has_tag("untried");
-    if (one.expect.verdict == Verdict::ok && is_run) fixed.insert(one.scenario->name);
+    if (one.expect.verdict == Verdict::ok && !one.has_tag(kExtendedTag)) fixed.insert(one.scenario->name);
   }
   for (const Case& one : pattern_variants()) EXPECT_TRUE(fixed.contains(one.scenario->name)) << one.name();
 }

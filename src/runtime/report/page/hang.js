@@ -2,7 +2,7 @@
 
 const BOX = { width: 216, height: 38, gap: 104, left: 240, lane: 56, padding: 8 };
 const MOST = { unfoldedRanks: 8, bands: 16, boxesInBand: 12, numberedWaits: 12 };
-const KIND_WORDS = { host: "in this call", stream: "unfinished", "not-reached": "not reached", finished: "finished", call: "call" };
+const KIND_WORDS = { host: "in this call", stream: "unfinished", "not-reached": "not reached", finished: "in no call", call: "call" };
 
 function positionText(position) {
   return position.text || (position.kind === "finished" ? "has no steps left" : "end of its steps");
@@ -122,7 +122,7 @@ function arrowsOf(hang, boxOf) {
 function describeWait(hang, { wait, count }) {
   const [from, to] = [hang.positions[wait.from], hang.positions[wait.to]];
   const call = (position) => html("code", {}, positionText(position));
-  const other = [`rank ${to.rank}, which `, to.kind === "finished" ? positionText(to) : ["is at ", call(to)]];
+  const other = [`rank ${to.rank}, which `, to.kind === "finished" ? `is in no call (${positionText(to)})` : ["is at ", call(to)]];
   return html("li", {}, `Rank ${from.rank}'s `, call(from), wait.certain ? " waits for " : " may wait for ",
     from.rank === to.rank ? ["its ", call(to)] : other,
     count > 1 && html("span", { class: "dim" }, ` (and ${count - 1} more like it)`));
