@@ -44,11 +44,9 @@ Environment sharing_settings(const Request& request) {
   // The body is unknown, so there is room for a second communicator and for any number of streams.
   Placement placement = Placer(options, pools).place({.ranks = request.ranks, .kernels_per_rank = 2});
   if (placement.queues == Queues()) return placement.settings;
-  placement.settings[kQueuesVariable] = std::to_string(placement.queues.kernels);
   // Queues for copies take most of the time that a context needs to start.
-  const int copies = queues_for({.copies = std::max(2 * request.ranks, kDefaultQueues)}).copies;
-  if (std::getenv(kCopyQueuesVariable) == nullptr)
-    placement.settings[kCopyQueuesVariable] = std::to_string(copies);
+  const Queues needs{placement.queues.kernels, std::max(2 * request.ranks, kDefaultQueues)};
+  placement.settings.merge(queue_settings(queues_for(needs)));
   return placement.settings;
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/worker/rank.hpp"
 
 #include <boost/thread/thread_only.hpp>
-#include <set>
 
 namespace scn {
 namespace {
@@ -13,12 +12,6 @@ Op allocator_for(Op op) {
   if (op == Op::malloc || op == Op::free) return Op::malloc;
   if (op == Op::malloc_host || op == Op::free_host) return Op::malloc_host;
   return op == Op::malloc_async || op == Op::free_async ? Op::malloc_async : Op::finish;
-}
-
-std::set<StreamId> streams_of(const std::vector<Step>& steps) {
-  std::set<StreamId> streams{kMainStream};
-  for (const Step& step : steps) streams.insert(step.stream);
-  return streams;
 }
 
 }  // namespace
@@ -99,9 +92,10 @@ void Rank::set_up() {
 }
 
 void Rank::make_streams() {
+  for (const Step& step : steps_) used_streams_.insert(step.stream);
   std::map<StreamKind, std::size_t> taken;
   streams_.resize(program_.streams.size());
-  for (const StreamId id : streams_of(steps_)) {
+  for (const StreamId id : used_streams_) {
     const StreamKind kind = program_.streams[id].kind;
     streams_[id] = resources_.stream(kind, taken[kind]++);
     if (kind != StreamKind::per_thread) continue;
@@ -233,15 +227,14 @@ void Rank::init() {
 void Rank::claim_queues() {
   if (!context_.claims_queues) return;
   SharedWord& all_busy = flag(static_cast<ObjectId>(program_.objects.size()));
-  const std::set<StreamId> streams = streams_of(steps_);
   {
     const std::lock_guard in_turn(context_.claiming_queues);
-    for (const StreamId id : streams)
+    for (const StreamId id : used_streams_)
       device_.launch_wait(&all_busy, context_.assignment.spin_limit, streams_[id]);
   }
   context_.barriers.meet_locally();
   all_busy = 1;
-  for (const StreamId id : streams) device_.stream_sync(streams_[id]);
+  for (const StreamId id : used_streams_) device_.stream_sync(streams_[id]);
   all_busy = 0;
   context_.barriers.meet_locally();
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <deque>
+#include <set>
 
 #include "runtime/worker/rank_resources.hpp"
 #include "runtime/worker/run_context.hpp"
@@ -96,7 +97,9 @@ class Rank {
   /// Keeps other threads from asking for the errors of a communicator that is about to be closed. Returns it.
   CommHandle stop_watching(const Step& closing);
   void start_helper(ThreadId helper, StepIndex index);
-  void warm_up();
+  void warm_up(StepIndex index);
+  /// Does nothing unless plan_queue_claims() has chosen that step.
+  void claim_queues_after(StepIndex index);
   void delay_start() const;
   void start_timer(const Step& step, StepIndex index);
   void stop_timer(const Step& step, StepIndex index);
@@ -119,6 +122,7 @@ class Rank {
   std::array<void*, 2> scratch_{};
   SharedWord* words_ = nullptr;  ///< the marks, then the flags, then one for claim_queues()
   std::vector<StreamSet> marks_after_;
+  std::set<StreamId> used_streams_{kMainStream};
   std::vector<StreamHandle> streams_;
   std::vector<Thread> threads_;
   std::map<ObjectId, EventHandle> events_;

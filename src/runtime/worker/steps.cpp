@@ -32,8 +32,6 @@ void Rank::run_steps(ThreadId thread, StepIndex first) {
     const Step& step = steps_[index];
     if (step.thread != thread || step.replayed) continue;
     call(index);
-    if (context_.later_claims.contains({rank_, index})) claim_queues();
-    if (step.op == Op::warm_up) delay_start();
     mark(index);
     if (step.op == Op::finish) return;
   }
@@ -73,7 +71,7 @@ void Rank::call(StepIndex index) {
     case Op::window_register:
       windows_[step.comm] =
           device_.window_register(comm, arenas_.device, context_.window.bytes, context_.window.symmetric);
-      return;
+      return claim_queues_after(index);
     case Op::window_deregister:
       return device_.window_deregister(comm, std::exchange(windows_[step.comm], {}).value());
     case Op::comm_finalize: return device_.comm_finalize(stop_watching(step));
@@ -121,7 +119,7 @@ void Rank::call(StepIndex index) {
     case Op::lock: return context_.locks[step.object].lock();
     case Op::unlock: return context_.locks[step.object].unlock();
     case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
-    case Op::warm_up: return warm_up();
+    case Op::warm_up: return warm_up(index);
     case Op::thread_start: return start_helper(static_cast<ThreadId>(step.object), index);
     case Op::thread_join: return join(static_cast<ThreadId>(step.object));
     case Op::exit: return;  // link() has dropped the steps after it
@@ -233,7 +231,11 @@ void Rank::start_helper(ThreadId helper, StepIndex index) {
       [this, helper, index] { guarded(helper, [&] { run_steps(helper, index + 1); }); });
 }
 
-void Rank::warm_up() {
+void Rank::claim_queues_after(StepIndex index) {
+  if (context_.later_claims.contains({rank_, index})) claim_queues();
+}
+
+void Rank::warm_up(StepIndex index) {
   context_.barriers.meet(rank_, BarrierKind::warm_up);
   for (const WarmUpRound& round : context_.warm_ups[warm_ups_done_++]) {
     begin_warm_up_round(round);
@@ -242,6 +244,8 @@ void Rank::warm_up() {
     context_.barriers.meet_locally();
   }
   context_.barriers.meet(rank_, BarrierKind::warm_up);
+  claim_queues_after(index);
+  delay_start();
 }
 
 void Rank::begin_warm_up_round(const WarmUpRound& round) {

@@ -21,6 +21,16 @@ std::string users_line(const Program& program, const Step& step) {
                                                   : std::string(trim(line.substr(0, line.find('#'))));
 }
 
+/// How many ranks meet to pass on a grown communicator's id: its first member, and the new ones that do join.
+int ranks_with_grow_id(const Program& program, CommId id) {
+  const Comm& comm = program.comms[id];
+  const auto joins = [&](const Step& step) { return step.op == Op::comm_init && step.comm == id; };
+  int ranks = 1;
+  for (int local = program.comms[comm.parent].size(); local < comm.size(); ++local)
+    ranks += static_cast<int>(std::ranges::count_if(program.steps_of(comm.member(local)), joins));
+  return ranks;
+}
+
 /// The barrier stands for whatever carries the id to the ranks that join.
 std::string grow_call(const Program& program, CommId id, int rank, ExportResources& resources) {
   const Comm& comm = program.comms[id];
@@ -28,16 +38,9 @@ std::string grow_call(const Program& program, CommId id, int rank, ExportResourc
   const bool joins = local >= program.comms[comm.parent].size();
   const std::string parent = joins ? "nullptr" : resources.comm(comm.parent);
   const std::string shared = "&" + resources.unique_id(id);
-  int with_id = 1;
-  for (int joiner = program.comms[comm.parent].size(); joiner < comm.size(); ++joiner) {
-    with_id +=
-        static_cast<int>(std::ranges::count_if(program.steps_of(comm.member(joiner)), [&](const Step& step) {
-          return step.op == Op::comm_init && step.comm == id;
-        }));
-  }
   const bool has_id = local == 0 || joins;
   return (local == 0 ? checked("ncclCommGetUniqueId", parent, shared) + '\n' : "") +
-         (has_id ? resources.barrier(strformat("grow_{}", id), with_id) + '\n' : "") +
+         (has_id ? resources.barrier(strformat("grow_{}", id), ranks_with_grow_id(program, id)) + '\n' : "") +
          checked("ncclCommGrow", parent, comm.size(), has_id ? shared : "nullptr",
                  joins ? local_rank_code(comm, rank) : "-1", "&" + resources.comm(id), "nullptr");
 }

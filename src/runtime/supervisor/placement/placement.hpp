@@ -97,6 +97,9 @@ Queues queues_needed(const Program& program, const Deployment& deployment);
 /// The fewest that meet the need, as far as CUDA has them: 8, 16 or 32, and for copies also 4.
 Queues queues_for(Queues needs);
 
+/// The variables that give a child process these queues. The user's own number of copy queues stays.
+Environment queue_settings(Queues queues);
+
 // The next two functions say why a case must be skipped. They return an empty string if it can run.
 
 /// Goes by the case's directives alone.

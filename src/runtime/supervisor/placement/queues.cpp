@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <set>
 
 namespace scn {
@@ -23,7 +24,7 @@ int count_streams(const std::vector<Step>& steps) {
 
 /// Whether a copy may wait in a queue behind other work. NCCL makes such copies for a lone rank, with a
 /// window, and for a graph.
-bool queues_copies(const Program& program) {
+bool may_queue_copies(const Program& program) {
   return program.any_step([&](const Step& step) {
     return is_copy(step.op) || step.op == Op::window_register || step.op == Op::capture_begin ||
            (is_transfer(step.op) && program.comms[step.comm].size() == 1);
@@ -43,12 +44,20 @@ Queues queues_needed(const Program& program, const Deployment& deployment) {
     int& streams = by_context[{deployment.process_of.at(rank), deployment.device_of.at(rank)}];
     most = std::max(most, streams += count_streams(program.steps_of(rank)));
   }
-  return {most, queues_copies(program) ? std::max(most, kDefaultQueues) : 0};
+  return {most, may_queue_copies(program) ? std::max(most, kDefaultQueues) : 0};
 }
 
 Queues queues_for(Queues needs) {
   constexpr int kFewestCopyQueues = 4;
   return {round_up(needs.kernels, kDefaultQueues), round_up(needs.copies, kFewestCopyQueues)};
+}
+
+Environment queue_settings(Queues queues) {
+  Environment settings;
+  if (queues.kernels > kDefaultQueues) settings[kQueuesVariable] = std::to_string(queues.kernels);
+  if (queues.copies != queues.kernels && std::getenv(kCopyQueuesVariable) == nullptr)
+    settings[kCopyQueuesVariable] = std::to_string(queues.copies);
+  return settings;
 }
 
 void Placement::choose_queues(Queues needs, Queues needs_later) {

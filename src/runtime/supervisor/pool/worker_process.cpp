@@ -10,6 +10,7 @@
 #include "runtime/backend/traits.hpp"
 #include "runtime/process/signals.hpp"
 #include "runtime/process/spawn.hpp"
+#include "runtime/supervisor/placement/placement.hpp"
 
 namespace scn {
 namespace {
@@ -42,10 +43,7 @@ WorkerProcess::WorkerProcess(WorkerSpec spec, int table) : spec_(std::move(spec)
   if (std::getenv("NCCL_DEBUG") != nullptr) echo_left_ = kEchoBytes;
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the kernel would keep a crash's cause to itself
   Environment variables = spec_.environment;
-  const auto [kernels, copies] = spec_.queues;
-  if (kernels > kDefaultQueues) variables[kQueuesVariable] = std::to_string(kernels);
-  if (copies != kernels && std::getenv(kCopyQueuesVariable) == nullptr)
-    variables.emplace(kCopyQueuesVariable, std::to_string(copies));
+  variables.merge(queue_settings(spec_.queues));
   pid_ = spawn("/proc/self/exe", {"nccl-scenarios", "worker"},
                {{STDOUT_FILENO, their_output.number()},
                 {STDERR_FILENO, their_output.number()},

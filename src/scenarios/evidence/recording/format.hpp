@@ -79,8 +79,9 @@ struct Stream {
 /// One rank's handle of a communicator.
 ///
 /// The old members of a grown communicator know it by its parent, and those who join know it by a unique id.
-/// The rank that made that id links the two with an entry that has no rank, and `other_nccl` as its origin.
-/// The link's own part is the joiners' id, and it stands for the next communicator grown from its parent.
+/// The rank that made the unique id records a link between the two. A link is an entry with no rank, and with
+/// `other_nccl` as its origin. It refers to the next communicator that is grown from its parent. Its id is
+/// inherited_from() the parent's id, plus the id that the joining ranks have.
 struct Comm {
   enum class State : std::uint8_t { initialising, open, finalized, destroyed, aborted };
   std::uint64_t id = 0;  ///< a hash that is the same for all members
