@@ -189,7 +189,8 @@ class ThreadWriter {
       case Op::free_host: return checked(api, resources_.spare(step.op));
       case Op::free_async: return checked(api, resources_.spare(step.op), stream());
       case Op::kernel: return launch(step, Helper::spin, "spin", strformat("{}, nullptr", step.count));
-      case Op::lazy_kernel: return launch(step, Helper::lazy, "lazy_kernel", "");
+      case Op::lazy_kernel:
+        return checked("cudaLaunchKernel", resources_.lazy_kernel(), 1, 1, "nullptr", 0, stream());
       case Op::flag_wait:
         resources_.use(Helper::wait_for);
         return launch(step, Helper::spin, "spin", "kFlagDeadline, " + object());

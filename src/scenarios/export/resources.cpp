@@ -81,7 +81,17 @@ __global__ void spin(unsigned long long ns, volatile int* flag) {
       return "constexpr unsigned long long kFlagDeadline = 600000000000;  // ten minutes\n";
     case Helper::set: return "\n__global__ void set_flag(volatile int* flag) { *flag = 1; }\n";
     case Helper::lazy:
-      return "\n// Left unloaded until its first launch.\n__global__ void lazy_kernel() {}\n";
+      return R"ptx(
+// A kernel in a module of its own, which CUDA loads at the first launch. This needs CUDA 12.8 or later.
+const void* unloaded_kernel() {
+  const char* ptx = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry lazy_kernel() { ret; }";
+  cudaLibrary_t library;
+  cudaKernel_t kernel;
+  CHECK(cudaLibraryLoadData(&library, ptx, nullptr, nullptr, 0, nullptr, nullptr, 0));
+  CHECK(cudaLibraryGetKernel(&kernel, library, "lazy_kernel"));
+  return kernel;
+}
+)ptx";
   }
   return {};
 }
@@ -198,6 +208,11 @@ std::string ExportResources::spare(Op free) {
 }
 
 std::string ExportResources::scratch_pointer() { return declare("new", "buffer", "thread_local void* {0};"); }
+
+std::string ExportResources::lazy_kernel() {
+  use(Helper::lazy);
+  return declare("lazy", "kernel", "const void* {0} = unloaded_kernel();");
+}
 
 std::string ExportResources::calls_issued(CommId id) {
   return declare("issued", std::to_string(id), "std::atomic<bool> {0}{{false}};");

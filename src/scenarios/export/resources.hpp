@@ -45,6 +45,7 @@ class ExportResources {
   /// An expression that gives a further buffer for this kind of free each time it is evaluated.
   std::string spare(Op free);
   std::string scratch_pointer();
+  std::string lazy_kernel();
   /// The statement that waits at the barrier of this name, which is for so many ranks. 0 stands for all.
   std::string barrier(const std::string& name, int ranks = 0);
   /// A flag that tells a watchdog thread that the main thread has made its last call on the communicator.

@@ -89,6 +89,21 @@ inline cudaError_t cudaLaunchKernel(const char* name, cudaStream_t stream,
   return cudart_call(function, name, 1, 1, 1, 1, 1, 1, 0, stream, &parameter, nullptr);
 }
 
+// A kernel of a library is its name, and does nothing.
+using cudaLibrary_t = const char*;
+using cudaKernel_t = const char*;
+inline cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const char* code, auto... /*options*/) {
+  *library = code;
+  return cudaSuccess;
+}
+inline cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t, const char* name) {
+  *kernel = name;
+  return cudaSuccess;
+}
+inline cudaError_t cudaLaunchKernel(const void* kernel, int, int, void**, size_t, cudaStream_t stream) {
+  return cudaLaunchKernel(static_cast<cudaKernel_t>(kernel), stream, [] {});
+}
+
 // Runs the kernel's threads one after another.
 inline thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx;
 inline cudaError_t cudaLaunchGrid(const char* name, unsigned blocks, unsigned threads, cudaStream_t stream,
