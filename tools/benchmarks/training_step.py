@@ -1,33 +1,37 @@
 #!/usr/bin/env python3
-"""Prints the median milliseconds of a small transformer's training step in PyTorch, for watch_cost.py."""
+"""Trains a small transformer in PyTorch on one GPU, for watch_cost.py.
+
+For each line of its input it makes some steps, and prints their median in milliseconds.
+"""
 
 import statistics
+import sys
 import time
 from importlib import import_module
+
+STEPS = 15
 
 
 def main() -> None:
     torch = import_module("torch")
-    on_gpu = torch.cuda.is_available()
-    device = "cuda" if on_gpu else "cpu"
     distributed = import_module("torch.distributed")
-    distributed.init_process_group(
-        "nccl" if on_gpu else "gloo", store=distributed.HashStore(), rank=0, world_size=1
-    )
+    distributed.init_process_group("nccl", store=distributed.HashStore(), rank=0, world_size=1)
     layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True)
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.TransformerEncoder(layer, 6).to(device))
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.TransformerEncoder(layer, 6).cuda())
     optimizer = torch.optim.AdamW(model.parameters())
-    batch = torch.randn(16 if on_gpu else 1, 128, 256, device=device)
-    times = []
-    for _ in range(200 if on_gpu else 30):
+    batch = torch.randn(16, 128, 256, device="cuda")
+
+    def time_step() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
         loss = model(batch).square().mean()
         loss.backward()
         optimizer.step()
         loss.item()
-        times.append(time.perf_counter() - start)
-    print(1000 * statistics.median(times))
+        return 1000 * (time.perf_counter() - start)
+
+    for _ in sys.stdin:
+        print(statistics.median(time_step() for _ in range(STEPS)), flush=True)
     distributed.destroy_process_group()
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what `watch` costs a job, by alternating runs, and how fast recordings are analysed.
 
-With no --calls it uses the stand-in libraries beside the binary, and does not time the calls.
+--python and --calls need a GPU. With neither, it uses the stand-in libraries beside the binary.
 """
 
 import argparse
@@ -12,6 +12,8 @@ import struct
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -21,17 +23,52 @@ Command = list[str | Path]
 PID, LAUNCHER_RANK, COMMS_TABLE, HOST = 12, 24, 64, 168
 RANK_IN_COMM = 24
 
+ROUNDS = 8
 
-def compare(binary: Path, command: Command, pairs: int) -> list[tuple[float, float]]:
-    """For each number that the command prints, its median alone and under `watch`."""
-    runs: tuple[list[list[float]], list[list[float]]] = ([], [])
-    for pair in range(pairs):
-        for watched in (pair % 2, 1 - pair % 2):
-            prefix: Command = [binary, "watch", "--"] if watched else []
-            output = subprocess.run(prefix + command, stdout=subprocess.PIPE, text=True, check=True).stdout
-            runs[watched].append([float(word) for word in output.splitlines()[-1].split()])
-    alone, under_watch = ([statistics.median(column) for column in zip(*rows, strict=True)] for rows in runs)
-    return list(zip(alone, under_watch, strict=True))
+
+def alternating(binary: Path, command: Command, pairs: int) -> list[tuple[bool, Command]]:
+    """Whether each run is watched, and its command. The two kinds take turns to go first."""
+    order = [run % 4 in (1, 2) for run in range(2 * pairs)]
+    return [(watched, [binary, "watch", "--", *command] if watched else command) for watched in order]
+
+
+def print_row(name: str, figures: list[tuple[bool, float]]) -> None:
+    """Prints the mean of each kind of run, and their difference with its standard error."""
+    alone, watched = ([figure for kind, figure in figures if kind == wanted] for wanted in (False, True))
+    error = ((statistics.variance(alone) + statistics.variance(watched)) / len(alone)) ** 0.5
+    before, after = statistics.mean(alone), statistics.mean(watched)
+    print(f"| {name} | {before:.2f} | {after:.2f} | {after - before:.2f} ± {error:.2f} |", flush=True)
+
+
+def time_calls(binary: Path, program: Path, calls: int, pairs: int) -> list[list[tuple[bool, float]]]:
+    """Each run's microseconds of a launch, microseconds of an NCCL call, and peak memory in MiB."""
+    runs = []
+    for watched, command in alternating(binary, [program, str(calls)], pairs):
+        launch, call, memory = map(float, subprocess.check_output(command).splitlines()[-1].split())
+        runs.append([(watched, launch), (watched, call), (watched, memory / 1024)])
+    return [list(column) for column in zip(*runs, strict=True)]
+
+
+def time_training(binary: Path, python: str, pairs: int) -> list[tuple[bool, float]]:
+    """Each process's median step. They take short turns, so the host's drift reaches all of them alike."""
+    runs = alternating(binary, [python, HERE / "training_step.py"], pairs)
+    with ExitStack() as stack:
+        jobs = [
+            stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+            )
+            for _, command in runs
+        ]
+
+        def take_turn(job: subprocess.Popen[bytes]) -> float:
+            assert job.stdin and job.stdout
+            job.stdin.write(b"\n")
+            return next(float(line) for line in job.stdout if line[:1].isdigit())
+
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            list(pool.map(take_turn, jobs))  # warms them up
+        rounds = [[take_turn(job) for job in jobs] for _ in range(ROUNDS)]
+    return [(watched, statistics.median(times)) for (watched, _), *times in zip(runs, *rounds, strict=True)]
 
 
 def copy_as_rank(recording: bytes, rank: int, ranks: int) -> bytes:
@@ -75,26 +112,23 @@ def main() -> None:
     arguments = parser.parse_args()
     binary = arguments.binary.resolve()
 
-    def row(name: str, figures: tuple[float, float]) -> None:
-        print(f"| {name} | {figures[0]:.2f} | {figures[1]:.2f} |", flush=True)
-
-    print("| Figure | Alone | Under `watch` |\n|---|---|---|")
+    print("| Figure | Alone | Under `watch` | Added |\n|---|---|---|---|")
     if arguments.python:
-        step = compare(binary, [arguments.python, HERE / "training_step.py"], arguments.pairs)
-        row("A training step, ms", step[0])
-    if not arguments.calls:
-        os.environ["LD_LIBRARY_PATH"] = str(binary.parent / "stand_in")
-    calls = arguments.calls or binary.parent / "stand_in/call_times"
+        print_row("A training step, ms", time_training(binary, arguments.python, arguments.pairs))
     if arguments.calls:
-        launch, call, _ = compare(binary, [calls, "200000"], arguments.pairs)
-        row("A kernel launch, µs", launch)
-        row("An NCCL call, µs", call)
-    for count in (200_000, 10_000_000):
-        alone, watched = compare(binary, [calls, str(count)], 1)[2]
-        row(f"Peak memory after {count:,} calls, MiB", (alone / 1024, watched / 1024))
-    if not arguments.calls:
-        for ranks in (1024, 4096):
-            print(f"\n`analyze` reads {ranks} recordings in {seconds_to_analyze(binary, ranks):.2f} s.")
+        columns = time_calls(binary, arguments.calls, 20_000, arguments.pairs)
+        for name, figures in zip(
+            ("A kernel launch, µs", "An NCCL call, µs", "Peak memory, MiB"), columns, strict=True
+        ):
+            print_row(name, figures)
+    if arguments.python or arguments.calls:
+        return
+    os.environ["LD_LIBRARY_PATH"] = str(binary.parent / "stand_in")
+    for calls in (200_000, 10_000_000):
+        memory = time_calls(binary, binary.parent / "stand_in/call_times", calls, 2)[2]
+        print_row(f"Peak memory after {calls:,} calls, MiB", memory)
+    for ranks in (1024, 4096):
+        print(f"\n`analyze` reads {ranks} recordings in {seconds_to_analyze(binary, ranks):.2f} s.")
 
 
 if __name__ == "__main__":
