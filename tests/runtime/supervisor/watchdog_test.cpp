@@ -203,6 +203,29 @@ TEST(Judge, BlockingLaunchesOnASharedGpuExcuseAHangInTheWarmUp) {
   EXPECT_EQ(status("", {}), Status::fail);
 }
 
+TEST(Judge, ACopyThatStandsStillIsExcusedOnlyByAnotherRanksQueuedCopy) {
+  const auto diagnosis = [](const std::string& behind_collective, const RankPlacement& second_rank) {
+    Standstill run(
+        "ranks 2\nrank all:\nwarm_up\nrank 1:\ncopy_to_host memory=pageable blocking=yes\n"
+        "rank all:\nall_reduce count=1\nrank 0:\n" +
+            behind_collective +
+            "\nstream_sync\n"
+            "copy_to_host memory=pinned\n",
+        {3, 1});
+    Stall stall = run.wait();
+    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, stall);
+    return stall.hang.diagnosis;
+  };
+  const Diagnosis shared = diagnosis("copy_to_host memory=pinned", {});
+  EXPECT_EQ(shared.cause, Cause::sharing);
+  EXPECT_TRUE(shared.explanation.ends_with(
+      "Rank 1's copy (line 5) may be in one hardware queue with a copy of rank 0's, which waits for line 7."))
+      << shared.explanation;
+  EXPECT_EQ(diagnosis("sleep 1ms", {}).cause, Cause::platform);  // rank 0 has yet to queue its last copy
+  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", {.gpu = 1, .physical = 1}).cause, Cause::platform);
+  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", {.slot = 1}).cause, Cause::platform);
+}
+
 TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {
   const Program program = program_of("ranks 3\nrank 0:\nall_reduce count=5\nrank 1..:\nall_reduce count=6\n");
   const Judgement judgement = judge(program, Verdict::ok, check(program), {.outcome = Outcome::completed});

@@ -19,6 +19,47 @@ bool stands_in_graph_of_several_calls(const Program& program, const Position& po
   return std::ranges::count_if(steps, in_same_graph) > 1;
 }
 
+/// Whether the position is a copy that has nothing of the program's to wait for.
+bool stands_in_ready_copy(const Program& program, const Diagnosis& diagnosis, std::size_t index) {
+  const Position& position = diagnosis.positions[index];
+  return position.kind != Position::Kind::not_reached && position.step != kNoStep &&
+         is_copy(program.steps_of(position.rank)[position.step].op) &&
+         std::ranges::count(diagnosis.waits, index, &Wait::from) == 0;
+}
+
+/// Whether the position is a stream's unfinished work, with a copy queued behind it.
+bool holds_up_copy(const Program& program, const Diagnosis& diagnosis, const Position& head) {
+  if (head.kind != Position::Kind::stream || head.step == kNoStep) return false;
+  const auto& steps = program.steps_of(head.rank);
+  for (const Position& host : diagnosis.positions) {
+    if (host.rank != head.rank || host.kind != Position::Kind::host || host.step == kNoStep) continue;
+    for (StepIndex index = head.step + 1; index <= host.step; ++index) {
+      const Step& step = steps[index];
+      if (is_copy(step.op) && step.stream == steps[head.step].stream &&
+          step.thread == steps[host.step].thread)
+        return true;
+    }
+  }
+  return false;
+}
+
+std::optional<Excuse> find_copy_excuse(const Program& program, const Placement& placement,
+                                       const Diagnosis& diagnosis) {
+  for (std::size_t index = 0; index < diagnosis.positions.size(); ++index) {
+    if (!stands_in_ready_copy(program, diagnosis, index)) continue;
+    const Position& copy = diagnosis.positions[index];
+    for (const Position& head : diagnosis.positions) {
+      if (head.rank == copy.rank || placement.ranks[head.rank] != placement.ranks[copy.rank]) continue;
+      if (!holds_up_copy(program, diagnosis, head)) continue;
+      return Excuse{
+          strformat("Rank {}'s copy (line {}) may be in one hardware queue with a copy of rank {}'s, which "
+                    "waits for line {}.",
+                    copy.rank, copy.line, head.rank, head.line)};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Excuse> find_excuse(const Program& program, const Placement& placement, const Hang& hang) {
   if (!placement.overload.empty()) {
     return Excuse{
@@ -34,7 +75,7 @@ std::optional<Excuse> find_excuse(const Program& program, const Placement& place
       return Excuse{
           "The first launch of a graph with several NCCL calls may wait for every kernel of its context."};
   }
-  return std::nullopt;
+  return find_copy_excuse(program, placement, hang.diagnosis);
 }
 
 }  // namespace
