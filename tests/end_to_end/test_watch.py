@@ -29,6 +29,9 @@ MISTAKES = [
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
     Mistake("stops-after-growth", "absent-rank", [2], "in its own code"),
+    Mistake("stops-before-first-put", "absent-rank", [2], "first one-sided call"),
+    Mistake("skips-signal", "absent-rank", [2], "wait_signal from rank 2"),
+    Mistake("puts-too-few", "absent-rank", [2], "wait_signal for 2 signals from rank 2"),
     Mistake("endless-kernel", "absent-rank", [2], "spin"),
     Mistake("runs-ahead", "absent-rank", [2], "in its own code"),
     Mistake("skips-backward", "mismatch", [2], "count=4096"),
@@ -103,6 +106,7 @@ class WatchTest(ToolTest):
             "slow-kernel": "1m",
             "healthy": "1m",
             "forks": "1m",
+            "exchanges": "1m",
             "idle": "1s",
         }
         for mistake, timeout in timeouts.items():
@@ -139,12 +143,13 @@ class WatchTest(ToolTest):
             report = job.read_json("o.json")
             self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
 
-    def test_a_rank_that_waits_for_a_signal_is_no_culprit(self) -> None:
-        command = ranks_of(LINKED_JOB, "skips-signal")
+    def test_a_one_sided_call_that_cannot_be_recorded_leaves_only_a_suspect(self) -> None:
+        command = ranks_of(LINKED_JOB, "puts-too-few-beside-transfer")
         with Watched("--timeout", "1s", "--kill", "--json", "o.json", "--", *command) as job:
             job.finish()
-            self.assertEqual(job.read_json("o.json")["culprits"], [], job.said)
-            self.assertIn("one-sided calls", job.said)
+            report = job.read_json("o.json")
+            self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
+            self.assertIn("a one-sided call that cannot be recorded", job.said)
 
     def test_the_wait_is_explained_after_the_job_gave_up_by_itself(self) -> None:
         with Watched("--out", "out", "--timeout", "1s", "--", *ranks_of(LINKED_JOB, "gives-up")) as job:

@@ -26,9 +26,6 @@ ONLY_SUSPECTS = {
 # Either rank may take the lock first. The other is then in its own code, and alone is named.
 EITHER_CULPRIT = "host/lock:held"
 
-# The recorder does not follow these calls, and says so.
-NOT_RECORDED = {"memory/one-sided"}
-
 
 def for_host_compiler(source: str) -> str:
     """Kernels become host functions, which the stand-in runtime launches by name."""
@@ -99,7 +96,6 @@ class WatchExportsTest(ToolTest):
             if entry["expect"] == "hang"
             or (entry["expect"] == "may-hang" and entry["name"].startswith("cuda/"))
         ]
-        faulty = [entry for entry in faulty if entry["scenario"] not in NOT_RECORDED]
         families = {entry["scenario"] for entry in faulty}
         twins = [entry for entry in entries if entry["expect"] == "ok" and entry["scenario"] in families]
         program, names = self.build([entry["name"] for entry in faulty + twins])

@@ -12,6 +12,7 @@
 #include <map>
 #include <string>
 #include <thread>
+#include <vector>
 
 #ifdef BY_DLOPEN
 #define NCCL(name) \
@@ -100,6 +101,29 @@ struct Rank {
       ncclWaitSignalDesc_t previous{1, (rank + size - 1) % size, 0, 0};
       NCCL(WaitSignal)(1, &previous, comm, side);
     }
+  }
+
+  /// Puts to every peer, and waits for two puts from each, in one group. A transfer may join that group.
+  void exchange(int puts, bool with_transfer = false) const {
+    std::vector<ncclWaitSignalDesc_t> peers;
+    NCCL(GroupStart)();
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer == rank) continue;
+      peers.push_back({2, peer, 0, 0});
+      for (int put = 0; put < puts; ++put)
+        NCCL(PutSignal)(data, 8, ncclFloat32, peer, nullptr, 0, 0, 0, 0, comm, side);
+    }
+    NCCL(WaitSignal)(size - 1, peers.data(), comm, side);
+    if (with_transfer) NCCL(Bcast)(data, 512, ncclFloat32, 0, comm, side);
+    NCCL(GroupEnd)();
+  }
+
+  /// The culprit makes one put too few in the last exchange, and stops.
+  void put_too_few(bool with_transfer) const {
+    register_window();
+    exchange(2, with_transfer);
+    exchange(mine ? 1 : 2);
+    stop_if_mine();
   }
 
   /// Ranks 0 and 1 begin, and each later rank is taken in by the one before it. They then train on a split.
@@ -247,6 +271,10 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"skips-window", [&] { own.register_window(), own.mine ? own.stop_if_mine() : own.register_window(); }},
       {"stops-after-growth", [&] { own.grow(); }},
       {"skips-signal", [&] { own.pass_signal(); }},
+      {"exchanges", [&] { own.register_window(), own.exchange(2), own.exchange(2, true); }},
+      {"stops-before-first-put", [&] { own.register_window(), own.stop_if_mine(), own.exchange(2); }},
+      {"puts-too-few", [&] { own.put_too_few(false); }},
+      {"puts-too-few-beside-transfer", [&] { own.put_too_few(true); }},
       {"endless-kernel", [&] { cudaLaunchKernel("_Z4spinx", nullptr, [&] { own.stop_if_mine(); }); }},
       {"slow-kernel",
        [&] {

@@ -17,6 +17,7 @@ namespace {
 
 thread_local int group_depth = 0;
 thread_local bool in_background = false;
+thread_local std::vector<std::function<ncclResult_t()>> grouped_one_sided;
 
 ncclResult_t on_gpu(int gpu, const std::function<void(SimDevice&)>& call) {
   return stand_in::attempt(gpu, call) ? ncclSuccess : ncclInvalidUsage;
@@ -57,6 +58,10 @@ ncclResult_t transfer(Op op, NCCL_BUFFERS, ncclRedOp_t reduction, int peer, NCCL
 }
 
 ncclResult_t one_sided(Op op, int peer, NCCL_PLACE) {
+  if (group_depth > 0) {
+    grouped_one_sided.emplace_back([=] { return one_sided(op, peer, comm, stream); });
+    return ncclSuccess;
+  }
   return on_gpu(comm->gpu, [&](SimDevice& gpu) {
     gpu.one_sided({.peer = peer, .op = op}, nullptr, comm->window, 0, comm->handle,
                   stand_in::stream_at(stream));
@@ -138,8 +143,17 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int
 ncclResult_t ncclSignal(int peer, int /*signal*/, int /*context*/, unsigned /*flags*/, NCCL_PLACE) {
   return one_sided(Op::signal, peer, comm, stream);
 }
-ncclResult_t ncclWaitSignal(int /*count*/, ncclWaitSignalDesc_t* awaited, NCCL_PLACE) {
-  return one_sided(Op::wait_signal, awaited->peer, comm, stream);
+ncclResult_t ncclPutSignal(const void* /*input*/, size_t /*count*/, ncclDataType_t /*type*/, int peer,
+                           ncclWindow_t /*window*/, size_t /*offset*/, int /*signal*/, int /*context*/,
+                           unsigned /*flags*/, NCCL_PLACE) {
+  return one_sided(Op::signal, peer, comm, stream);
+}
+ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t* awaited, NCCL_PLACE) {
+  ncclGroupStart();
+  for (const ncclWaitSignalDesc_t& signals : std::span(awaited, count)) {
+    for (int each = 0; each < signals.opCnt; ++each) one_sided(Op::wait_signal, signals.peer, comm, stream);
+  }
+  return ncclGroupEnd();
 }
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int /*flags*/) {
   return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_revoke(comm->handle); });
@@ -158,7 +172,9 @@ ncclResult_t ncclGroupStart() {
   return on_gpu(0, &SimDevice::group_start);
 }
 ncclResult_t ncclGroupEnd() {
-  --group_depth;
+  if (--group_depth == 0) {
+    for (const auto& call : std::exchange(grouped_one_sided, {})) call();
+  }
   return start({0, true}, &SimDevice::group_end);
 }
 

@@ -37,9 +37,9 @@
   X(ncclCommDeregister, none, other_nccl, -1)                  \
   X(ncclCommWindowRegister, window, window_register, -1)       \
   X(ncclCommWindowDeregister, none, other_nccl, -1)            \
-  X(ncclPutSignal, one_sided, other_nccl, -1)                  \
-  X(ncclSignal, one_sided, other_nccl, -1)                     \
-  X(ncclWaitSignal, one_sided, other_nccl, -1)                 \
+  X(ncclPutSignal, one_sided, put, 10)                         \
+  X(ncclSignal, one_sided, signal, 5)                          \
+  X(ncclWaitSignal, one_sided, wait_signal, 3)                 \
   X(ncclCommSuspend, none, other_nccl, -1)                     \
   X(ncclCommResume, none, other_nccl, -1)                      \
   X(ncclDevCommCreate, none, other_nccl, -1)                   \

@@ -191,15 +191,17 @@ std::uint16_t Journal::find_comm(Word handle) {
   return found == comms_.end() ? kNone : found->second;
 }
 
-std::uint64_t Journal::take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer) {
+std::uint64_t Journal::take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer,
+                                 std::uint64_t calls) {
   const auto [entry, added] = sequences_.try_emplace({comm, kind, peer});
   if (added) entry->second = append(file_->sequences, header().sequences, {0, peer, comm, kind}, "peers");
-  return file_->sequences[entry->second].total++;
+  std::uint64_t& total = file_->sequences[entry->second].total;
+  return std::exchange(total, total + calls);
 }
 
 std::uint64_t Journal::count_split(std::uint16_t comm) {
   const std::lock_guard lock(mutex_);
-  return take_turn(comm, recording::Sequence::Kind::split, 0);
+  return take_turn(comm, recording::Sequence::Kind::split, 0, 1);
 }
 
 void Journal::write(Record& record) {
@@ -279,10 +281,9 @@ std::vector<Mark> Journal::add_launch(Transfers& transfers, recording::Thread& t
     if (std::ranges::count(marks, key, &Mark::stream) == 0)
       marks.push_back({key, &stream.reached, stream.issued += 2});
     record.mark = stream.issued;
-    const Kind kind = record.kind == CallKind::send   ? Kind::send
-                      : record.kind == CallKind::recv ? Kind::recv
-                                                      : Kind::collective;
-    record.turn = take_turn(record.comm, kind, kind == Kind::collective ? 0 : record.peer);
+    const Kind kind = recording::Sequence::kind_of(record);
+    record.turn = take_turn(record.comm, kind, kind == Kind::collective ? 0 : record.peer,
+                            is_one_sided(record.kind) ? record.count : 1);
     write(record);
   }
   ++header().nccl_calls;

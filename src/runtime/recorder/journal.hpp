@@ -14,7 +14,7 @@ namespace scn::recorder {
 using recording::kNone;
 using recording::Record;
 
-/// A transfer that has not been launched yet: it is in an open group, or in a graph.
+/// A transfer or one-sided call that has not been launched yet: it is in an open group, or in a graph.
 struct Transfer {
   Record record;
   StreamKey stream;
@@ -87,7 +87,7 @@ class Journal {
 
   void write(Record& record);
   void erase_graph(Word graph);
-  std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer);
+  std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
 
   File* file_;
   std::mutex mutex_;

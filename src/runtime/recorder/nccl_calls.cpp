@@ -22,6 +22,14 @@ struct UniqueId {
   std::array<char, 128> bytes;
 };
 
+/// ncclWaitSignalDesc_t.
+struct AwaitedSignals {
+  int count;
+  int peer;
+  int index;
+  int context;
+};
+
 /// Asks the library that holds `nccl` for a number: its version, or with a handle a communicator's rank or
 /// size.
 template <class... Handle>
@@ -159,11 +167,14 @@ void add_link(const Invocation& call) {
 void launch_group() {
   Transfers& group = own_state().group;
   if (group.empty()) return;
-  if (const auto capture = capture_of(group.front().stream)) {
-    journal().add_to_capture(*capture, group);
-  } else {
-    begin_launch(group);
-  }
+  const auto capture = capture_of(group.front().stream);
+  // NCCL counts a graph's signals apart, and moves a group's one-sided calls ahead of its transfers.
+  const auto one_sided = [](const Transfer& call) { return is_one_sided(call.record.kind); };
+  if ((capture || !std::ranges::all_of(group, one_sided)) && std::erase_if(group, one_sided) > 0)
+    journal().header().unfollowed_signals = 1;
+  if (group.empty()) return;
+  group.front().record.joined = 0;
+  capture ? journal().add_to_capture(*capture, group) : begin_launch(group);
   group.clear();
 }
 
@@ -185,11 +196,33 @@ void add_transfer(const Invocation& call, Record& record) {
   const StreamKey stream = identify_stream(call.argument(next), false);
 
   ThreadState& state = own_state();
-  record.joined = state.group.empty() ? 0 : 1;
+  record.joined = 1;
   // NCCL drops an empty collective, and makes a plain copy for a lone rank. Neither meets another rank.
   const bool dropped = record.count == 0 && kind != CallKind::send && kind != CallKind::recv;
   if (!dropped && journal().comm(record.comm).size > 1) state.group.push_back({record, stream});
   if (state.group_depth == 0) launch_group();
+}
+
+void add_one_sided(const Invocation& call, Record& record) {
+  record.comm = ready_comm(call, call.argument(call.hook.argument - 1));
+  const StreamKey stream = identify_stream(call.argument(call.hook.argument), false);
+  const auto add = [&](AwaitedSignals signals) {
+    record.count = std::max(signals.count, 1);
+    record.peer = signals.peer;
+    // Each index and context has a count of its own. NCCL 2.30 offers only the first.
+    if (signals.index != 0 || signals.context != 0 || signals.peer == journal().comm(record.comm).rank) {
+      journal().header().unfollowed_signals = 1;
+    } else {
+      own_state().group.push_back({record, stream});
+    }
+  };
+  if (record.kind == CallKind::put)
+    add({1, call.argument<int>(3), call.argument<int>(6), call.argument<int>(7)});
+  if (record.kind == CallKind::signal)
+    add({1, call.argument<int>(0), call.argument<int>(1), call.argument<int>(2)});
+  if (record.kind == CallKind::wait_signal && call.argument(1) != 0)
+    std::for_each_n(call.argument<const AwaitedSignals*>(1), std::max(call.argument<int>(0), 0), add);
+  if (own_state().group_depth == 0) launch_group();
 }
 
 void end_close(const Record& record) {
@@ -226,7 +259,7 @@ void before_nccl(const Invocation& call) {
     record.comm = ready_comm(call, call.argument(0));
     ++journal().comm(record.comm).windows;
   }
-  if (action == Action::one_sided) journal().header().one_sided = 1;
+  if (action == Action::one_sided) add_one_sided(call, record);
   if (action == Action::close) record.comm = journal().find_comm(call.argument(0));
   constexpr int kShrinkAborts = 1;
   if (record.kind == CallKind::comm_abort ||

@@ -103,6 +103,27 @@ TEST(RecordingFile, ARecorderThatStoppedMakesNoCulprit) {
   EXPECT_TRUE(contains(format_analysis(result), "no room"));
 }
 
+TEST(RecordingFile, ASignalThatWasSentAndNeverCameIsNotHeldAgainstItsWaiter) {
+  const auto analyze_with = [](std::uint64_t signals_sent) {
+    return analyze_changed("absent", [&](Recording& one) {
+      if (one.header.launcher_rank == 2)
+        one.sequences.push_back({signals_sent, 0, 0, Sequence::Kind::signal});
+      const auto oldest = std::ranges::find_if(one.records, [&](const Record& record) {
+        return is_transfer(record.kind) && !one.has_finished(record);
+      });
+      if (one.header.launcher_rank != 0) return;
+      oldest->kind = CallKind::wait_signal;
+      oldest->peer = 2;
+      oldest->turn = 5;
+      oldest->count = 2;
+    });
+  };
+  EXPECT_EQ(analyze_with(6).diagnosis.culprits, std::vector{2});
+  EXPECT_TRUE(std::ranges::includes(std::vector{2}, analyze_with(7).diagnosis.culprits));
+  EXPECT_TRUE(
+      contains(format_analysis(analyze_with(7)), "rank 0: it has a one-sided call that lacks nothing"));
+}
+
 TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
   const JobDiagnosis result = analyze_changed("absent", [](Recording& one) {
     one.header.stamp.timeout *= 100;

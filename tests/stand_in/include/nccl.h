@@ -52,6 +52,8 @@ ncclResult_t ncclMemAlloc(void** address, size_t bytes);
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* window, int flags);
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int count, ncclUniqueId* ids,
                                       ncclConfig_t* config);
+ncclResult_t ncclPutSignal(const void* input, size_t count, ncclDataType_t type, int peer, ncclWindow_t window,
+                           size_t offset, int signal, int context, unsigned flags, NCCL_PLACE);
 ncclResult_t ncclSignal(int peer, int signal, int context, unsigned flags, NCCL_PLACE);
 ncclResult_t ncclWaitSignal(int count, ncclWaitSignalDesc_t* awaited, NCCL_PLACE);
 ncclResult_t ncclCommRevoke(ncclComm_t comm, int flags);

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "scenarios/evidence/recording/signals.hpp"
 #include "scenarios/program/matching.hpp"
 
 namespace scn::recording {
 namespace {
-
-void doubt(Backlog& backlog, std::string_view reason) {
-  if (backlog.doubt.empty()) backlog.doubt = reason;
-}
 
 /// Why the process's unfinished work cannot be told; empty if it can.
 std::string why_unreadable(const Recording& recording) {
@@ -43,7 +40,7 @@ class PendingCalls {
 
   void find() {
     for (const Record& record : recording_.records) {
-      if (is_transfer(record.kind)) add_transfer(record);
+      if (is_marked(record.kind)) add_transfer(record);
       if (record.kind == CallKind::own_work) add_own_work(record);
       if (record.kind == CallKind::event_record) add_record(record);
       if (record.kind == CallKind::stream_wait) add_wait(record);
@@ -80,10 +77,10 @@ class PendingCalls {
     }
     const auto [rank, comm] = run_.roster.handles[process_][record.comm];
     if (!run_.roster.comms[comm].resolved)
-      return doubt(backlogs_[rank], "it waits in a communicator with unknown members");
+      return backlogs_[rank].add_doubt("it waits in a communicator with unknown members");
     if (before.rank != kUnknown && before.rank != rank && recording_.streams[record.stream].legacy == 0)
-      doubt(backlogs_[rank], "its stream waits for another rank's");
-    if (record.unordered != 0) doubt(backlogs_[rank], "the order of the calls in its graph is not known");
+      backlogs_[rank].add_doubt("its stream waits for another rank's");
+    if (record.unordered != 0) backlogs_[rank].add_doubt("the order of the calls in its graph is not known");
     keep(rank, record, before.kernel);
     before.rank = rank;
   }
@@ -158,13 +155,8 @@ class FinishedPartners {
     if (kind == Sequence::Kind::collective) return {comm};
     return kind == Sequence::Kind::send ? Channel{comm, own, peer} : Channel{comm, peer, own};
   }
-  static Sequence::Kind kind_of(const Record& record) {
-    return record.kind == CallKind::send   ? Sequence::Kind::send
-           : record.kind == CallKind::recv ? Sequence::Kind::recv
-                                           : Sequence::Kind::collective;
-  }
   [[nodiscard]] Channel channel_of(int process, const Record& record) const {
-    return channel_of(process, record.comm, kind_of(record), record.peer);
+    return channel_of(process, record.comm, Sequence::kind_of(record), record.peer);
   }
 
   /// Unlike calls may end, and leave their ranks out of step. They are shown like unfinished ones.
@@ -174,7 +166,8 @@ class FinishedPartners {
       // NCCL may reorder a group, and a graph's calls may be in another order than they were captured in.
       const bool in_order = record->joined == 0 && record->unordered == 0 &&
                             (record + 1 == records.end() || record[1].joined == 0);
-      if (!is_transfer(record->kind) || kind_of(*record) != Sequence::Kind::collective || !in_order) continue;
+      if (!is_transfer(record->kind) || Sequence::kind_of(*record) != Sequence::Kind::collective || !in_order)
+        continue;
       const auto turns = unfinished_.find(channel_of(process, *record));
       if (turns == unfinished_.end()) continue;
       const Signature own = Signature::of(transfer_of(*record));
@@ -188,7 +181,7 @@ class FinishedPartners {
     std::map<std::tuple<std::uint16_t, Sequence::Kind, int>, Turns> own;
     for (const Record& record : recording.records) {
       if (!is_transfer(record.kind)) continue;
-      const Sequence::Kind kind = kind_of(record);
+      const Sequence::Kind kind = Sequence::kind_of(record);
       own[{record.comm, kind, kind == Sequence::Kind::collective ? 0 : record.peer}].emplace(record.turn,
                                                                                              record);
     }
@@ -257,16 +250,17 @@ std::vector<Backlog> find_backlogs(const RecordedRun& run, bool connecting) {
     const Recording& recording = run.recordings[rank.process];
     Backlog& backlog = backlogs[number];
     backlog.at_rest = at_rest[rank.process];
-    doubt(backlog, why_unreadable(recording));
+    backlog.add_doubt(why_unreadable(recording));
     if (recording.header.unfollowed_graphs != 0)
-      doubt(backlog, "it captured NCCL calls in a graph whose launches cannot be seen");
-    if (recording.header.one_sided != 0)
-      doubt(backlog, "it makes one-sided calls, whose waits are not recorded");
+      backlog.add_doubt("it captured NCCL calls in a graph whose launches cannot be seen");
+    if (recording.header.unfollowed_signals != 0)
+      backlog.add_doubt("it has made a one-sided call that cannot be recorded");
     const Stamp& stamp = recording.header.stamp;
     if (stamp.time < wait_began && (stamp.ended == 0 || stamp.aborted != 0))
-      doubt(backlog, "it was last seen before the wait began");
-    if (!rank.certain) doubt(backlog, "it may be another rank's helper thread");
+      backlog.add_doubt("it was last seen before the wait began");
+    if (!rank.certain) backlog.add_doubt("it may be another rank's helper thread");
   }
+  pair_signals(run, backlogs);
   FinishedPartners(run, backlogs).find(connecting);
   return backlogs;
 }

@@ -6,14 +6,27 @@ namespace scn::recording {
 
 /// The calls of one rank that its GPU has not finished, and the finished ones that other ranks' calls meet.
 struct Backlog {
+  /// A communicator of the rank's on which some member has unfinished one-sided calls.
+  struct Signalling {
+    int comm = 0;                  ///< an index into Roster::comms
+    int rank = 0;                  ///< in that communicator
+    std::uint16_t stream = kNone;  ///< of the rank's own such calls
+    bool have_met = false;         ///< no member's first one-sided call waits for another's
+  };
+
   /// Transfers that the rank has finished and some partner has not. They keep the ranks' turns in step.
   std::vector<ShownCall> finished;
   /// Its unfinished transfers, and the calls that order other work behind them, in the order made.
   std::vector<ShownCall> pending;
+  std::vector<Signalling> signalling;
   /// Why the recording may lack a call of the rank's; empty if there is no sign of that.
   std::string doubt;
   /// Whether `pending` and the rank's threads can be trusted to stand still.
   bool at_rest = false;
+
+  void add_doubt(std::string_view reason) {
+    if (doubt.empty()) doubt = reason;
+  }
 };
 
 /// By rank. With `connecting`, each pair that has exchanged a message before gets one in `finished`, so that

@@ -29,23 +29,27 @@ enum class CallKind : std::uint8_t {
   own_work,  // the program's kernels, and whatever else it queues on a stream
   other_cuda,
   host_barrier,  // of pthreads or MPI
-  window_register,
+  window_register, put, signal, wait_signal,
   // clang-format on
 };
 
 constexpr bool is_transfer(CallKind kind) { return kind <= CallKind::recv; }
+constexpr bool is_one_sided(CallKind kind) { return kind >= CallKind::put; }
+/// Whether the call gives the GPU work of NCCL's, which the recorder puts between two marks.
+constexpr bool is_marked(CallKind kind) { return is_transfer(kind) || is_one_sided(kind); }
 constexpr bool is_nccl(CallKind kind) {
-  return kind <= CallKind::other_nccl || kind == CallKind::window_register;
+  return kind <= CallKind::other_nccl || kind >= CallKind::window_register;
 }
 
-/// One call. The ring holds transfers, event_record, stream_wait, and one own_work for each run of such work.
+/// One call. The ring holds marked calls, event_record, stream_wait, and one own_work for each run of such
+/// work.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
   std::uint64_t time = 0;    ///< of its entry
   std::uint64_t caller = 0;  ///< the return address
-  std::uint64_t count = 0;   ///< elements; for own_work, launches; for a barrier, those who take part
+  std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
   std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event
-  std::uint32_t mark = 0;  ///< for a transfer, the Stream's mark that follows its launch
+  std::uint32_t mark = 0;  ///< for a marked call, the Stream's mark that follows its launch
   std::int32_t peer = 0;   ///< or root
   std::uint16_t comm = kNone;
   std::uint16_t stream = kNone;
@@ -105,13 +109,23 @@ struct Comm {
 constexpr std::uint64_t inherited_from(std::uint64_t parent_id) { return parent_id * 0x9e3779b97f4a7c15U; }
 
 /// How many calls of one kind a rank has made on a communicator. The k-th meets its partners' k-th.
+/// A wait for several signals counts as so many calls.
 struct Sequence {
-  enum class Kind : std::uint8_t { collective, send, recv, split };
+  enum class Kind : std::uint8_t { collective, send, recv, split, signal, wait_signal };
   std::uint64_t total = 0;
-  std::int32_t peer = 0;  ///< 0 unless it sends or receives
+  std::int32_t peer = 0;  ///< 0 for collectives and splits
   std::uint16_t comm = 0;
   Kind kind = Kind::collective;
   std::uint8_t unused = 0;
+
+  /// For a marked call.
+  static constexpr Kind kind_of(const Record& call) {
+    return call.kind == CallKind::send          ? Kind::send
+           : call.kind == CallKind::recv        ? Kind::recv
+           : call.kind == CallKind::wait_signal ? Kind::wait_signal
+           : is_one_sided(call.kind)            ? Kind::signal
+                                                : Kind::collective;
+  }
 };
 
 /// A thread, and the latest call that it has entered.
@@ -167,9 +181,9 @@ struct Header {
   std::int32_t launcher_size = -1;
   std::int32_t nccl_version = 0;
   std::uint32_t aborts = 0;
-  std::uint32_t unfollowed_graphs = 0;  ///< captured with NCCL calls, and not seen to be instantiated
-  std::uint32_t one_sided = 0;          ///< 1 once it has made such a call
-  std::uint64_t nccl_calls = 0;         ///< launches, and calls that make a communicator
+  std::uint32_t unfollowed_graphs = 0;   ///< captured with NCCL calls, and not seen to be instantiated
+  std::uint32_t unfollowed_signals = 0;  ///< 1 once it has made a one-sided call that is not in the ring
+  std::uint64_t nccl_calls = 0;          ///< launches, and calls that make a communicator
   std::uint64_t records_written = 0;
   Table comms, streams, threads, sequences, modules, names;
   Table ring;  ///< record N is entry N modulo its count

@@ -83,6 +83,7 @@ class RankSteps {
       each_comm(&RankSteps::add_creation);
       each_comm(&RankSteps::add_window);
     }
+    for (const Backlog::Signalling& use : backlog_.signalling) prepare_signals(use);
     for (const ShownCall& call : backlog_.finished) steps_.push_back(step_of(call, true));
     finished_ = static_cast<StepIndex>(steps_.size());
     if (process_ != kUnknown) {
@@ -162,6 +163,9 @@ class RankSteps {
     if (step.op == Op::barrier) return step;
     if (uses_comm(step.op) && comm_id(record.comm) == kNoComm) step.op = Op::sleep;
     if (uses_comm(step.op)) step.comm = comm_id(record.comm);
+    // A put's data would need a wait of its size.
+    if (step.op == Op::put) step.op = Op::signal;
+    if (is_one_sided(step.op)) step.peer = record.peer;
     if (step.op == Op::comm_split) step.object = kNoComm;
     if (operation(step.op).subject == Subject::event) step.object = event_id(record.turn);
 
@@ -213,6 +217,19 @@ class RankSteps {
       steps_.push_back(step_of({process_, {.comm = handle, .kind = CallKind::window_register}}));
   }
 
+  /// One-sided calls need a window. If the members have met, a ring of signals stands for their first calls.
+  void prepare_signals(const Backlog::Signalling& use) {
+    const CommId comm = plan_.ids[use.comm];
+    if (comm == kNoComm) return;
+    steps_.push_back({.comm = comm, .op = Op::window_register});
+    if (!use.have_met) return;
+    const int size = static_cast<int>(program_.comms[comm].members().size());
+    const StreamId stream = stream_id(use.stream);
+    steps_.push_back({.peer = (use.rank + 1) % size, .comm = comm, .op = Op::signal, .stream = stream});
+    steps_.push_back(
+        {.peer = (use.rank + size - 1) % size, .comm = comm, .op = Op::wait_signal, .stream = stream});
+  }
+
   void add_closing(std::uint16_t handle, const Comm& comm) {
     if (comm.state == Comm::State::aborted && awaited_by_others(handle)) doubt("it aborted a communicator");
     if (comm.state <= Comm::State::open || comm_id(handle) == kNoComm ||
@@ -238,7 +255,7 @@ class RankSteps {
   [[nodiscard]] const Record* last_transfer(const std::function<bool(const Record&)>& wanted) const {
     const std::vector<Record>& records = recording().records;
     const auto found = std::find_if(records.rbegin(), records.rend(), [&](const Record& record) {
-      return is_transfer(record.kind) && wanted(record);
+      return is_marked(record.kind) && wanted(record);
     });
     return found == records.rend() ? nullptr : &*found;
   }
@@ -296,7 +313,7 @@ class RankSteps {
     if (!in_call || thread.records > 0 || creates || (!calls_nccl && is_in_nccl(recording(), thread.frames)))
       return;
     Step step = step_of({process_, thread.call, &thread});
-    if (is_transfer(step.op)) step.op = Op::sleep;  // it is being captured, or added to a group
+    if (is_marked(kind)) step.op = Op::sleep;  // it is being captured, or added to a group
     if (kind == CallKind::host_barrier && step.op != Op::barrier && calls_nccl)
       doubt("it waits in a barrier whose other members are unknown");
     if (step.op == Op::window_register && !is_first_window(thread)) step.op = Op::sleep;
@@ -309,12 +326,14 @@ class RankSteps {
   void add_open_launch(const Thread& thread) {
     std::vector<Step> steps;
     for (const ShownCall& call : backlog_.pending) {
-      if (call.record.number - thread.first_record >= thread.records || !is_transfer(call.record.kind))
+      if (call.record.number - thread.first_record >= thread.records || !is_marked(call.record.kind))
         continue;
       launching_.insert(call.record.number);
       steps.push_back(step_of(call));
     }
     if (steps.empty()) return;
+    // The model cannot group one-sided calls.
+    if (is_one_sided(steps[0].op)) steps.resize(1);
     if (steps.size() > 1) {
       steps.insert(steps.begin(), {.op = Op::group_start});
       steps.push_back({.line = steps.back().line, .op = Op::group_end});
@@ -337,7 +356,7 @@ class RankSteps {
       const Call call{rank_, static_cast<StepIndex>(steps_.size())};
       steps_.push_back(step_of(calls[index]));
       OpenObservation& observation = trace_.standstill->observation;
-      if (is_transfer(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
+      if (is_marked(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
       if (is_transfer(record.kind) && recording().has_started(record) && record.replayed != 0)
         observation.in_graphs.insert(call);
       if (joins(index) && !joins(index + 1))
@@ -360,6 +379,10 @@ class RankSteps {
       steps_.push_back({.object = static_cast<ObjectId>(thread), .op = Op::thread_start});
       for (Step step : open_calls_[thread].steps) {
         step.thread = static_cast<ThreadId>(thread);
+        if (is_one_sided(step.op)) {
+          doubt("its one-sided calls cannot be followed");
+          step.op = Op::sleep;
+        }
         steps_.push_back(step);
       }
     }
@@ -372,7 +395,7 @@ class RankSteps {
       if (held_by_graph_.contains(linked[index].line))
         trace_.standstill->observation.held_by_graphs.insert({rank_, index});
     }
-    threads[kMainThread].finished_below = {finished_};
+    threads[kMainThread].finished_below.assign(program_.streams.size(), finished_);
     if (open_calls_[0].steps.empty()) {
       // Its own code may be waiting for its GPU in a way that is not recorded, such as by polling.
       threads[kMainThread].state = backlog_.pending.empty() ? Progress::ended : Progress::in_call;

@@ -57,7 +57,7 @@ bool refers_to(const std::vector<Entry>& table, std::uint16_t index) {
 }
 
 bool is_sound_call(const Recording& file, const Record& call) {
-  return call.kind <= CallKind::window_register && refers_to(file.comms, call.comm) &&
+  return call.kind <= CallKind::wait_signal && refers_to(file.comms, call.comm) &&
          refers_to(file.streams, call.stream) && refers_to(file.names, call.name) &&
          call.type <= static_cast<int>(DataType::float8e5m2) &&
          call.reduction <= static_cast<int>(Reduction::avg) && call.count <= limits::kElements;
@@ -65,11 +65,13 @@ bool is_sound_call(const Recording& file, const Record& call) {
 
 bool is_sound_in_ring(const Recording& file, const Record& record) {
   if (!is_sound_call(file, record) || record.stream == kNone) return false;
-  if (!is_transfer(record.kind))
+  if (!is_marked(record.kind))
     return record.kind == CallKind::own_work || record.kind == CallKind::event_record ||
            record.kind == CallKind::stream_wait;
-  return record.comm != kNone && file.comms[record.comm].rank >= 0 && record.peer >= 0 &&
-         record.peer < file.comms[record.comm].size;
+  if (record.comm == kNone) return false;
+  const Comm& comm = file.comms[record.comm];
+  return comm.rank >= 0 && record.peer >= 0 && record.peer < comm.size &&
+         (!is_one_sided(record.kind) || record.peer != comm.rank);
 }
 
 void check_tables(Recording& file) {
@@ -101,19 +103,25 @@ void read_ring(Recording& file, std::string_view bytes) {
     if (at + sizeof record > bytes.size()) break;
     std::memcpy(&record, bytes.data() + at, sizeof record);
     if (record.number != end - back || !is_sound_in_ring(file, record)) break;
-    const bool pending = is_transfer(record.kind) && !file.has_finished(record);
+    const bool pending = is_marked(record.kind) && !file.has_finished(record);
     if (pending) found.emplace(record.stream, record.mark);
     context = pending || found.size() < unfinished ? 0 : context + 1;
     file.records.push_back(record);
   }
   // If the oldest record is a part of a launch, the rest of that launch may be gone.
-  const bool partial = !file.records.empty() && is_transfer(file.records.back().kind) &&
+  const bool partial = !file.records.empty() && is_marked(file.records.back().kind) &&
                        !file.has_finished(file.records.back()) && file.records.back().number != 0;
   file.lost_records = found.size() != unfinished || partial;
   std::ranges::reverse(file.records);
 }
 
 }  // namespace
+
+bool Recording::is_launching(const Record& transfer) const {
+  return std::ranges::any_of(threads, [&](const Thread& thread) {
+    return thread.state == Thread::State::in_call && transfer.number - thread.first_record < thread.records;
+  });
+}
 
 std::optional<Duration> Recording::wait_in_nccl() const {
   if (std::ranges::count(comms, Comm::State::initialising, &Comm::state) > 0 ||

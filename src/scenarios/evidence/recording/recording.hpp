@@ -33,6 +33,8 @@ struct Recording {
   [[nodiscard]] bool has_started(const Record& transfer) const {
     return streams[transfer.stream].has_reached(transfer.mark - 1);
   }
+  /// Whether a thread is still in the call that launches it.
+  [[nodiscard]] bool is_launching(const Record& transfer) const;
   /// For how long a thread has been in a call of NCCL's, or NCCL's work has been on a GPU, with no progress.
   [[nodiscard]] std::optional<Duration> wait_in_nccl() const;
   /// For how long the process had made no progress when it was last seen.

@@ -28,12 +28,8 @@ constexpr int kNewestKnownNccl = 23299;
 bool is_connecting(const Recording& recording) {
   // With this setting every launch blocks, so only a first one is taken for that.
   const bool all_block = contains(text_of(recording.header.environment), "CUDA_LAUNCH_BLOCKING=1");
-  return std::ranges::any_of(recording.threads, [&](const Thread& thread) {
-    const auto is_first = [&](const Record& record) {
-      return record.number - thread.first_record < thread.records && record.turn == 0;
-    };
-    return thread.state == Thread::State::in_call && thread.records > 0 &&
-           (!all_block || std::ranges::any_of(recording.records, is_first));
+  return std::ranges::any_of(recording.records, [&](const Record& record) {
+    return is_transfer(record.kind) && (!all_block || record.turn == 0) && recording.is_launching(record);
   });
 }
 

@@ -15,9 +15,9 @@ Op op_of(CallKind kind) {
     Op::group_end, Op::comm_init, Op::comm_split, Op::sleep, Op::comm_finalize, Op::comm_destroy, Op::comm_abort, Op::sleep,
     Op::stream_sync, Op::device_sync, Op::event_record, Op::stream_wait, Op::event_sync, Op::copy_to_host, Op::copy_to_device,
     Op::malloc, Op::malloc_host, Op::free, Op::free_host, Op::lazy_kernel, Op::graph_launch, Op::graph_destroy,
-    Op::kernel, Op::sleep, Op::barrier, Op::window_register});
+    Op::kernel, Op::sleep, Op::barrier, Op::window_register, Op::put, Op::signal, Op::wait_signal});
   // clang-format on
-  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::window_register) + 1);
+  static_assert(kOps.size() == static_cast<std::size_t>(CallKind::wait_signal) + 1);
   return kOps.at(static_cast<std::size_t>(kind));
 }
 
@@ -53,12 +53,14 @@ std::string RecordedRun::name_call(const ShownCall& call) const {
   if (is_transfer(op)) text += strformat(" count={}", record.count);
   if (is_transfer(op) && DataType{record.type} != DataType::float32)
     text += strformat(" type={}", name_of(DataType{record.type}));
+  if (op == Op::wait_signal && record.count > 1) text += strformat(" for {} signals", record.count);
   if (record.reduction != 0) text += strformat(" op={}", name_of(Reduction{record.reduction}));
   if (has_root(op)) text += strformat(" root={}", record.peer);
   const std::vector<int>& members = roster.comms[comm].members;
   if (!roster.comms[comm].resolved) return strformat("{} on {}", text, counted(members.size(), "rank"));
-  if (is_p2p(op) && record.peer >= 0 && record.peer < std::ssize(members))
-    return strformat("{} {} rank {}", text, op == Op::send ? "to" : "from", members[record.peer]);
+  if (has_peer(op) && record.peer >= 0 && record.peer < std::ssize(members))
+    return strformat("{} {} rank {}", text, operation(op).takes(Option::to) ? "to" : "from",
+                     members[record.peer]);
   std::string& named = members_named_[comm];
   if (named.empty()) named = name_ranks(members);
   return strformat("{} on {}{}", text, named, record.replayed != 0 ? ", in a graph" : "");

@@ -209,7 +209,7 @@ class Emitter {
     }
     options.note = [&](int rank, StepIndex index) {
       const Step& step = trial_.program.steps_of(rank)[index];
-      return uses_comm(step.op) ? trace_.cite(rank, step.line).place : "";
+      return uses_comm(step.op) && step.line != 0 ? trace_.cite(rank, step.line).place : "";
     };
     return print_scenario(trial_.program, options);
   }
