@@ -5,7 +5,7 @@ import subprocess
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import ROOT, ToolTest
 from watching import STAND_IN, Watched, needs_stand_ins
@@ -15,16 +15,50 @@ BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free"}
 # Rank 0 is yet to make the send that closes the cycle. No recording shows that, so it alone is named.
 FEWER_CULPRITS = {"threads/join-before-request:join-first": [0]}
 
-# A recording cannot tell an extra call from a late one, or who else a barrier of some ranks is for.
+# A recording cannot tell an extra call from a late one, a skipped call from a skipped barrier, or who else a
+# barrier of some ranks is for.
 ONLY_SUSPECTS = {
     "host/barrier-after-sync:crossed": [0],
     "memory/window-on-some-ranks:one-rank": [3],
     "training/ddp-buckets:uneven-inputs": [3],
     "host/subgroup-barrier:skipped": [0],
+    "memory/one-sided:pair": [0, 1, 2, 3],
 }
 
 # Either rank may take the lock first. The other is then in its own code, and alone is named.
 EITHER_CULPRIT = "host/lock:held"
+
+
+class Hang(NamedTuple):
+    steps: str  # with semicolons for line breaks
+    verdict: str
+    culprits: list[int]
+    suspects: list[int]
+
+
+HANGS = {
+    # A recording looks the same if the ranks in the barrier have skipped an NCCL call.
+    "half-skip-a-barrier": Hang("rank 0,1:;barrier;rank all:;all_reduce count=1", "cycle", [], [0, 1, 2, 3]),
+    "one-skips-a-barrier": Hang(
+        "rank 0..2:;barrier;rank 2:;send to=3 count=1;rank 3:;recv from=2 count=1", "cycle", [], [2, 3]
+    ),
+    # Rank 0 is late, and the recording does not show that the captured calls wait for it.
+    "stuck-in-a-capture": Hang(
+        "rank 0:;barrier;rank all:;capture_begin g;all_reduce count=1;capture_end;rank 1..:;barrier",
+        "insufficient-evidence",
+        [],
+        [1, 2, 3],
+    ),
+    # The two ranks that have made no call would tell which of the others is right.
+    "one-against-one": Hang("rank 0:;all_reduce count=1;rank 1:;all_reduce count=2", "mismatch", [], [0, 1]),
+    "one-does-not-group": Hang(
+        "rank all:;warm_up;rank 0..2:;group_start;rank all:;all_to_all count=4096;all_reduce count=4096;"
+        "rank 0..2:;group_end",
+        "mismatch",
+        [3],
+        [],
+    ),
+}
 
 
 def for_host_compiler(source: str) -> str:
@@ -87,6 +121,28 @@ class WatchExportsTest(ToolTest):
                 causes = [{wait["rule"] for wait in one["waits"] if wait["causal"]} for one in (case, report)]
                 self.assertEqual(causes[0] & BLOCKING_RULES, causes[1] & BLOCKING_RULES, job.said)
                 self.assertTrue(causes[0] & BLOCKING_RULES, causes[0])
+
+    def test_hangs_beyond_the_catalogue(self) -> None:
+        def write(name: str, steps: str) -> str:
+            return str(self.write(f"{name}.scn", f"ranks 4;expect hang;{steps};".replace(";", "\n")))
+
+        files = {name: write(name, hang.steps) for name, hang in HANGS.items()}
+        no_nccl = write("no-nccl", "rank 0:;barrier")
+        program, _ = self.build([*files.values(), no_nccl])
+        flags = ["--timeout", "600ms", "--kill", "--json", "o.json", "--out", "out", "--", program]
+        for name, hang in HANGS.items():
+            with self.subTest(name), Watched(*flags, files[name]) as job:
+                self.assertEqual(job.finish(), 1)
+                report = job.read_json("o.json")
+                self.assertEqual(
+                    (report["verdict"], report["culprits"], report["suspects"]), hang[1:], job.said
+                )
+        with Watched(*flags, no_nccl) as job:
+            held = "has not returned on rank 0. rank 0 host pthread_barrier_wait"
+            job.wait_until(
+                lambda: held in " ".join(self.tool("analyze", job.folder / "out", code=None).stdout.split())
+            )
+            self.assertEqual(job.said, "")
 
     def test_the_catalogue(self) -> None:
         entries = self.tool_json("list")["scenarios"]

@@ -95,6 +95,9 @@ struct Standstill {
   bool over = false;   ///< the processes that waited have ended
   /// The ranks with a thread that has called NCCL and is in no call, so that it may yet make one.
   std::set<int> free_to_call;
+  /// The ranks with a thread that has called NCCL, and has been in a CUDA call or a barrier for over a
+  /// second.
+  std::set<int> held_outside_nccl;
   /// What a rank is doing, as the end of a sentence about it: "is in its own code since ...".
   std::function<std::string(int rank)> activity;
   /// The rank's own work before one of its steps: "kernel scale". Empty if that is not known.

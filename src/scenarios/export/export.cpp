@@ -147,7 +147,7 @@ class Exporter {
     for (const auto& [name, ranks] : resources_.barriers()) barriers.emplace_back(name);
     return strformat(
         "\nconstexpr int kRanks = {};\n\nstruct Shared {{\n  ncclUniqueId ids[{}];\n"
-        "  pthread_barrier_t {};\n}} *shared;\n",
+        "  pthread_barrier_t {};\n  std::atomic<int> finished{{0}};\n}} *shared;\n",
         program_.ranks(), std::max<std::size_t>(resources_.unique_ids(), 1), join(barriers, ", "));
   }
 
@@ -164,7 +164,9 @@ class Exporter {
         settings + "CHECK(cudaSetDevice(rank % gpus));\n" + resources_.set_up() +
         "if (rank == 0) {\n  for (ncclUniqueId& id : shared->ids) CHECK(ncclGetUniqueId(&id));\n}\n" +
         next_phase + init + next_phase + '\n' + steps +
-        "\nprintf(\"rank %d finished its steps\\n\", rank);\n" + next_phase +
+        "\nprintf(\"rank %d finished its steps\\n\", rank);\n"
+        "// This is no barrier, so that a finished rank does not look like one that is stuck in a barrier.\n"
+        "for (++shared->finished; shared->finished < kRanks;) usleep(1000);\n" +
         (one_leaves ? "" : resources_.teardown());
     return "\nvoid run_rank(int rank, int gpus) {\n" + indented(body) + "}\n";
   }

@@ -54,7 +54,7 @@ class Live {
     LiveDiagnosis waits = explain_open_waits(observation);
     // NCCL may let unlike calls end. They explain the wait if their ranks are one whole side of it, or if
     // nothing else does.
-    const auto earlier = from_findings(has_unlike_calls);
+    auto earlier = from_findings(has_unlike_calls);
     const auto is_one_side = [&] {
       return std::ranges::includes(earlier->culprits, waits.diagnosis.culprits) ||
              earlier->culprits == waits.diagnosis.victims;
@@ -62,7 +62,14 @@ class Live {
     const Cause cause = waits.diagnosis.cause;
     const bool explains =
         earlier && (cause == Cause::platform || (cause == Cause::absent_rank && is_one_side()));
-    return explains ? LiveDiagnosis{*earlier} : waits;
+    if (explains) {
+      earlier->explanation += "\nNCCL let those calls end, and the ranks now wait at a later call.";
+      return {*earlier};
+    }
+    if (cause != Cause::platform || !observation.overdue) return waits;
+    const auto regrouped =
+        from_findings([](const Finding& finding) { return finding.rule == Rule::different_grouping; });
+    return regrouped ? LiveDiagnosis{*regrouped} : waits;
   }
 
  private:

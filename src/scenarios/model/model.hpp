@@ -58,14 +58,15 @@ LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, con
 /// its own kernels.
 struct OpenObservation {
   Observation threads;
-  std::set<Call> unstarted;       ///< launched transfers that their streams have not reached
+  std::set<Call> unstarted;       ///< launched NCCL calls that their streams have not reached
   std::set<Call> in_graphs;       ///< transfers of a running graph, which may have finished unseen
   std::set<Call> held_by_graphs;  ///< calls that close a communicator which a graph still uses
+  bool overdue = false;           ///< the job has stood still for too long to be merely slow
 };
 
 /// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and
 /// `none` if nothing waits for a rank. `settled` is false if such a transfer may be hiding in a graph, or if
-/// the cause is a mismatch of calls that have ended.
+/// the cause is a mismatch that need not hang.
 LiveDiagnosis diagnose_open(const Program& program, const Deployment& deployment,
                             const OpenObservation& observation);
 

@@ -233,6 +233,14 @@ TEST(Check, WhatRandomProgramsFound) {
   }
 }
 
+TEST(Check, AnExtraCallIsTheCallersFaultUnlessTheOthersAbortItsCommunicator) {
+  const std::string start = "ranks 4;comm other ranks=0..3;rank 0:;";
+  const std::string others_abort = ";rank 1..:;comm_abort other";
+  expect_all({{start + "barrier" + others_abort, kHang, {0}},
+              {start + "all_reduce count=1" + others_abort, kHang, {0}},
+              {start + "all_reduce count=1 comm=other" + others_abort, kHang, {1, 2, 3}}});
+}
+
 TEST(Check, VictimsAreNotCulprits) {
   expect_all({
       {"ranks 4;rank 0..2:;all_reduce count=1", kHang, {3}},

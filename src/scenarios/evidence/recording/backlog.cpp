@@ -69,7 +69,8 @@ class PendingCalls {
     return kUnknown;
   }
 
-  void add_transfer(const Record& record) {
+  void add_transfer(Record record) {
+    if (record.joined == 0) in_group_.clear();
     Before& before = streams_[record.stream];
     if (recording_.has_finished(record)) {
       before = {};
@@ -81,6 +82,8 @@ class PendingCalls {
     if (before.rank != kUnknown && before.rank != rank && recording_.streams[record.stream].legacy == 0)
       backlogs_[rank].add_doubt("its stream waits for another rank's");
     if (record.unordered != 0) backlogs_[rank].add_doubt("the order of the calls in its graph is not known");
+    // One thread's group may hold the calls of several ranks.
+    record.joined = in_group_.insert(rank).second ? 0 : 1;
     keep(rank, record, before.kernel);
     before.rank = rank;
   }
@@ -117,6 +120,7 @@ class PendingCalls {
   const Recording& recording_;
   std::vector<Backlog>& backlogs_;
   bool one_rank_ = false;
+  std::set<int> in_group_;  ///< the ranks with a kept call in the group of the latest transfer
   std::map<std::uint16_t, Before> streams_;
   std::map<std::uint64_t, Before> events_;
 };
@@ -179,9 +183,13 @@ class FinishedPartners {
   void add_process(int process, bool connecting) {
     const Recording& recording = run_.recordings[process];
     std::map<std::tuple<std::uint16_t, Sequence::Kind, int>, Turns> own;
-    for (const Record& record : recording.records) {
+    std::set<std::uint16_t> in_group;  // the communicators with a collective earlier in the record's group
+    for (Record record : recording.records) {
       if (!is_transfer(record.kind)) continue;
       const Sequence::Kind kind = Sequence::kind_of(record);
+      // Of a finished group, only a communicator's collectives stay together.
+      if (record.joined == 0) in_group.clear();
+      record.joined = kind == Sequence::Kind::collective && !in_group.insert(record.comm).second ? 1 : 0;
       own[{record.comm, kind, kind == Sequence::Kind::collective ? 0 : record.peer}].emplace(record.turn,
                                                                                              record);
     }
@@ -219,6 +227,7 @@ class FinishedPartners {
       const auto found = own.find(turn);
       Record record = found != own.end() ? found->second : unfinished.lower_bound(turn)->second;
       if (found == own.end()) record.caller = 0;
+      if (turn == first || sequence.kind != Sequence::Kind::collective) record.joined = 0;
       if (sequence.kind != Sequence::Kind::collective) {
         record.kind = sequence.kind == Sequence::Kind::send ? CallKind::send : CallKind::recv;
         record.peer = sequence.peer;

@@ -84,12 +84,14 @@ class RankSteps {
       each_comm(&RankSteps::add_window);
     }
     for (const Backlog::Signalling& use : backlog_.signalling) prepare_signals(use);
-    for (const ShownCall& call : backlog_.finished) steps_.push_back(step_of(call, true));
+    add_in_groups(backlog_.finished, [&](const ShownCall& call) { steps_.push_back(step_of(call, true)); });
     finished_ = static_cast<StepIndex>(steps_.size());
     if (process_ != kUnknown) {
       for (const Thread& thread : recording().threads) add_thread(thread);
       if (run_.whereabouts[rank_].last_nccl == 0) follow_shared_thread();
-      add_pending();
+      std::vector<ShownCall> launched = backlog_.pending;
+      std::erase_if(launched, [&](const ShownCall& call) { return launching_.contains(call.record.number); });
+      add_in_groups(launched, std::bind_front(&RankSteps::add_pending, this));
       each_comm(&RankSteps::add_closing);
     }
     link_and_observe();
@@ -312,10 +314,14 @@ class RankSteps {
                          (kind == CallKind::group_end && trace_.ranks[rank_].in_init);
     if (!in_call || thread.records > 0 || creates || (!calls_nccl && is_in_nccl(recording(), thread.frames)))
       return;
+    const Duration since_entry(static_cast<std::int64_t>(recording().header.stamp.time - thread.call.time));
+    if (calls_nccl && !is_nccl(kind) && since_entry > std::chrono::seconds(1))
+      trace_.standstill->held_outside_nccl.insert(rank_);
     Step step = step_of({process_, thread.call, &thread});
     if (is_marked(kind)) step.op = Op::sleep;  // it is being captured, or added to a group
     if (kind == CallKind::host_barrier && step.op != Op::barrier && calls_nccl)
       doubt("it waits in a barrier whose other members are unknown");
+    if (is_nccl(kind) && step.op == Op::sleep) doubt("it is in an NCCL call whose waits are not known");
     if (step.op == Op::window_register && !is_first_window(thread)) step.op = Op::sleep;
     if (step.op == Op::barrier && std::exchange(in_barrier_, true)) step.op = Op::sleep;
     if (closes_comm(step.op) && recording().comms[thread.call.comm].captured != 0)
@@ -341,27 +347,29 @@ class RankSteps {
     open_calls_.push_back({std::move(steps)});
   }
 
-  void add_pending() {
-    const auto& calls = backlog_.pending;
+  /// Calls `add_one` for each call, and adds the steps that group them.
+  void add_in_groups(const std::vector<ShownCall>& calls,
+                     const std::function<void(const ShownCall&)>& add_one) {
     const auto joins = [&](std::size_t index) {
       return index > 0 && index < calls.size() && calls[index].record.joined != 0 &&
-             is_transfer(calls[index].record.kind) && is_transfer(calls[index - 1].record.kind) &&
-             !launching_.contains(calls[index - 1].record.number) &&
-             !launching_.contains(calls[index].record.number);
+             is_transfer(calls[index].record.kind) && is_transfer(calls[index - 1].record.kind);
     };
     for (std::size_t index = 0; index < calls.size(); ++index) {
-      const Record& record = calls[index].record;
-      if (launching_.contains(record.number)) continue;
       if (!joins(index) && joins(index + 1)) steps_.push_back({.op = Op::group_start});
-      const Call call{rank_, static_cast<StepIndex>(steps_.size())};
-      steps_.push_back(step_of(calls[index]));
-      OpenObservation& observation = trace_.standstill->observation;
-      if (is_marked(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
-      if (is_transfer(record.kind) && recording().has_started(record) && record.replayed != 0)
-        observation.in_graphs.insert(call);
+      add_one(calls[index]);
       if (joins(index) && !joins(index + 1))
         steps_.push_back({.line = steps_.back().line, .op = Op::group_end});
     }
+  }
+
+  void add_pending(const ShownCall& shown) {
+    const Record& record = shown.record;
+    const Call call{rank_, static_cast<StepIndex>(steps_.size())};
+    steps_.push_back(step_of(shown));
+    OpenObservation& observation = trace_.standstill->observation;
+    if (is_marked(record.kind) && !recording().has_started(record)) observation.unstarted.insert(call);
+    if (is_transfer(record.kind) && recording().has_started(record) && record.replayed != 0)
+      observation.in_graphs.insert(call);
   }
 
   /// The main thread gets the call of a thread that calls NCCL: whoever waits for the rank waits for that

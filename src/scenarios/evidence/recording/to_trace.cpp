@@ -54,6 +54,7 @@ void describe_run(const RecordedRun& run, Trace& trace) {
     standstill.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
     standstill.over &= recording.gone;
   }
+  standstill.observation.overdue = standstill.waited_enough();
   if (hidden)
     coverage.notes.emplace_back(
         "A process runs NCCL's kernels from a static NCCL, whose calls cannot be recorded.");

@@ -12,10 +12,12 @@ class StandstillJudge {
 
   JobDiagnosis run() && {
     result_.trial.program = trace_.program;
-    if (seen_.waited == Duration()) return without_waits();
+    const bool waits_in_nccl = seen_.waited != Duration();
+    if (!waits_in_nccl && seen_.held_outside_nccl.empty()) return without_waits();
     const LiveDiagnosis live = diagnose_open(trace_.program, trace_.deployment, seen_.observation);
     result_.trial.prediction = {Verdict::hang, live.diagnosis};
     result_.diagnosis = live.diagnosis;
+    if (!waits_in_nccl) return on_waits_outside_nccl();
     switch (model_.cause) {
       case Cause::mismatch: return on_mismatch(live.settled);
       case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
@@ -73,6 +75,13 @@ class StandstillJudge {
     return undecided(JobVerdict::no_fault, "No rank waits in NCCL, and all of its work has completed.");
   }
 
+  JobDiagnosis on_waits_outside_nccl() {
+    const std::vector<int> held(seen_.held_outside_nccl.begin(), seen_.held_outside_nccl.end());
+    return undecided(JobVerdict::insufficient_evidence,
+                     strformat("No rank waits in NCCL, but a call of another kind has not returned on {}.",
+                               name_ranks(held)));
+  }
+
   JobDiagnosis on_mismatch(bool in_flight) {
     const Step& step =
         result_.trial.step_at(*std::ranges::find(model_.positions, Position::Kind::call, &Position::kind));
@@ -81,9 +90,9 @@ class StandstillJudge {
     const bool outvoted = 2 * (calls - std::ssize(model_.culprits)) > std::ssize(members);
     const bool decided = is_p2p(step.op) || outvoted || calls == std::ssize(members);
     result_.certain = decided && in_flight;
-    if (!in_flight)
-      diagnosis_.explanation += "\nNCCL let those calls end, and the ranks now wait at a later call.";
-    if (decided || (is_complete() && seen_.waited_enough())) return conclude(JobVerdict::mismatch, "");
+    const bool has_majority = std::ssize(model_.culprits) < calls;
+    if (decided || (has_majority && is_complete() && seen_.waited_enough()))
+      return conclude(JobVerdict::mismatch, "");
     only_suspect(model_.culprits);
     return conclude(JobVerdict::mismatch,
                     "Some calls differ, and too few ranks have made theirs to tell which is right.");
@@ -170,6 +179,8 @@ class StandstillJudge {
     }
     if (!waiting.empty() && waiting.size() < ends.size() && held_step(ends[0]) == nullptr)
       return on_extra_call();
+    if (const std::vector<int> outside = awaited_in_full_barrier(); !outside.empty())
+      return on_barrier(outside);
     if (!result_.certain && held_step(ends[0]) == nullptr)
       diagnosis_.fix =
           how_to_look_at(ends) + " If all is well there, its calls are at fault. " + diagnosis_.fix;
@@ -188,9 +199,46 @@ class StandstillJudge {
                     "An NCCL call that most ranks have not made holds up " + with_activities(few));
   }
 
+  /// If the model blames ranks in a barrier that holds half of the job or more, the ranks that they wait for.
+  [[nodiscard]] std::vector<int> awaited_in_full_barrier() const {
+    std::size_t in_barrier = 0;
+    std::set<int> awaited;
+    for (const Position& position : model_.positions) {
+      if (position.kind != Position::Kind::host || result_.trial.step_at(position).op != Op::barrier)
+        continue;
+      ++in_barrier;
+      if (std::ranges::binary_search(model_.culprits, position.rank))
+        awaited.insert(position.waits_for.begin(), position.waits_for.end());
+    }
+    if (model_.cause != Cause::absent_rank || 2 * in_barrier < trace_.ranks.size()) return {};
+    return {awaited.begin(), awaited.end()};
+  }
+
+  JobDiagnosis on_barrier(const std::vector<int>& outside) {
+    std::vector<int> both_sides;
+    std::ranges::set_union(model_.culprits, outside, std::back_inserter(both_sides));
+    only_suspect(both_sides);
+    diagnosis_.explanation = strformat(
+        "Either {0} skipped the NCCL call, or {1} skipped the barrier, or they make the two in different "
+        "orders.",
+        name_ranks(model_.culprits), name_ranks(outside));
+    return conclude(JobVerdict::cycle,
+                    have(model_.culprits) + " waited in a barrier for " + with_activities(outside));
+  }
+
   [[nodiscard]] bool in_init() const {
     return std::ranges::any_of(model_.positions, [&](const Position& position) {
       return !position.waits_for.empty() && result_.trial.step_at(position).op == Op::comm_init;
+    });
+  }
+
+  [[nodiscard]] bool runs_two_comms() const {
+    std::map<int, CommId> running;  // by rank
+    return std::ranges::any_of(model_.positions, [&](const Position& position) {
+      const Step& step = result_.trial.step_at(position);
+      return position.kind == Position::Kind::stream && is_transfer(step.op) &&
+             !seen_.observation.unstarted.contains({position.rank, position.step}) &&
+             running.try_emplace(position.rank, step.comm).first->second != step.comm;
     });
   }
 
@@ -200,13 +248,17 @@ class StandstillJudge {
                        strformat("NCCL has made no progress for {}, and the recorded calls show no cause.",
                                  waiting_time()));
     }
-    diagnosis_.explanation = strformat(
-        "Every rank has reached the oldest unfinished NCCL call, and it has not ended in {}.\n{}",
-        waiting_time(),
-        seen_.observation.in_graphs.empty() ? "Suspect the platform (network, GPU, driver), or a kernel of "
-                                              "the job's that leaves NCCL no room on a GPU."
-                                            : "The call is in a graph. So one of the graph's own kernels may "
-                                              "be stuck, or else the platform.");
+    const char* const causes =
+        !seen_.observation.in_graphs.empty()
+            ? "The call is in a graph. So one of the graph's own kernels may be stuck, or else the platform."
+        : runs_two_comms() ? "A GPU runs calls of several communicators at once. So one call may be in "
+                             "another's way, or else "
+                             "the platform is at fault."
+                           : "Suspect the platform (network, GPU, driver), or a kernel of the job's that "
+                             "leaves NCCL no room on a GPU.";
+    diagnosis_.explanation =
+        strformat("Every rank has reached the oldest unfinished NCCL call, and it has not ended in {}.\n{}",
+                  waiting_time(), causes);
     return conclude(JobVerdict::all_launched, "");
   }
 

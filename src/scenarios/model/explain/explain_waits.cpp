@@ -281,24 +281,29 @@ class Explainer {
 
   /// The ranks that wait for an absent call, if each is in one that most members of its communicator lack.
   [[nodiscard]] std::vector<int> find_lone_callers(const std::set<int>& absent) const {
-    // A rank that has left, or whose calls are stuck in an open group, does not merely skip a call.
-    const auto has_other_fault = [&](int rank) {
-      return std::ranges::any_of(program_.steps_of(rank), [](const Step& step) {
-        return step.op == Op::exit || step.op == Op::comm_abort || step.launched_by == kNoStep;
-      });
-    };
-    if (std::ranges::any_of(absent, has_other_fault)) return {};
     std::map<std::size_t, std::size_t> lacking;  // by the waiter's position
     for (const Wait& wait : result_.waits)
       lacking[wait.from] += wait.for_absent_call && wait.rule != "own-work" ? 1 : 0;
     std::map<CommId, std::size_t> most_lacking;  // only the first waiters list them all
     std::set<int> callers;
+    std::set<std::pair<CommId, bool>> checked;
     for (const auto& [index, count] : lacking) {
       if (count == 0) continue;
       const Position& waiter = result_.positions[index];
       const Step& step = analysis_.step({waiter.rank, waiter.step});
       if (absent.contains(waiter.rank) || !(is_collective(step.op) || step.op == Op::barrier ||
                                             step.op == Op::comm_split || step.op == Op::window_register))
+        return {};
+      // A rank that has left, or whose calls are stuck in an open group, does not merely skip the call.
+      const auto is_other_fault = [&](const Step& other) {
+        const bool gives_up = other.op == Op::comm_abort && other.comm == step.comm && uses_comm(step.op);
+        return other.op == Op::exit || gives_up || other.launched_by == kNoStep;
+      };
+      const auto has_other_fault = [&](int rank) {
+        return std::ranges::any_of(program_.steps_of(rank), is_other_fault);
+      };
+      if (checked.emplace(step.comm, uses_comm(step.op)).second &&
+          std::ranges::any_of(absent, has_other_fault))
         return {};
       most_lacking[step.comm] = std::max(most_lacking[step.comm], count);
       callers.insert(waiter.rank);
