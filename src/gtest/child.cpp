@@ -18,6 +18,19 @@ namespace {
 using Kind = Event::Kind;
 using namespace std::chrono_literals;
 
+/// The recorder dates calls by the coarse clock. The result is after all earlier calls, and not after any
+/// later one.
+std::chrono::nanoseconds await_next_tick() {
+  const auto read = [] {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+  };
+  const std::chrono::nanoseconds before = read();
+  while (read() == before) std::this_thread::sleep_for(1ms);
+  return read();
+}
+
 /// Made before `main`, so that GoogleTest's banner is not printed a second time.
 struct Child {
   Child() noexcept {
@@ -211,8 +224,7 @@ void run_ranks(const Test& test) {
   std::ignore = listeners.Release(listeners.default_result_printer());
   listeners.Append(new Forwarder);
   report_crashes();
-  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  child.tell({Kind::started, std::to_string(now.count())});
+  child.tell({Kind::started, std::to_string(await_next_tick().count())});
   Ranks(test).run();
 }
 
