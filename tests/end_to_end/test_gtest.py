@@ -74,7 +74,7 @@ class AwkwardCases(GtestTest):
             "ByLeavingBeforeABarrier": ["Rank 1 never calls the barrier", at("the barrier")],
             "ByLeavingBeforeACollective": ["culprit: rank 1", "Rank 1 had left", at("the collective")],
             "OnAStreamThatItNeverWaitsFor": ["culprit: rank 1"],
-            "ThroughABarrier": ["no progress for 1s", "culprit: rank 1"],
+            "ThroughABarrier": ["no progress for 1s", "CYCLE no culprit; suspects: ranks 0,1"],
             "InItsOwnCode": ["Rank 1 was in its own code"],
             "ByAnUncheckedNcclError": ["On rank 1: ncclBcast failed", at("the bad root")],
             "WithAnOpenGroup": ["left a group open"],

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from harness import MPIRUN, ROOT, ToolTest
+from runtime_harness import fault
 from watching import DLOPEN_JOB, LINKED_JOB, STAND_IN, Watched, needs_stand_ins, ranks_of
 
 
@@ -166,6 +167,12 @@ class WatchTest(ToolTest):
         ) as job:
             self.assertEqual(job.finish(), 1)
             self.assertEqual(job.read_json("o.json")["culprits"], [1], job.said)
+
+    def test_one_threads_groups_are_alike_on_every_gpu(self) -> None:
+        flags = ["--timeout", "1s", "--kill", "--json", "o.json"]
+        with Watched(*flags, "--", LINKED_JOB, "one-thread", -1, env=fault("stall")) as job:
+            self.assertEqual(job.finish(), 1)
+            self.assertEqual(job.read_json("o.json")["verdict"], "all-launched", job.said)
 
     def test_kill_ends_every_process_and_the_files_lead_to_a_reproducer(self) -> None:
         files = ["--json", "o.json", "--html", "o.html", "--dot", "o.dot"]

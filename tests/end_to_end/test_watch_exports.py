@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness import ROOT, ToolTest
+from runtime_harness import fault
 from watching import STAND_IN, Watched, needs_stand_ins
 
 BLOCKING_RULES = {"launch-blocking", "launch-queue", "pageable-copy", "free"}
@@ -34,6 +35,7 @@ class Hang(NamedTuple):
     verdict: str
     culprits: list[int]
     suspects: list[int]
+    fault: str = ""  # sim's
 
 
 HANGS = {
@@ -57,6 +59,22 @@ HANGS = {
         "mismatch",
         [3],
         [],
+    ),
+    # Rank 2 has finished both calls, and made them in the same order as rank 1.
+    "a-receive-stalls": Hang(
+        "rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;rank all:;gather root=1 count=4",
+        "all-launched",
+        [],
+        [],
+        "stall call=recv gpu=1 after=1",
+    ),
+    "a-call-never-returns": Hang(
+        "comm pair ranks=1,2;rank 1,2:;all_gather count=1 comm=pair;rank 1:;send to=0 count=1;"
+        "rank 0:;recv from=1 count=1",
+        "insufficient-evidence",
+        [],
+        [1, 2],
+        "hang call=all_gather gpu=2",
     ),
 }
 
@@ -131,11 +149,11 @@ class WatchExportsTest(ToolTest):
         program, _ = self.build([*files.values(), no_nccl])
         flags = ["--timeout", "600ms", "--kill", "--json", "o.json", "--out", "out", "--", program]
         for name, hang in HANGS.items():
-            with self.subTest(name), Watched(*flags, files[name]) as job:
+            with self.subTest(name), Watched(*flags, files[name], env=fault(hang.fault)) as job:
                 self.assertEqual(job.finish(), 1)
                 report = job.read_json("o.json")
                 self.assertEqual(
-                    (report["verdict"], report["culprits"], report["suspects"]), hang[1:], job.said
+                    (report["verdict"], report["culprits"], report["suspects"]), hang[1:4], job.said
                 )
         with Watched(*flags, no_nccl) as job:
             held = "has not returned on rank 0. rank 0 host pthread_barrier_wait"

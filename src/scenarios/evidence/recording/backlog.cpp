@@ -148,6 +148,9 @@ class FinishedPartners {
     }
     for (int process = 0; process < std::ssize(run_.recordings); ++process) compare_collectives(process);
     for (int process = 0; process < std::ssize(run_.recordings); ++process) add_process(process, connecting);
+    for (Backlog& backlog : backlogs_) {
+      if (!backlog.finished.empty()) restore_order(backlog.finished[0].process, backlog.finished);
+    }
   }
 
  private:
@@ -183,17 +186,12 @@ class FinishedPartners {
   void add_process(int process, bool connecting) {
     const Recording& recording = run_.recordings[process];
     std::map<std::tuple<std::uint16_t, Sequence::Kind, int>, Turns> own;
-    std::set<std::uint16_t> in_group;  // the communicators with a collective earlier in the record's group
-    for (Record record : recording.records) {
+    for (const Record& record : recording.records) {
       if (!is_transfer(record.kind)) continue;
       const Sequence::Kind kind = Sequence::kind_of(record);
-      // Of a finished group, only a communicator's collectives stay together.
-      if (record.joined == 0) in_group.clear();
-      record.joined = kind == Sequence::Kind::collective && !in_group.insert(record.comm).second ? 1 : 0;
       own[{record.comm, kind, kind == Sequence::Kind::collective ? 0 : record.peer}].emplace(record.turn,
                                                                                              record);
     }
-    // In the order of the channels, so that a scenario with these calls does not hang in them.
     std::multimap<Channel, const Sequence*> sequences;
     for (const Sequence& sequence : recording.sequences) {
       const Channel channel = channel_of(process, sequence.comm, sequence.kind, sequence.peer);
@@ -204,6 +202,29 @@ class FinishedPartners {
       const bool one_more = connecting && sequence->kind != Sequence::Kind::collective;
       add_sequence(process, *sequence, own[{sequence->comm, sequence->kind, sequence->peer}],
                    unfinished_[channel], one_more);
+    }
+  }
+
+  /// All ranks take the communicators in one order, so that a scenario with these calls does not hang in
+  /// them. Within a communicator, the calls get back their order and their groups, which the model compares.
+  void restore_order(int process, std::vector<ShownCall>& finished) const {
+    std::ranges::stable_sort(finished, {}, [&](const ShownCall& call) {
+      const Record& record = call.record;
+      return std::pair(run_.roster.handles[process][record.comm].comm,
+                       record.caller == 0 ? 0 : record.number + 1);
+    });
+    std::set<std::uint64_t> group_starts;
+    for (const Record& record : run_.recordings[process].records) {
+      if (record.joined == 0) group_starts.insert(record.number);
+    }
+    const Record* before = nullptr;
+    for (ShownCall& call : finished) {
+      Record& record = call.record;
+      if (record.caller != 0) {
+        record.joined = before != nullptr && before->caller != 0 && before->comm == record.comm &&
+                        group_starts.upper_bound(before->number) == group_starts.upper_bound(record.number);
+      }
+      before = &record;
     }
   }
 

@@ -177,6 +177,15 @@ class StandstillJudge {
                        : "That is less than the timeout, so the job may yet go on.";
       return conclude(JobVerdict::insufficient_evidence, answer);
     }
+    if (const std::vector<int> inside = held_inside_nccl();
+        std::ranges::find_first_of(ends, inside) != ends.end()) {
+      only_suspect(inside);
+      diagnosis_.explanation = strformat(
+          "The NCCL call on {} needs no further call from any rank. So NCCL itself or the platform may hold "
+          "it up.",
+          name_ranks(inside));
+      return conclude(JobVerdict::insufficient_evidence, answer);
+    }
     if (!waiting.empty() && waiting.size() < ends.size() && held_step(ends[0]) == nullptr)
       return on_extra_call();
     if (const std::vector<int> outside = awaited_in_full_barrier(); !outside.empty())
@@ -185,6 +194,21 @@ class StandstillJudge {
       diagnosis_.fix =
           how_to_look_at(ends) + " If all is well there, its calls are at fault. " + diagnosis_.fix;
     return conclude(in_init() ? JobVerdict::stuck_in_init : verdict, answer);
+  }
+
+  /// The ranks with a thread in an NCCL call that waits for nothing that the model knows.
+  [[nodiscard]] std::vector<int> held_inside_nccl() const {
+    std::vector<bool> waits(model_.positions.size());
+    for (const Wait& wait : model_.waits) waits[wait.from] = true;
+    std::set<int> ranks;
+    for (std::size_t index = 0; index < waits.size(); ++index) {
+      const Position& position = model_.positions[index];
+      const Op op = result_.trial.step_at(position).op;
+      // A rank that closes its communicator will make no further call on it.
+      const bool may_go_on = (uses_comm(op) && !closes_comm(op)) || op == Op::group_end;
+      if (position.kind == Position::Kind::host && !waits[index] && may_go_on) ranks.insert(position.rank);
+    }
+    return {ranks.begin(), ranks.end()};
   }
 
   JobDiagnosis on_extra_call() {
