@@ -62,11 +62,37 @@ HANGS = {
     ),
     # Rank 2 has finished both calls, and made them in the same order as rank 1.
     "a-receive-stalls": Hang(
-        "rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;rank all:;gather root=1 count=4",
+        "rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;rank all:;"
+        "gather root=1 count=4",
         "all-launched",
         [],
         [],
         "stall call=recv gpu=1 after=1",
+    ),
+    "a-receive-stalls-and-the-sender-goes-on": Hang(
+        "rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;rank all:;"
+        "gather root=1 count=4;rank 2:;stream_sync;repeat 300;event_record e;end",
+        "all-launched",
+        [],
+        [],
+        "stall call=recv gpu=1 after=1",
+    ),
+    "unlike-groups-behind-a-stall": Hang(
+        "rank all:;warm_up;all_gather count=1;rank 0..2:;group_start;rank all:;broadcast count=1 root=0;"
+        "broadcast count=1 root=0;rank 0..2:;group_end",
+        "all-launched",
+        [],
+        [],
+        "stall call=all_gather gpu=2 after=1",
+    ),
+    # The ranks that have finished the group go on until their recordings no longer show it.
+    "a-group-stalls-on-its-root": Hang(
+        "stream side;rank all:;group_start;reduce count=1 root=2;reduce count=1 root=2;group_end;"
+        "rank 0,1,3:;stream_sync;repeat 300;event_record e stream=side;end",
+        "all-launched",
+        [],
+        [],
+        "stall call=reduce gpu=2",
     ),
     "a-call-never-returns": Hang(
         "comm pair ranks=1,2;rank 1,2:;all_gather count=1 comm=pair;rank 1:;send to=0 count=1;"

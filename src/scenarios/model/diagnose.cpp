@@ -50,6 +50,10 @@ class Live {
   }
 
   LiveDiagnosis diagnose_open(const OpenObservation& observation) {
+    // The order of guessed calls is a guess too.
+    std::erase_if(analysis_.findings, [&](const Finding& finding) {
+      return finding.rule == Rule::crossed_peer_queue && !observation.guessed.empty();
+    });
     if (auto found = mismatch_in_flight()) return {*found, true};
     LiveDiagnosis waits = explain_open_waits(observation);
     // NCCL may let unlike calls end. They explain the wait if their ranks are one whole side of it, or if
@@ -68,11 +72,25 @@ class Live {
     }
     if (cause != Cause::platform || !observation.overdue) return waits;
     const auto regrouped =
-        from_findings([](const Finding& finding) { return finding.rule == Rule::different_grouping; });
+        from_findings([&](const Finding& finding) { return runs_in_unlike_groups(finding, observation); });
     return regrouped ? LiveDiagnosis{*regrouped} : waits;
   }
 
  private:
+  /// Whether a stream stands in a call that the ranks were seen to group differently.
+  [[nodiscard]] bool runs_in_unlike_groups(const Finding& finding, const OpenObservation& observation) const {
+    // All calls of a graph whose launch has not returned show as one group.
+    const auto has_known_group = [&](Call call) {
+      return !observation.guessed.contains(call) && seen_.done(graph_.returned(analysis_.launcher(call)));
+    };
+    const auto runs_it = [&](const std::vector<Call>& head) {
+      return !observation.unstarted.contains(head[0]) &&
+             std::ranges::find_first_of(head, finding.calls) != head.end();
+    };
+    return finding.rule == Rule::different_grouping && std::ranges::all_of(finding.calls, has_known_group) &&
+           std::ranges::any_of(seen_.heads, runs_it);
+  }
+
   /// The program has neither the graphs nor the kernels that would show these waits.
   void add_unlisted_waits(const OpenObservation& observation) {
     for (const Call call : observation.held_by_graphs)

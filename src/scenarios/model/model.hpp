@@ -61,7 +61,8 @@ struct OpenObservation {
   std::set<Call> unstarted;       ///< launched NCCL calls that their streams have not reached
   std::set<Call> in_graphs;       ///< transfers of a running graph, which may have finished unseen
   std::set<Call> held_by_graphs;  ///< calls that close a communicator which a graph still uses
-  bool overdue = false;           ///< the job has stood still for too long to be merely slow
+  std::set<Call> guessed;  ///< finished calls that were not seen, and are taken to be like their partners
+  bool overdue = false;    ///< the job has stood still for too long to be merely slow
 };
 
 /// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and

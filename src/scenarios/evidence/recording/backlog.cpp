@@ -186,8 +186,10 @@ class FinishedPartners {
   void add_process(int process, bool connecting) {
     const Recording& recording = run_.recordings[process];
     std::map<std::tuple<std::uint16_t, Sequence::Kind, int>, Turns> own;
+    bool cut = true;  // the oldest records may be the end of a group
     for (const Record& record : recording.records) {
-      if (!is_transfer(record.kind)) continue;
+      cut &= record.joined != 0;
+      if (!is_transfer(record.kind) || (cut && recording.has_finished(record))) continue;
       const Sequence::Kind kind = Sequence::kind_of(record);
       own[{record.comm, kind, kind == Sequence::Kind::collective ? 0 : record.peer}].emplace(record.turn,
                                                                                              record);
@@ -220,10 +222,8 @@ class FinishedPartners {
     const Record* before = nullptr;
     for (ShownCall& call : finished) {
       Record& record = call.record;
-      if (record.caller != 0) {
-        record.joined = before != nullptr && before->caller != 0 && before->comm == record.comm &&
-                        group_starts.upper_bound(before->number) == group_starts.upper_bound(record.number);
-      }
+      record.joined = before != nullptr && before->caller != 0 && before->comm == record.comm &&
+                      group_starts.upper_bound(before->number) == group_starts.upper_bound(record.number);
       before = &record;
     }
   }
@@ -248,7 +248,6 @@ class FinishedPartners {
       const auto found = own.find(turn);
       Record record = found != own.end() ? found->second : unfinished.lower_bound(turn)->second;
       if (found == own.end()) record.caller = 0;
-      if (turn == first || sequence.kind != Sequence::Kind::collective) record.joined = 0;
       if (sequence.kind != Sequence::Kind::collective) {
         record.kind = sequence.kind == Sequence::Kind::send ? CallKind::send : CallKind::recv;
         record.peer = sequence.peer;

@@ -84,7 +84,7 @@ class RankSteps {
       each_comm(&RankSteps::add_window);
     }
     for (const Backlog::Signalling& use : backlog_.signalling) prepare_signals(use);
-    add_in_groups(backlog_.finished, [&](const ShownCall& call) { steps_.push_back(step_of(call, true)); });
+    add_in_groups(backlog_.finished, std::bind_front(&RankSteps::add_finished, this));
     finished_ = static_cast<StepIndex>(steps_.size());
     if (process_ != kUnknown) {
       for (const Thread& thread : recording().threads) add_thread(thread);
@@ -321,7 +321,8 @@ class RankSteps {
     if (is_marked(kind)) step.op = Op::sleep;  // it is being captured, or added to a group
     if (kind == CallKind::host_barrier && step.op != Op::barrier && calls_nccl)
       doubt("it waits in a barrier whose other members are unknown");
-    if (is_nccl(kind) && step.op == Op::sleep) doubt("it is in an NCCL call whose waits are not known");
+    if (is_nccl(kind) && step.op == Op::sleep && since_entry > kAtRest)
+      doubt("it is in an NCCL call whose waits are not known");
     if (step.op == Op::window_register && !is_first_window(thread)) step.op = Op::sleep;
     if (step.op == Op::barrier && std::exchange(in_barrier_, true)) step.op = Op::sleep;
     if (closes_comm(step.op) && recording().comms[thread.call.comm].captured != 0)
@@ -360,6 +361,12 @@ class RankSteps {
       if (joins(index) && !joins(index + 1))
         steps_.push_back({.line = steps_.back().line, .op = Op::group_end});
     }
+  }
+
+  void add_finished(const ShownCall& shown) {
+    if (shown.record.caller == 0)
+      trace_.standstill->observation.guessed.insert({rank_, static_cast<StepIndex>(steps_.size())});
+    steps_.push_back(step_of(shown, true));
   }
 
   void add_pending(const ShownCall& shown) {

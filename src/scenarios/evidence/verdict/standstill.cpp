@@ -6,6 +6,12 @@
 namespace scn::evidence {
 namespace {
 
+std::vector<int> united(const std::vector<int>& ranks, const std::vector<int>& others) {
+  std::vector<int> all;
+  std::ranges::set_union(ranks, others, std::back_inserter(all));
+  return all;
+}
+
 class StandstillJudge {
  public:
   explicit StandstillJudge(const Trace& trace) : trace_(trace), seen_(trace.standstill.value()) {}
@@ -77,9 +83,10 @@ class StandstillJudge {
 
   JobDiagnosis on_waits_outside_nccl() {
     const std::vector<int> held(seen_.held_outside_nccl.begin(), seen_.held_outside_nccl.end());
-    return undecided(JobVerdict::insufficient_evidence,
-                     strformat("No rank waits in NCCL, but a call of another kind has not returned on {}.",
-                               name_ranks(held)));
+    return undecided(
+        JobVerdict::insufficient_evidence,
+        strformat("No recorded rank waits in NCCL, but a call of another kind has not returned on {}.",
+                  name_ranks(held)));
   }
 
   JobDiagnosis on_mismatch(bool in_flight) {
@@ -179,7 +186,7 @@ class StandstillJudge {
     }
     if (const std::vector<int> inside = held_inside_nccl();
         std::ranges::find_first_of(ends, inside) != ends.end()) {
-      only_suspect(inside);
+      only_suspect(united(ends, inside));
       diagnosis_.explanation = strformat(
           "The NCCL call on {} needs no further call from any rank. So NCCL itself or the platform may hold "
           "it up.",
@@ -239,9 +246,7 @@ class StandstillJudge {
   }
 
   JobDiagnosis on_barrier(const std::vector<int>& outside) {
-    std::vector<int> both_sides;
-    std::ranges::set_union(model_.culprits, outside, std::back_inserter(both_sides));
-    only_suspect(both_sides);
+    only_suspect(united(model_.culprits, outside));
     diagnosis_.explanation = strformat(
         "Either {0} skipped the NCCL call, or {1} skipped the barrier, or they make the two in different "
         "orders.",
