@@ -51,6 +51,13 @@ HANGS = {
         [],
         [1, 2, 3],
     ),
+    "an-extra-call-holds-up-a-neighbour": Hang(
+        "comm pair ranks=0,1;rank all:;warm_up;rank 0:;all_reduce count=1;"
+        "rank 0,1:;all_gather count=1 comm=pair",
+        "absent-rank",
+        [],
+        [0],
+    ),
     # The two ranks that have made no call would tell which of the others is right.
     "one-against-one": Hang("rank 0:;all_reduce count=1;rank 1:;all_reduce count=2", "mismatch", [], [0, 1]),
     "one-does-not-group": Hang(
@@ -70,8 +77,8 @@ HANGS = {
         "stall call=recv gpu=1 after=1",
     ),
     "a-receive-stalls-and-the-sender-goes-on": Hang(
-        "rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;rank all:;"
-        "gather root=1 count=4;rank 2:;stream_sync;repeat 300;event_record e;end",
+        "layout processes;rank all:;warm_up;rank 2:;send to=1 count=31;rank 1:;recv from=2 count=31;"
+        "rank all:;gather root=1 count=4;rank 2:;stream_sync;repeat 300;event_record e;end",
         "all-launched",
         [],
         [],
@@ -87,8 +94,8 @@ HANGS = {
     ),
     # The ranks that have finished the group go on until their recordings no longer show it.
     "a-group-stalls-on-its-root": Hang(
-        "stream side;rank all:;group_start;reduce count=1 root=2;reduce count=1 root=2;group_end;"
-        "rank 0,1,3:;stream_sync;repeat 300;event_record e stream=side;end",
+        "layout processes;rank all:;group_start;reduce count=1 root=2;reduce count=1 root=2;group_end;"
+        "rank 0,1,3:;stream_sync;repeat 300;event_record e;end",
         "all-launched",
         [],
         [],

@@ -193,8 +193,9 @@ class StandstillJudge {
           name_ranks(inside));
       return conclude(JobVerdict::insufficient_evidence, answer);
     }
-    if (!waiting.empty() && waiting.size() < ends.size() && held_step(ends[0]) == nullptr)
-      return on_extra_call();
+    const std::vector<int>& callers = model_.lone_callers.empty() ? waiting : model_.lone_callers;
+    if (!callers.empty() && callers.size() < ends.size() && held_step(ends[0]) == nullptr)
+      return on_extra_call(callers);
     if (const std::vector<int> outside = awaited_in_full_barrier(); !outside.empty())
       return on_barrier(outside);
     if (!result_.certain && held_step(ends[0]) == nullptr)
@@ -218,8 +219,7 @@ class StandstillJudge {
     return {ranks.begin(), ranks.end()};
   }
 
-  JobDiagnosis on_extra_call() {
-    const std::vector<int>& few = model_.victims;
+  JobDiagnosis on_extra_call(const std::vector<int>& few) {
     only_suspect(few);
     diagnosis_.explanation = strformat(
         "Either that call is one too many, or the others are held up together, perhaps waiting for {} "
