@@ -271,23 +271,26 @@ class StandstillJudge {
     });
   }
 
+  /// What can hold up a call that every rank has started.
+  [[nodiscard]] std::string_view causes_of_standstill() const {
+    if (!seen_.observation.in_graphs.empty())
+      return "The call is in a graph. So one of the graph's own kernels may be stuck, or else the platform.";
+    if (runs_two_comms())
+      return "A GPU runs calls of several communicators at once. So one call may be in another's way, "
+             "or else the platform is at fault.";
+    return "Suspect the platform (network, GPU, driver), or a kernel of the job's that leaves NCCL no room "
+           "on a GPU.";
+  }
+
   JobDiagnosis on_platform() {
     if (!is_complete() || !seen_.waited_enough()) {
       return undecided(JobVerdict::insufficient_evidence,
                        strformat("NCCL has made no progress for {}, and the recorded calls show no cause.",
                                  waiting_time()));
     }
-    const char* const causes =
-        !seen_.observation.in_graphs.empty()
-            ? "The call is in a graph. So one of the graph's own kernels may be stuck, or else the platform."
-        : runs_two_comms() ? "A GPU runs calls of several communicators at once. So one call may be in "
-                             "another's way, or else "
-                             "the platform is at fault."
-                           : "Suspect the platform (network, GPU, driver), or a kernel of the job's that "
-                             "leaves NCCL no room on a GPU.";
     diagnosis_.explanation =
         strformat("Every rank has reached the oldest unfinished NCCL call, and it has not ended in {}.\n{}",
-                  waiting_time(), causes);
+                  waiting_time(), causes_of_standstill());
     return conclude(JobVerdict::all_launched, "");
   }
 
