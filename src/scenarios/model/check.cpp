@@ -33,7 +33,7 @@ Diagnosis explain_hazard(Analysis& analysis, const Hazard& hazard) {
   const bool on_stream =
       runs_on_stream(step) && (hazard.rule == Rule::shared_stream || hazard.rule == Rule::sharing_legacy);
   for (const Node waiter : {graph.started(hazard.call), graph.returned(hazard.call)}) {
-    graph.may_wait(on_stream ? waiter : graph.returned(hazard.call), end_of_held(analysis, hazard),
+    graph.may_wait(on_stream ? waiter : end_of_stalled(analysis, hazard), end_of_held(analysis, hazard),
                    hazard.rule);
     const DeadlockSearch search(graph, DeadlockSearch::Waits::all, known);
     if (!search.any_stuck()) continue;

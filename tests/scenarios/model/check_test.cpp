@@ -377,6 +377,19 @@ TEST(Check, ACaptureBehindARunningCollectiveMayStallItsGpu) {
   expect_all({{capture_after("stream_sync;"), kOk}, {capture_after("barrier;"), kOk}}, shared);
 }
 
+TEST(Check, APageableCopyStallsAConnectionThatIsMadeInTheBackground) {
+  const auto program = [](const std::string& call, const std::string& copy) {
+    return "ranks 2;comm late ranks=0,1 init=manual blocking=no;rank all:;comm_init late;comm_poll late;" +
+           call + ";comm_poll late;rank 1:;" + copy;
+  };
+  for (const std::string call :
+       {"all_reduce count=256 comm=late", "group_start;all_reduce count=256 comm=late;group_end"}) {
+    expect_all({{program(call, "copy_to_host memory=pageable"), kMay, {0, 1}},
+                {program(call, "copy_to_host memory=pinned"), kOk},
+                {program(call, "stream_sync;copy_to_host memory=pageable"), kOk}});
+  }
+}
+
 TEST(Check, APageableCopyStallsTheNextInItsContextAndDirection) {
   const auto loop = [](const std::string& copy) {
     return "ranks 2;rank all:;warm_up;repeat 2;all_reduce count=8;" + copy + ";end";

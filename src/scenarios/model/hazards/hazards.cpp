@@ -20,6 +20,11 @@ bool is_held_by_lock(const Hazard& hazard) {
   return hazard.rule == Rule::driver_lock || hazard.rule == Rule::sharing_capture;
 }
 
+Node end_of_connecting(const Analysis& analysis, Call launcher) {
+  const auto found = analysis.background_launches.find(launcher);
+  return found == analysis.background_launches.end() ? analysis.graph.returned(launcher) : found->second;
+}
+
 /// Marks the nodes and all that they wait for, without passing through those marked before.
 void mark_awaited(const WaitGraph& graph, std::vector<Node> open, bool certain_only,
                   std::vector<State>& marks) {
@@ -109,6 +114,13 @@ class Sweep {
         needs_[graph_.node({candidate.rank, index}, moment)] = {time(index, moment), time(index, moment)};
       }
     }
+    // A connection that is made in the background counts as a part of its call.
+    for (const auto& [kind, calls] : candidate.calls) {
+      for (const StepIndex index : std::get<2>(kind) ? std::span(calls) : std::span<const StepIndex>()) {
+        needs_[end_of_connecting(analysis_, {candidate.rank, index})] =
+            needs_[graph_.returned({candidate.rank, index})];
+      }
+    }
     for (const Node node : search_.order()) {
       Need need = needs_[node];
       search_.each_wait(node, [&](Node target, const WaitGraph::Edge& edge) {
@@ -128,7 +140,8 @@ class Sweep {
     std::vector<State> awaited = past;
     mark_awaited(graph_, {end_of_held(analysis_, hazard)}, false, awaited);
     const auto needed = [&](Node node) { return awaited[node] != past[node]; };
-    if (!hazard.stalled) return needed(graph_.returned(hazard.call)) || needed(graph_.started(hazard.call));
+    if (!hazard.stalled)
+      return needed(end_of_stalled(analysis_, hazard)) || needed(graph_.started(hazard.call));
     return past[graph_.returned(hazard.call)] != State::comes && needed(graph_.returned(*hazard.stalled));
   }
 
@@ -310,6 +323,11 @@ std::vector<State> past_of(const Analysis& analysis, const Hazard& hazard) {
   if (hazard.stalled) open.push_back(graph.entered(hazard.call));
   mark_awaited(graph, std::move(open), true, known);
   return known;
+}
+
+Node end_of_stalled(const Analysis& analysis, const Hazard& hazard) {
+  return hazard.rule == Rule::pageable_copy ? end_of_connecting(analysis, hazard.call)
+                                            : analysis.graph.returned(hazard.call);
 }
 
 Node end_of_held(const Analysis& analysis, const Hazard& hazard) {

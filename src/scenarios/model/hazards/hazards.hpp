@@ -37,6 +37,9 @@ std::vector<DeadlockSearch::State> past_of(const Analysis& analysis, const Hazar
 /// The moment at which `held` lets `call` go on.
 Node end_of_held(const Analysis& analysis, const Hazard& hazard);
 
+/// The moment that the hazard delays: its call's return, or the end of that call's work in the background.
+Node end_of_stalled(const Analysis& analysis, const Hazard& hazard);
+
 /// `search` counts all waits, has nothing stuck and has kept its order. Hazards that ranks on separate GPUs
 /// have too come first. Rule::too_large, with no `held`, means that the search gave up.
 std::optional<Hazard> find_hazard(const Analysis& analysis, const DeadlockSearch& search,

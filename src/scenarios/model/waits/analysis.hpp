@@ -47,6 +47,8 @@ struct Analysis {
   WaitGraph graph;
   std::vector<Finding> findings;
   std::vector<Call> connecting;  ///< launchers that may connect a peer or an algorithm
+  /// By launcher, the end of a launch that a non-blocking communicator makes in the background.
+  std::map<Call, Node> background_launches;
   /// By launch: for each collective that it may connect, the junction at which all members are connecting it.
   std::multimap<Node, Node> connected_collectives;
   std::set<std::pair<int, ThreadId>> legacy_users;  ///< the (rank, thread) of all work on a legacy stream

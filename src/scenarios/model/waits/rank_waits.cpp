@@ -238,6 +238,7 @@ class RankWaits {
     const bool background = !std::ranges::all_of(group, blocking);
     const bool waits = launch_blocking_ && !analysis_.step(group[0]).captured;
     const Node launch = background || waits ? background_work(launcher) : graph_.returned(launcher);
+    if (background) analysis_.background_launches[launcher] = launch;
     if (waits && !background) graph_.must_wait(graph_.returned(launcher), launch, Rule::launch);
     for (const Call member : group) {
       analysis_.set_launch(member, launch);
