@@ -214,6 +214,20 @@ class Live {
         add(head[0], graph_.started(head[0]));
     }
     add_lock_waits(so_far, sharing);
+    if (!sharing) add_background_waits(so_far, connecting);
+  }
+
+  /// A pageable copy stalls a connection that a non-blocking communicator makes in the background.
+  void add_background_waits(const DeadlockSearch& so_far, const std::set<Call>& connecting) {
+    for (const auto& [launcher, launch] : analysis_.background_launches) {
+      if (!connecting.contains(launcher) || !seen_.done(graph_.entered(launcher)) || seen_.done(launch) ||
+          so_far.stuck(launch))
+        continue;
+      for (const Call copy : seen_.in_calls) {
+        if (timing_wait(analysis_, launcher, true, copy) == Rule::pageable_copy)
+          graph_.may_wait(launch, graph_.returned(copy), Rule::pageable_copy);
+      }
+    }
   }
 
   /// A destroy or abort in a group does its waiting in the group's end.

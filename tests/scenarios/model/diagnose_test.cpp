@@ -42,6 +42,15 @@ TEST(Diagnose, ShowsWhereTheHostIsEvenIfItsWaitIsOnlyPossible) {
   EXPECT_EQ(rows(result.diagnosis), "0 host 3; 1 finished 0");
 }
 
+TEST(Diagnose, APageableCopyExplainsAPollThatDoesNotEnd) {
+  const auto result = live(
+      "ranks 2;comm late ranks=0,1 init=manual blocking=no;rank all:;comm_init late;comm_poll late;"
+      "all_reduce count=1 comm=late;comm_poll late;rank 1:;copy_to_host memory=pageable",
+      {in(3), in(4)});
+  EXPECT_EQ(result.diagnosis.cause, Cause::cycle);
+  EXPECT_EQ(result.diagnosis.culprits, (std::vector{0, 1}));
+}
+
 TEST(Diagnose, AGroupHoldsEveryStreamThatItUses) {
   const auto result = live(
       "ranks 2;stream s;rank all:;warm_up;rank 0:;group_start;send to=0 count=1;recv from=0 count=1;"
