@@ -18,8 +18,8 @@ namespace {
 using Kind = Event::Kind;
 using namespace std::chrono_literals;
 
-/// The recorder dates calls by the coarse clock. The result is after all earlier calls, and not after any
-/// later one.
+/// Waits for the next tick of the clock by which the recorder dates calls, and returns its time. Only the
+/// calls made before this one have an earlier date.
 std::chrono::nanoseconds await_next_tick() {
   const auto read = [] {
     timespec now{};

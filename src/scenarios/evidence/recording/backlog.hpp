@@ -15,6 +15,7 @@ struct Backlog {
   };
 
   /// Transfers that the rank has finished and some partner has not. They keep the ranks' turns in step.
+  /// One that the recording no longer holds is a copy of its partner's, with 0 as its caller.
   std::vector<ShownCall> finished;
   /// Its unfinished transfers, and the calls that order other work behind them, in the order made.
   std::vector<ShownCall> pending;

@@ -90,7 +90,7 @@ class RankSteps {
       for (const Thread& thread : recording().threads) add_thread(thread);
       if (run_.whereabouts[rank_].last_nccl == 0) follow_shared_thread();
       std::vector<ShownCall> launched = backlog_.pending;
-      std::erase_if(launched, [&](const ShownCall& call) { return launching_.contains(call.record.number); });
+      std::erase_if(launched, [&](const ShownCall& call) { return recording().is_launching(call.record); });
       add_in_groups(launched, std::bind_front(&RankSteps::add_pending, this));
       each_comm(&RankSteps::add_closing);
     }
@@ -165,7 +165,7 @@ class RankSteps {
     if (step.op == Op::barrier) return step;
     if (uses_comm(step.op) && comm_id(record.comm) == kNoComm) step.op = Op::sleep;
     if (uses_comm(step.op)) step.comm = comm_id(record.comm);
-    // A put's data would need a wait of its size.
+    // A scenario's put needs a wait of the same size, and a recorded wait has no size.
     if (step.op == Op::put) step.op = Op::signal;
     if (is_one_sided(step.op)) step.peer = record.peer;
     if (step.op == Op::comm_split) step.object = kNoComm;
@@ -335,7 +335,6 @@ class RankSteps {
     for (const ShownCall& call : backlog_.pending) {
       if (call.record.number - thread.first_record >= thread.records || !is_marked(call.record.kind))
         continue;
-      launching_.insert(call.record.number);
       steps.push_back(step_of(call));
     }
     if (steps.empty()) return;
@@ -429,8 +428,8 @@ class RankSteps {
   std::vector<Step> steps_;
   StepIndex finished_ = 0;  ///< the steps before this one have finished
   std::vector<OpenCall> open_calls_;
-  std::set<std::uint64_t> launching_;      ///< the records of the transfers in those
-  std::set<std::uint32_t> held_by_graph_;  ///< the lines of those that close a communicator that a graph uses
+  std::set<std::uint32_t>
+      held_by_graph_;  ///< the lines of open calls that close a communicator that a graph uses
   bool in_barrier_ = false;
   std::uint64_t last_nccl_time_ = 0;
   std::map<std::uint16_t, StreamId> streams_;

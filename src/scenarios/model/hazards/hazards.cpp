@@ -116,9 +116,11 @@ class Sweep {
     }
     // A connection that is made in the background counts as a part of its call.
     for (const auto& [kind, calls] : candidate.calls) {
-      for (const StepIndex index : std::get<2>(kind) ? std::span(calls) : std::span<const StepIndex>()) {
-        needs_[end_of_connecting(analysis_, {candidate.rank, index})] =
-            needs_[graph_.returned({candidate.rank, index})];
+      const bool connects = std::get<2>(kind);
+      if (!connects) continue;
+      for (const StepIndex index : calls) {
+        const Call call{candidate.rank, index};
+        needs_[end_of_connecting(analysis_, call)] = needs_[graph_.returned(call)];
       }
     }
     for (const Node node : search_.order()) {
