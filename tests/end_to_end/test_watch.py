@@ -30,6 +30,7 @@ MISTAKES = [
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
     Mistake("stops-after-growth", "absent-rank", [2], "in its own code"),
+    Mistake("stops-after-nonblocking-splits", "absent-rank", [2], "on ranks 2,3"),
     Mistake("stops-before-first-put", "absent-rank", [2], "first one-sided call"),
     Mistake("skips-signal", "absent-rank", [2], "wait_signal from rank 2"),
     Mistake("puts-too-few", "absent-rank", [2], "wait_signal for 2 signals from rank 2"),
@@ -109,6 +110,8 @@ class WatchTest(ToolTest):
             "forks": "1m",
             "exchanges": "1m",
             "idle": "1s",
+            "idle-after-nonblocking-init": "1s",
+            "idle-after-nonblocking-splits": "1s",
         }
         for mistake, timeout in timeouts.items():
             command = ranks_of(DLOPEN_JOB, mistake)
@@ -137,20 +140,19 @@ class WatchTest(ToolTest):
             for report in (job.read_json("o.json"), self.analyze(job, code=0)):
                 self.assertEqual((report["verdict"], report["culprits"]), ("no-fault", []))
 
-    def test_a_rank_that_is_held_up_itself_leaves_only_a_suspect(self) -> None:
-        command = ranks_of(LINKED_JOB, "reads-before-host-barrier")
-        with Watched("--timeout", "1s", "--kill", "--json", "o.json", "--", *command) as job:
-            self.assertEqual(job.finish(), 1)
-            report = job.read_json("o.json")
-            self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
-
-    def test_a_one_sided_call_that_cannot_be_recorded_leaves_only_a_suspect(self) -> None:
-        command = ranks_of(LINKED_JOB, "puts-too-few-beside-transfer")
-        with Watched("--timeout", "1s", "--kill", "--json", "o.json", "--", *command) as job:
-            job.finish()
-            report = job.read_json("o.json")
-            self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
-            self.assertIn("a one-sided call that cannot be recorded", job.said)
+    def test_a_rank_whose_wait_is_not_recorded_is_only_a_suspect(self) -> None:
+        doubts = {
+            "reads-before-host-barrier": "perhaps waiting for rank 2 outside NCCL",
+            "puts-too-few-beside-transfer": "a one-sided call that cannot be recorded",
+            "splits-alone": "a communicator that NCCL makes in the background",
+        }
+        flags = ["--timeout", "1s", "--kill", "--json", "o.json"]
+        for mistake, doubt in doubts.items():
+            with self.subTest(mistake), Watched(*flags, "--", *ranks_of(LINKED_JOB, mistake)) as job:
+                self.assertEqual(job.finish(), 1)
+                report = job.read_json("o.json")
+                self.assertEqual((report["culprits"], report["suspects"]), ([], [2]), job.said)
+                self.assertIn(doubt, job.said)
 
     def test_the_wait_is_explained_after_the_job_gave_up_by_itself(self) -> None:
         with Watched("--out", "out", "--timeout", "1s", "--", *ranks_of(LINKED_JOB, "gives-up")) as job:

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -147,6 +148,53 @@ struct Rank {
     grown.train(1);
   }
 
+  static void poll(ncclComm_t polled) {
+    for (ncclResult_t state = ncclInProgress; NCCL(CommGetAsyncError)(polled, &state), state != ncclSuccess;)
+      sleep_for(5ms);
+  }
+  [[nodiscard]] ncclComm_t begin_nonblocking_init() const {
+    ncclComm_t made = nullptr;
+    ncclConfig_t config{.blocking = 0};
+    ncclUniqueId id;
+    NCCL(GetUniqueId)(&id);
+    NCCL(CommInitRankConfig)(&made, size, id, rank, &config);
+    return made;
+  }
+  /// As PyTorch does: it waits for the parent, and then for the handle to arrive.
+  void split_in_background(ncclComm_t parent, int color, ncclComm_t& part) const {
+    poll(parent);
+    NCCL(CommSplit)(parent, color, rank, &part, nullptr);
+    while (color >= 0 && std::atomic_ref(part).load() == nullptr) sleep_for(5ms);
+  }
+  void reduce_in_background(ncclComm_t on) const {
+    poll(on);
+    beside([&] { NCCL(AllReduce)(data, data, 8, ncclFloat32, ncclSum, on, side), poll(on); });
+    read_loss();
+  }
+
+  /// Makes several splits before it uses any, and one that it never uses. Another thread uses one first.
+  void use_nonblocking_splits(const std::function<void()>& meanwhile) const {
+    static std::array<ncclComm_t, 4> parts{};
+    auto* const world = begin_nonblocking_init();
+    split_in_background(world, 0, parts[0]);
+    split_in_background(world, rank / 2, parts[1]);
+    split_in_background(world, rank % 2, parts[2]);
+    split_in_background(world, rank == 0 ? -1 : 0, parts[3]);
+    std::thread([&] { reduce_in_background(parts[1]); }).join();
+    reduce_in_background(parts[2]);
+    meanwhile();
+    reduce_in_background(parts[1]);
+  }
+
+  /// Only the given rank makes the split. It waits for it in its own code, where no recording shows that.
+  void split_alone() const {
+    static ncclComm_t part = nullptr;
+    auto* const world = begin_nonblocking_init();
+    poll(world);
+    if (mine) split_in_background(world, 0, part);
+    train(1);
+  }
+
   void replay() const {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
@@ -270,6 +318,10 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
        }},
       {"skips-window", [&] { own.register_window(), own.mine ? own.stop_if_mine() : own.register_window(); }},
       {"stops-after-growth", [&] { own.grow(); }},
+      {"idle-after-nonblocking-init", [&] { (void)own.begin_nonblocking_init(), sleep_for(2s); }},
+      {"idle-after-nonblocking-splits", [&] { own.use_nonblocking_splits([] { sleep_for(2s); }); }},
+      {"stops-after-nonblocking-splits", [&] { own.use_nonblocking_splits([&] { own.stop_if_mine(); }); }},
+      {"splits-alone", [&] { own.split_alone(); }},
       {"skips-signal", [&] { own.pass_signal(); }},
       {"exchanges", [&] { own.register_window(), own.exchange(2), own.exchange(2, true); }},
       {"stops-before-first-put", [&] { own.register_window(), own.stop_if_mine(), own.exchange(2); }},

@@ -1,6 +1,9 @@
 // libnccl.so.2 on sim. STAND_IN_NCCL sets the version that it claims.
 #include <nccl.h>
 
+#include <atomic>
+#include <thread>
+
 #include "gpus.hpp"
 
 using scn::Op;
@@ -11,6 +14,7 @@ struct ncclComm {
   bool blocking;
   scn::CommHandle handle;
   scn::RegistrationHandle window;
+  bool splitting;
 };
 
 namespace {
@@ -94,7 +98,22 @@ ncclResult_t ncclCommInitAll(ncclComm_t* made, int ranks, const int* gpus) {
   return ncclGroupEnd();
 }
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* made, ncclConfig_t* /*config*/) {
-  return add_part(comm, made, [&](SimDevice& gpu) { return gpu.comm_split(comm->handle, color, key); });
+  const auto split = [=](SimDevice& gpu) { return gpu.comm_split(comm->handle, color, key); };
+  if (comm->blocking) return add_part(comm, made, split);
+  // As in NCCL, the call returns success at once, and the handle comes when the split has ended.
+  *made = nullptr;
+  std::atomic_ref(comm->splitting) = true;
+  std::thread([=] {
+    ncclComm_t part = nullptr;
+    add_part(comm, &part, split);
+    for (ncclResult_t state = ncclInProgress; state == ncclInProgress;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      part == nullptr ? state = ncclSuccess : ncclCommGetAsyncError(part, &state);
+    }
+    std::atomic_ref(*made).store(part);
+    std::atomic_ref(comm->splitting) = false;
+  }).detach();
+  return ncclSuccess;
 }
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* made,
                             ncclConfig_t* /*config*/, int flags) {
@@ -121,7 +140,7 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
 }
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return on_gpu(comm->gpu, [&](SimDevice& gpu) {
-    *state = gpu.comm_ready(comm->handle) ? ncclSuccess : ncclInProgress;
+    *state = !std::atomic_ref(comm->splitting) && gpu.comm_ready(comm->handle) ? ncclSuccess : ncclInProgress;
   });
 }
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** /*handle*/) {

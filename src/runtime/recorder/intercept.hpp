@@ -6,11 +6,14 @@
 
 namespace scn::recorder {
 
-/// A communicator that a call has begun to make. NCCL writes its handle to `handle`, perhaps only later.
+inline constexpr int kInProgress = 7;  ///< ncclInProgress
+
+/// A communicator that the thread's present call, or its open group, makes.
 struct NewComm {
   std::uint16_t index;
-  Word* handle;  ///< null once the call, or its group, has returned
-  void* nccl;    ///< a function of the library that makes it
+  const Word* handle;  ///< where NCCL writes its handle
+  void* nccl;          ///< a function of the library that makes it
+  Word parent;         ///< the parent's handle, if it has a parent
 };
 
 /// What the recorder remembers of a thread between one call and the next.
@@ -39,5 +42,15 @@ void note_stack();
 void begin_launch(Transfers& transfers);
 /// Queues the marks that follow the thread's launches.
 void end_launch();
+
+/// Records the communicators that the call makes, if it makes any.
+void begin_comms(const Invocation& call);
+/// Names the thread's new communicators, once their call or group has returned.
+void end_comms(int result);
+/// The communicator of a call that needs it to be ready. Whatever NCCL did for it in the background has
+/// ended.
+std::uint16_t ready_comm(const Invocation& call, Word handle);
+/// Records the link that ncclCommGetUniqueId makes. recording::Comm explains links.
+void add_link(const Invocation& call);
 
 }  // namespace scn::recorder

@@ -12,6 +12,7 @@
 //
 //   interpose.cpp   gets the calls: by exported symbols, by dlsym and by cuGetProcAddress
 //   nccl_calls.cpp, cuda_calls.cpp   say what each call means, and queue the marks
+//   new_comms.cpp   does so for the calls that make communicators
 //   barriers.cpp    does so for the barriers of pthreads and MPI
 //   journal.cpp     keeps the file
 //

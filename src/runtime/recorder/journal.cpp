@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,6 +62,14 @@ void* map_new_file(const std::string& path, std::size_t bytes) {
   if (error == 0) return memory;
   unlink(path.c_str());
   throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+/// Reads a word of the job's, which the job may have unmapped. Then it is 0.
+Word peek(const Word* address) {
+  Word value = 0;
+  const iovec to{&value, sizeof value};
+  const iovec from{const_cast<Word*>(address), sizeof value};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ? 0 : value;
 }
 
 void describe_process(recording::Header& header) {
@@ -185,10 +194,39 @@ void Journal::name_comm(Word handle, std::uint16_t index) {
   comms_[handle] = index;
 }
 
+bool Journal::is_in_use(Word handle) const {
+  const auto found = comms_.find(handle);
+  return found != comms_.end() && comm(found->second).state < recording::Comm::State::destroyed;
+}
+
 std::uint16_t Journal::find_comm(Word handle) {
   const std::lock_guard lock(mutex_);
+  // The job may have seen the handle arrive in its slot, with no poll of the parent.
+  for (const auto& [index, slot] : background_parts_) {
+    if (!is_in_use(handle) && peek(slot) == handle) comms_[handle] = index;
+  }
   const auto found = comms_.find(handle);
   return found == comms_.end() ? kNone : found->second;
+}
+
+void Journal::add_background_part(std::uint16_t index, const Word* slot) {
+  const std::lock_guard lock(mutex_);
+  background_parts_[index] = slot;
+}
+
+void Journal::end_background_parts(std::uint16_t parent) {
+  using State = recording::Comm::State;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(background_parts_, [&](const auto& part) {
+    recording::Comm& made = comm(part.first);
+    if (made.state != State::initialising) return true;
+    if (made.parent != parent) return false;
+    // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
+    const Word handle = peek(part.second);
+    if (handle != 0 && !is_in_use(handle)) comms_[handle] = part.first;
+    made.state = handle == 0 ? State::destroyed : State::open;
+    return true;
+  });
 }
 
 std::uint64_t Journal::take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer,

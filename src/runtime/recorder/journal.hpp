@@ -50,6 +50,10 @@ class Journal {
   void name_comm(Word handle, std::uint16_t index);
   /// kNone if the recorder did not see it being made.
   std::uint16_t find_comm(Word handle);
+  /// Notes a split, shrink or grow that NCCL makes in the background. NCCL will write its handle to `slot`.
+  void add_background_part(std::uint16_t index, const Word* slot);
+  /// The parent is ready for another call, so its background parts have been made.
+  void end_background_parts(std::uint16_t parent);
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
@@ -85,6 +89,7 @@ class Journal {
     bool followed = false;
   };
 
+  [[nodiscard]] bool is_in_use(Word handle) const;
   void write(Record& record);
   void erase_graph(Word graph);
   std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
@@ -92,6 +97,7 @@ class Journal {
   File* file_;
   std::mutex mutex_;
   std::map<Word, std::uint16_t> comms_;
+  std::map<std::uint16_t, const Word*> background_parts_;  ///< their slots, by their indexes
   std::map<std::pair<std::uint64_t, int>, std::uint64_t> ids_used_;
   std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
   std::map<StreamKey, StreamState> streams_;

@@ -11,17 +11,6 @@ namespace {
 
 using recording::Comm;
 
-constexpr int kInProgress = 7;
-constexpr int kOldestNccl = 21700;
-constexpr int kNextMajorNccl = 30000;
-/// These keep the ids of such communicators apart from those of splits, whose seed is their turn.
-constexpr std::uint64_t kShrinkSeed = UINT64_MAX;
-constexpr std::uint64_t kGrowSeed = UINT64_MAX - 1;
-
-struct UniqueId {
-  std::array<char, 128> bytes;
-};
-
 /// ncclWaitSignalDesc_t.
 struct AwaitedSignals {
   int count;
@@ -29,139 +18,6 @@ struct AwaitedSignals {
   int index;
   int context;
 };
-
-/// Asks the library that holds `nccl` for a number: its version, or with a handle a communicator's rank or
-/// size.
-template <class... Handle>
-int ask(void* nccl, const char* function, Handle... handle) {
-  int answer = -1;
-  if (void* const found = find_symbol_beside(nccl, function))
-    reinterpret_cast<int (*)(Handle..., int*)>(found)(handle..., &answer);
-  return answer;
-}
-
-void add_comm(const Invocation& call, Comm comm, Word* handle) {
-  if (std::atomic_ref version(journal().header().nccl_version); version == 0) {
-    version = ask(call.real, "ncclGetVersion");
-    if (version < kOldestNccl || version >= kNextMajorNccl)
-      throw std::runtime_error("it does not know NCCL version " + std::to_string(version));
-  }
-  comm.caller = call.caller;
-  comm.creator = own_state().entry->id;
-  comm.origin = call.hook.kind;
-  const std::uint16_t index = journal().add_comm(comm);
-  own_state().entry->call.comm = index;
-  own_state().new_comms.push_back({index, handle, call.real});
-}
-
-void begin_init(const Invocation& call, const UniqueId& id, int rank) {
-  if (rank < 0 || rank >= call.argument<int>(1)) return;  // NCCL refuses it
-  const Comm comm{.id = hash_of(0, &id, sizeof id),
-                  .rank = rank,
-                  .size = call.argument<int>(1),
-                  .device = current_device()};
-  add_comm(call, comm, call.argument<Word*>(0));
-}
-
-/// Where an argument of 128 bytes lies differs by processor, so the compiler is left to find it.
-void begin_init_rank(const Invocation& call) {
-  static thread_local std::pair<UniqueId, int> seen;
-  const auto read = [](Word /*comm*/, int /*ranks*/, UniqueId id, int rank) {
-    seen = {id, rank};
-    return 0;
-  };
-  void* volatile function = reinterpret_cast<void*>(+read);
-  call_with(function, call.words);
-  begin_init(call, seen.first, seen.second);
-}
-
-void begin_init_all(const Invocation& call) {
-  const int* const devices = call.argument<const int*>(2);
-  const int size = call.argument<int>(1);
-  const std::uint64_t id = hash_of(journal().header().started, &size, sizeof size);
-  for (int rank = 0; rank < size; ++rank) {
-    add_comm(call,
-             {.id = id, .rank = rank, .size = size, .device = devices == nullptr ? rank : devices[rank]},
-             call.argument<Word*>(0) + rank);
-  }
-}
-
-void open_comm(const NewComm& made, Word handle) {
-  Comm& comm = journal().comm(made.index);
-  if (comm.rank < 0 && handle != 0) {
-    comm.size = ask(made.nccl, "ncclCommCount", handle);
-    comm.rank = ask(made.nccl, "ncclCommUserRank", handle);
-  }
-  comm.state = handle == 0 ? Comm::State::destroyed : Comm::State::open;
-  // The GPU gets access to the marks here, since making a communicator may wait for the GPU anyway.
-  share_with_gpus(journal().streams().data(), journal().streams().size_bytes());
-}
-
-/// After a call or group that may have made communicators.
-void end_inits(int result) {
-  std::erase_if(own_state().new_comms, [&](NewComm& made) {
-    if (made.handle == nullptr) return false;
-    const Word handle = *std::exchange(made.handle, nullptr);
-    if (handle != 0) journal().name_comm(handle, made.index);
-    if (result == 0) open_comm(made, handle);
-    return result == 0;
-  });
-}
-
-/// The communicator of a call that needs it to be ready. One that was made in the background is ready by now.
-std::uint16_t ready_comm(const Invocation& call, Word handle) {
-  std::uint16_t index = journal().find_comm(handle);
-  std::vector<NewComm>& pending = own_state().new_comms;
-  const auto is_unnamed_part = [](const NewComm& made) { return journal().comm(made.index).rank < 0; };
-  // A non-blocking split gives its handle only when it has ended.
-  const bool stale = index != kNone && journal().comm(index).state >= Comm::State::destroyed;
-  if ((index == kNone || stale) && std::ranges::count_if(pending, is_unnamed_part) == 1) {
-    index = std::ranges::find_if(pending, is_unnamed_part)->index;
-    journal().name_comm(handle, index);
-  }
-  if (index == kNone) throw std::runtime_error("the job uses a communicator that it made in an unknown way");
-  if (journal().comm(index).state == Comm::State::initialising) {
-    open_comm({index, nullptr, call.real}, handle);
-    std::erase_if(pending, [&](const NewComm& made) { return made.index == index; });
-  }
-  return index;
-}
-
-void begin_part(const Invocation& call) {
-  const std::uint16_t parent = ready_comm(call, call.argument(0));
-  Comm comm{.device = journal().comm(parent).device, .parent = parent};
-  if (call.hook.action == Action::split) {
-    comm.turn = static_cast<std::uint32_t>(journal().count_split(parent));
-    const int color = call.argument<int>(1);
-    comm.id = hash_of(comm.turn, &color, sizeof color);
-  } else {
-    const int* const first = call.argument<const int*>(1);
-    std::vector<int> excluded(first, first + (first == nullptr ? 0 : std::max(call.argument<int>(2), 0)));
-    std::ranges::sort(excluded);
-    comm.id = hash_of(kShrinkSeed, excluded.data(), excluded.size() * sizeof(int));
-  }
-  add_comm(call, comm, call.argument<Word*>(3));
-}
-
-void begin_grow(const Invocation& call) {
-  Comm comm{.rank = call.argument<int>(3), .size = call.argument<int>(1), .device = current_device()};
-  if (call.argument(0) != 0) {
-    comm.parent = ready_comm(call, call.argument(0));
-    comm.id = kGrowSeed;
-    comm.rank = journal().comm(comm.parent).rank;
-    comm.device = journal().comm(comm.parent).device;
-  } else if (const auto* const id = call.argument<const UniqueId*>(2)) {
-    comm.id = hash_of(0, id, sizeof *id);
-  }
-  if (comm.rank >= 0 && comm.rank < comm.size) add_comm(call, comm, call.argument<Word*>(4));
-}
-
-void add_link(const Invocation& call) {
-  journal().add_comm({.id = hash_of(0, call.argument<const UniqueId*>(1), sizeof(UniqueId)),
-                      .parent = ready_comm(call, call.argument(0)),
-                      .origin = CallKind::other_nccl,
-                      .state = Comm::State::destroyed});
-}
 
 /// Hands the group's transfers to their streams, or to the graph that these are capturing.
 void launch_group() {
@@ -232,12 +88,15 @@ void end_close(const Record& record) {
                                                                               : Comm::State::aborted;
 }
 
-/// A poll that succeeds tells that NCCL has made the thread's communicator, or launched its work.
+/// A poll that succeeds tells that NCCL has made the communicator or its split, or has launched the thread's
+/// work. One that finds NCCL still busy tells that the thread waits for it.
 void end_poll(const Invocation& call) {
-  if (*call.argument<const int*>(1) != 0) return;
+  const int state = *call.argument<const int*>(1);
   const std::uint16_t index = journal().find_comm(call.argument(0));
   if (index == kNone) return;
-  if (journal().comm(index).state == Comm::State::initialising) ready_comm(call, call.argument(0));
+  if (state == kInProgress) enter(call).comm = index;
+  if (state != 0 || journal().comm(index).state >= Comm::State::destroyed) return;
+  ready_comm(call, call.argument(0));
   if (index == own_state().entry->last_nccl.comm) end_launch();
 }
 
@@ -249,12 +108,7 @@ void before_nccl(const Invocation& call) {
   ThreadState& state = own_state();
   Record& record = enter(call);
   if (action == Action::transfer) add_transfer(call, record);
-  if (action == Action::init_rank) begin_init_rank(call);
-  if (action == Action::init_scalable && call.argument(4) != 0)
-    begin_init(call, *call.argument<const UniqueId*>(4), call.argument<int>(2));
-  if (action == Action::init_all) begin_init_all(call);
-  if (action == Action::grow) begin_grow(call);
-  if (action == Action::split || action == Action::shrink) begin_part(call);
+  begin_comms(call);
   if (action == Action::window) {
     record.comm = ready_comm(call, call.argument(0));
     ++journal().comm(record.comm).windows;
@@ -287,7 +141,7 @@ void after_nccl(const Invocation& call, int result) {
   if (action == Action::id_for_growth) add_link(call);
   if (action == Action::close) end_close(state.entry->call);
   if (state.group_depth > 0) return;
-  end_inits(result);
+  end_comms(result);
   if (result == 0 && state.entry->records > 0) end_launch();
 }
 

@@ -92,7 +92,7 @@ struct Comm {
   std::uint64_t caller = 0;
   std::uint32_t turn = 0;     ///< for a split, among those of its parent
   std::uint32_t windows = 0;  ///< how many times the rank has entered ncclCommWindowRegister
-  std::int32_t rank = -1;     ///< -1 while a split or shrink has not told
+  std::int32_t rank = -1;     ///< for a split or shrink, -1 until it has returned or been used
   std::int32_t size = 0;
   std::int32_t device = 0;
   std::int32_t creator = 0;  ///< the id of the thread
@@ -128,7 +128,8 @@ struct Sequence {
   }
 };
 
-/// A thread, and the latest call that it has entered.
+/// A thread, and the latest call that it has entered. A poll counts only if it found NCCL busy. Its kind is
+/// `other_nccl`, and it is the only call of that kind that names a communicator.
 struct Thread {
   enum class State : std::uint8_t { between_calls, in_call, ended };
   Record call;

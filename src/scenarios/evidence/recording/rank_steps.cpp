@@ -20,7 +20,7 @@ struct CommPlan {
       const auto& handles = run.roster.handles[process];
       for (std::size_t index = 0; index < handles.size(); ++index) {
         const Comm& comm = run.recordings[process].comms[index];
-        if (comm.state != Comm::State::initialising) continue;
+        if (!run.recordings[process].awaits_comm(index)) continue;
         if (comm.origin == CallKind::comm_init) initialising.insert(handles[index].comm);
         if (comm.origin != CallKind::comm_split || comm.parent == kNone) continue;
         std::uint32_t& first = first_split.try_emplace(handles[comm.parent].comm, comm.turn).first->second;
@@ -187,12 +187,16 @@ class RankSteps {
                                 : comm.parent == kNone || comm.is_grown() ? CallKind::comm_init
                                                                           : CallKind::comm_shrink};
     const CommId id = comm_id(record.comm);
-    if (comm.state == Comm::State::initialising) {
+    if (recording().awaits_comm(handle)) {
       trace_.ranks[rank_].in_init = true;
       if (id == kNoComm) doubt("it is making a communicator with unknown members");
       if (backlog_.at_rest) open_calls_.push_back({{step_of({process_, record})}});
       return;
     }
+    // PyTorch waits for a non-blocking split by watching its handle, which takes no call.
+    const auto made_it_last = [&](const Thread& thread) { return thread.last_nccl.comm == handle; };
+    if (comm.state == Comm::State::initialising && std::ranges::any_of(recording().threads, made_it_last))
+      doubt("it may be waiting for a communicator that NCCL makes in the background");
     if (id == kNoComm) return;
     const auto first = plan_.first_split.find(handles()[record.comm].comm);
     const bool met = is_split ? first != plan_.first_split.end() && comm.turn >= first->second

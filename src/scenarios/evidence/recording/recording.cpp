@@ -123,9 +123,25 @@ bool Recording::is_launching(const Record& transfer) const {
   });
 }
 
+bool Recording::awaits_comm(std::size_t index) const {
+  constexpr std::uint64_t kLongestPause = Duration(std::chrono::seconds(2)).count();  // between two polls
+  const Comm& comm = comms[index];
+  const auto awaits = [&](const Thread& thread) {
+    const Record& call = thread.call;
+    if (call.kind == CallKind::other_nccl && call.comm != kNone)
+      return (call.comm == index || call.comm == comm.parent) &&
+             call.time + kLongestPause > header.stamp.time;
+    return thread.state == Thread::State::in_call && thread.id == comm.creator && thread.records == 0 &&
+           (call.kind == comm.origin || call.kind == CallKind::group_end);
+  };
+  return comm.state == Comm::State::initialising && std::ranges::any_of(threads, awaits);
+}
+
 std::optional<Duration> Recording::wait_in_nccl() const {
-  if (std::ranges::count(comms, Comm::State::initialising, &Comm::state) > 0 ||
-      std::ranges::any_of(streams, [](const Stream& stream) { return !stream.has_reached(stream.issued); }))
+  for (std::size_t index = 0; index < comms.size(); ++index) {
+    if (awaits_comm(index)) return quiet();
+  }
+  if (std::ranges::any_of(streams, [](const Stream& stream) { return !stream.has_reached(stream.issued); }))
     return quiet();
   // Some calls are no progress, such as a lone rank's or ncclCommDestroy. They may come after a long quiet.
   std::optional<Duration> longest;

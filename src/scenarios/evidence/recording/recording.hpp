@@ -35,6 +35,9 @@ struct Recording {
   }
   /// Whether a thread is still in the call that launches it.
   [[nodiscard]] bool is_launching(const Record& transfer) const;
+  /// Whether a thread waits for NCCL to make the communicator, in a call or by polling. A non-blocking one
+  /// that no thread asks about may have been ready for long.
+  [[nodiscard]] bool awaits_comm(std::size_t index) const;
   /// For how long a thread has been in a call of NCCL's, or NCCL's work has been on a GPU, with no progress.
   [[nodiscard]] std::optional<Duration> wait_in_nccl() const;
   /// For how long the process had made no progress when it was last seen.
