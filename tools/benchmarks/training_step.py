@@ -4,12 +4,14 @@
 For each line of its input it makes some steps, and prints their median in milliseconds.
 """
 
+import os
 import statistics
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 
-STEPS = 15
+STEPS = 5
 
 
 def main() -> None:
@@ -30,6 +32,12 @@ def main() -> None:
         loss.item()
         return 1000 * (time.perf_counter() - start)
 
+    time_step()
+    # Every copy of this program then runs on the same cores, so that none is luckier than another.
+    cores = sorted(os.sched_getaffinity(0))[-4:]
+    for thread in os.listdir("/proc/self/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
     for _ in sys.stdin:
         print(statistics.median(time_step() for _ in range(STEPS)), flush=True)
     distributed.destroy_process_group()

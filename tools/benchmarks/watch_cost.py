@@ -23,7 +23,7 @@ Command = list[str | Path]
 PID, LAUNCHER_RANK, COMMS_TABLE, HOST = 12, 24, 64, 168
 RANK_IN_COMM = 24
 
-ROUNDS = 8
+ROUNDS = 15
 
 
 def alternating(binary: Path, command: Command, pairs: int) -> list[tuple[bool, Command]]:
@@ -116,7 +116,7 @@ def main() -> None:
     if arguments.python:
         print_row("A training step, ms", time_training(binary, arguments.python, arguments.pairs))
     if arguments.calls:
-        columns = time_calls(binary, arguments.calls, 20_000, arguments.pairs)
+        columns = time_calls(binary, arguments.calls.resolve(), 20_000, arguments.pairs)
         for name, figures in zip(
             ("A kernel launch, µs", "An NCCL call, µs", "Peak memory, MiB"), columns, strict=True
         ):

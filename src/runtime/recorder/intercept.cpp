@@ -142,10 +142,8 @@ int intercept(const Invocation& call) {
   if (!entered) return result;
   guarded([&] {
     nccl ? after_nccl(call, result) : after_cuda(call, result);
-    if (!shown) return;
-    recording::Thread& thread = *own_state().entry;
-    thread.returned = time_now();
-    std::atomic_ref(thread.state).store(State::between_calls, std::memory_order_release);
+    if (shown)
+      std::atomic_ref(own_state().entry->state).store(State::between_calls, std::memory_order_release);
   });
   return result;
 }

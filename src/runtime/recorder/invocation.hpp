@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 
@@ -40,7 +41,7 @@ enum class Action : std::uint8_t {
 };
 
 struct Hook {
-  const char* name;  ///< without a suffix such as _v2 or _ptsz
+  std::string_view name;  ///< without a suffix such as _v2 or _ptsz
   Action action;
   CallKind kind;
   /// Which argument is the stream, or for a transfer the count; -1 if it has neither.

@@ -133,8 +133,8 @@ struct Sequence {
 struct Thread {
   enum class State : std::uint8_t { between_calls, in_call, ended };
   Record call;
-  std::uint64_t returned = 0;  ///< when that call did
-  Record last_nccl;            ///< its time is 0 if the thread has made no NCCL call
+  std::uint64_t unused = 0;
+  Record last_nccl;  ///< its time is 0 if the thread has made no NCCL call
   /// The records of the transfers that `call` launches.
   std::uint64_t first_record = 0;
   std::uint32_t records = 0;
