@@ -1,9 +1,11 @@
 """`watch` explains the mistakes of a small training job, which runs on the stand-in libraries."""
 
+import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -26,6 +28,7 @@ MISTAKES = [
     Mistake("stuck-loader", "absent-rank", [2], "in its own code"),
     Mistake("stops-late", "absent-rank", [2], "in its own code"),  # after the ring has wrapped
     Mistake("dies", "absent-rank", [2], "has ended"),
+    Mistake("suspended-in-a-call", "absent-rank", [2], "kill -CONT"),
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
@@ -118,6 +121,17 @@ class WatchTest(ToolTest):
             with self.subTest(mistake), Watched("--timeout", timeout, "--kill", "--", *command) as job:
                 self.assertEqual((job.finish(), job.said), (0, ""))
                 self.assertEqual(sorted(job.output.splitlines()), [f"rank {n} is done" for n in range(4)])
+
+    def test_a_job_that_is_suspended_as_a_whole_is_not_waiting(self) -> None:
+        command = ranks_of(LINKED_JOB, "stuck-loader")
+        with Watched("--out", "out", "--timeout", "5s", "--", *command) as job:
+            job.wait_until(lambda: sum(not file.is_symlink() for file in job.folder.glob("out/*.rec")) >= 3)
+            for pid in set(job.processes()) - {job.process.pid}:
+                os.kill(pid, signal.SIGSTOP)
+            time.sleep(6)
+            self.assertEqual(job.said, "")
+            job.signal_all(signal.SIGCONT)
+            job.wait_for("have waited 5 s for rank 2, which is in its own code")
 
     def test_a_slow_call_is_no_deadlock(self) -> None:
         def said(call: int) -> tuple[int, str]:

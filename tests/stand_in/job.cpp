@@ -289,6 +289,12 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"stops-late", [&] { own.train(2000), own.stop_if_mine(); }},
       {"slow-checkpoint", [&] { own.stop_if_mine(2s); }},
       {"stuck-loader", [&] { own.stop_if_mine(); }},
+      {"suspended-in-a-call",
+       [&] {
+         sleep_for(own.mine ? 0ms : 600ms);
+         own.all_reduce(1);
+         if (own.mine) sleep_for(200ms), (void)std::raise(SIGSTOP);
+       }},
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
       {"skips-backward", [&] { own.train(1, !own.mine); }},

@@ -72,17 +72,19 @@ Descriptor unpack_recorder() {
   return file;
 }
 
-/// The parent of a process that is running; nothing for any other.
-std::optional<int> parent_of(int pid) {
+enum StatusField : std::uint8_t { kState = 0, kParent = 1, kThreads = 17 };
+
+/// The fields of the process's stat file that follow its name. Empty if it has ended.
+std::vector<std::string> status_of(int pid) {
   std::string line;
   std::getline(std::ifstream(strformat("/proc/{}/stat", pid)), line, '\0');
   std::istringstream after_name(line.substr(line.rfind(')') + 1));
-  const std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
-  enum { kState = 0, kParent = 1, kThreads = 17 };
-  if (fields.size() <= kThreads) return std::nullopt;
+  std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
   // The state is that of the main thread. The others may outlive it, as when one releases a CUDA context.
-  const bool ended = (fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1;
-  return ended ? std::nullopt : std::optional(std::stoi(fields[kParent]));
+  const bool ended = fields.size() <= kThreads ||
+                     ((fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1);
+  if (ended) fields.clear();
+  return fields;
 }
 
 std::vector<int> descendants() {
@@ -90,7 +92,8 @@ std::vector<int> descendants() {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
     const auto pid = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-    if (const auto parent = parent_of(pid)) children.emplace(*parent, pid);
+    if (const auto status = status_of(pid); !status.empty())
+      children.emplace(std::stoi(status[kParent]), pid);
   }
   std::vector<int> found{getpid()};
   for (std::size_t next = 0; next < found.size(); ++next) {
@@ -165,6 +168,10 @@ void exit_like(int status) {
   _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
-bool is_running(int pid) { return parent_of(pid).has_value(); }
+ProcessState state_of(int pid) {
+  const std::vector<std::string> status = status_of(pid);
+  if (status.empty()) return ProcessState::ended;
+  return status[kState] == "T" || status[kState] == "t" ? ProcessState::suspended : ProcessState::running;
+}
 
 }  // namespace scn::watch

@@ -34,7 +34,11 @@ class Job {
 /// Ends this process as the job ended: with its exit code, or by its signal.
 [[noreturn]] void exit_like(int status);
 
-/// False for a zombie too.
-bool is_running(int pid);
+enum class ProcessState : std::uint8_t {
+  running,
+  suspended,  ///< by a signal or a debugger
+  ended,      ///< a zombie too
+};
+ProcessState state_of(int pid);
 
 }  // namespace scn::watch

@@ -64,11 +64,12 @@ void Node::observe() {
   find_new_files();
   for (auto entry = running_.begin(); entry != running_.end();) {
     ProcessFile& file = entry->second;
-    file.observe(elapsed);
+    const ProcessState state = state_of(file.header().pid);
+    file.observe(elapsed, state == ProcessState::suspended);
     saw_nccl_ |= file.header().comms.count > 0 || file.hides_nccl();
     if (file.hides_nccl())
       fault_("the job's NCCL is linked statically, so its calls and its hangs cannot be seen");
-    if (!is_running(file.header().pid)) file.mark_ended();
+    if (state == ProcessState::ended) file.mark_ended();
     const bool ended = file.header().stamp.ended != 0;
     ended ? retire(file) : publish(file, false);
     entry = ended ? running_.erase(entry) : std::next(entry);

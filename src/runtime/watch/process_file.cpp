@@ -47,7 +47,7 @@ recording::Recording ProcessFile::read() const {
   return earlier;
 }
 
-void ProcessFile::observe(Duration elapsed) {
+void ProcessFile::observe(Duration elapsed, bool suspended) {
   recording::Stamp& stamp = header_->stamp;
   const auto has_aborted_since = [&](const recording::Recording& earlier) {
     return std::atomic_ref(header_->aborts).load() != earlier.header.aborts;
@@ -61,12 +61,18 @@ void ProcessFile::observe(Duration elapsed) {
     before_abort_->header.stamp = stamp;
   }
   stamp.time = recording::wall_time();
-  stamp.quiet += elapsed.count();
-  if (progress != stamp.progress || aborted) {
+  // A suspended process waits for nobody, so its clock stops once it is at rest.
+  if (!suspended || quiet() < recording::kAtRest) stamp.quiet += elapsed.count();
+  const bool went_on = progress != stamp.progress || aborted;
+  if (went_on) {
     stamp.quiet = 0;
     stamp.progress = progress;
     stalled_.reset();
-    next_read_ = next_copy_ = {};
+    next_read_ = {};
+  }
+  if (went_on || suspended != (stamp.suspended != 0)) {
+    stamp.suspended = suspended ? 1 : 0;
+    next_copy_ = {};
     if (shown_ == Published::copy) shown_ = Published::outdated_copy;
   }
   if (quiet() >= std::max(next_read_, recording::kAtRest)) {
@@ -90,7 +96,9 @@ void ProcessFile::mark_ended() {
 void ProcessFile::publish(bool now) {
   // A process that waits for nobody matters only to a verdict that is given at the timeout.
   const Duration timeout(header_->stamp.timeout);
-  const Duration first_copy = stalled_ ? std::min<Duration>(1s, timeout) : timeout / 2;
+  const Duration first_copy = header_->stamp.suspended != 0 ? recording::kAtRest
+                              : stalled_                    ? std::min<Duration>(1s, timeout)
+                                                            : timeout / 2;
   const bool due =
       before_abort_ ? shown_ != Published::copy_before_abort : quiet() >= std::max(first_copy, next_copy_);
   const fs::path hidden = published_.parent_path() / ('.' + published_.filename().string());

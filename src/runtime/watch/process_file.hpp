@@ -21,7 +21,7 @@ class ProcessFile {
   ~ProcessFile();
 
   /// Looks at the process again, `elapsed` after the last time, and stamps the file.
-  void observe(Duration elapsed);
+  void observe(Duration elapsed, bool suspended);
   void mark_ended();
 
   /// Brings the --out folder up to date, if that is due. With `now`, it makes a copy in any case.

@@ -133,6 +133,20 @@ TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
   EXPECT_EQ(result.suspects, std::vector{2});
 }
 
+TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasMakingProgress) {
+  const auto with_rank_0_suspended = [](Duration quiet) {
+    return analyze_changed("absent", [&](Recording& one) {
+      if (one.header.launcher_rank != 0) return;
+      one.header.stamp.suspended = 1;
+      one.header.stamp.quiet = quiet.count();
+    });
+  };
+  EXPECT_EQ(with_rank_0_suspended(std::chrono::seconds(1)).diagnosis.culprits, std::vector{2});
+  const JobDiagnosis early = with_rank_0_suspended(kAtRest);
+  EXPECT_TRUE(early.diagnosis.culprits.empty());
+  EXPECT_EQ(early.suspects, (std::vector{0, 2}));
+}
+
 TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
   const Recording one = parse_recording("", sample("cycle")[2]);
   const Thread& thread = *std::ranges::find(one.threads, Thread::State::in_call, &Thread::state);

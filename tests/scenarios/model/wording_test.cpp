@@ -42,6 +42,20 @@ TEST(Wording, EachWaitHasALineAndALongChainIsCut) {
             "The chain goes on for 94 more waits, and ends at rank 0.");
 }
 
+TEST(Wording, ACycleOfAllRanksPointsAtTheFewThatAreOutOfStep) {
+  const auto hint = [](const std::string& few, const std::string& most) {
+    const std::string explanation =
+        diagnosis_of(strformat("ranks 4;comm other ranks=0..3;rank all:;warm_up;"
+                               "rank {}:;all_reduce count=1 comm=other;all_reduce count=1;"
+                               "rank {}:;all_reduce count=1;all_reduce count=1 comm=other",
+                               few, most))
+            .explanation;
+    return std::string(split(explanation, '\n').at(1));
+  };
+  EXPECT_EQ(hint("2", "0,1,3"), "Look first at rank 2: the other ranks are all in one call.");
+  EXPECT_TRUE(hint("2,3", "0,1").starts_with("Rank 0's"));
+}
+
 TEST(Wording, AGroupIsShownByTheCallThatIsStuck) {
   const Diagnosis diagnosis = diagnosis_of(
       "ranks 3;rank all:;warm_up;rank 0:;group_start;send to=1 count=1;recv from=1 count=1;recv from=2 "

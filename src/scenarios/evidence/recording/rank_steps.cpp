@@ -447,6 +447,12 @@ void add_steps(RecordedRun& run, const std::vector<Backlog>& backlogs, bool conn
   if (backlogs.empty()) return;
   trace.program.steps.resize(backlogs.size());
   const CommPlan plan(run, trace.program);
+  std::map<std::vector<int>, int> with_members;
+  for (const Roster::Communicator& comm : run.roster.comms) ++with_members[comm.members];
+  for (int comm = 0; comm < std::ssize(plan.ids); ++comm) {
+    if (plan.ids[comm] != kNoComm && with_members[run.roster.comms[comm].members] > 1)
+      run.comm_names[comm] = trace.program.comms[plan.ids[comm]].name;
+  }
   for (int rank = 0; rank < std::ssize(backlogs); ++rank)
     RankSteps(run, plan, backlogs[rank], rank, trace).add(connecting);
 }

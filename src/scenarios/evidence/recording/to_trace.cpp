@@ -33,6 +33,11 @@ bool is_connecting(const Recording& recording) {
   });
 }
 
+/// A debugger that is attached to a job that already hangs is no cause of that hang.
+bool was_suspended_at_work(const Recording& recording) {
+  return recording.header.stamp.suspended != 0 && recording.quiet() < std::chrono::seconds(1);
+}
+
 void describe_run(const RecordedRun& run, Trace& trace) {
   evidence::Standstill& standstill = trace.standstill.emplace();
   evidence::Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
@@ -91,6 +96,7 @@ Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
     const auto& [process, device, certain] = run->roster.ranks[rank];
     const bool seen = process != kUnknown;
     trace.ranks.push_back(seen ? facts_of(*run, rank, backlogs[rank], *trace.standstill) : RankFacts());
+    if (seen && was_suspended_at_work(run->recordings[process])) trace.standstill->suspended.push_back(rank);
     trace.deployment.process_of.push_back(seen ? process : static_cast<int>(run->recordings.size()) + rank);
     trace.deployment.device_of.push_back(device);
   }

@@ -62,7 +62,8 @@ std::string RecordedRun::name_call(const ShownCall& call) const {
     return strformat("{} {} rank {}", text, operation(op).takes(Option::to) ? "to" : "from",
                      members[record.peer]);
   std::string& named = members_named_[comm];
-  if (named.empty()) named = name_ranks(members);
+  if (named.empty())
+    named = name_ranks(members) + (comm_names.contains(comm) ? strformat(" ({})", comm_names.at(comm)) : "");
   return strformat("{} on {}{}", text, named, record.replayed != 0 ? ", in a graph" : "");
 }
 
@@ -105,7 +106,8 @@ std::string RecordedRun::activity(int rank) const {
   if (roster.ranks[rank].process == kUnknown) return end_text(rank);
   const Whereabouts& where = whereabouts[rank];
   const Stamp& stamp = recording_of(rank).header.stamp;
-  const char* const is = recording_of(rank).gone ? "was" : "is";
+  const std::string is =
+      strformat("{}{}", recording_of(rank).gone ? "was" : "is", stamp.suspended != 0 ? " suspended" : "");
   if (where.in_call != 0 && !where.left) return strformat("{} in {}", is, call_text(where.in_call));
   const std::string state = where.left ? end_text(rank) : strformat("{} {}", is, end_text(rank));
   if (where.last_nccl == 0) return state + ", and has made no NCCL call";

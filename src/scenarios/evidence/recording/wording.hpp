@@ -44,7 +44,8 @@ class RecordedRun {
 
   const std::vector<Recording> recordings;
   const Roster roster;
-  std::vector<Whereabouts> whereabouts;  ///< by rank
+  std::vector<Whereabouts> whereabouts;   ///< by rank
+  std::map<int, std::string> comm_names;  ///< for the communicators that their members do not tell apart
 
  private:
   [[nodiscard]] std::string name_call(const ShownCall& call) const;

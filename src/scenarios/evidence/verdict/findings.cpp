@@ -41,9 +41,9 @@ std::vector<Citation> citations_for(const JobDiagnosis& result) {
   for (const Position& position : result.diagnosis.positions) {
     if (position.kind == Position::Kind::not_reached) continue;
     const Step& step = result.trial.step_at(position);
-    const bool direct = trace.facts(step).differs || std::ranges::any_of(position.waits_for, [&](int rank) {
-                          return named.contains(rank);
-                        });
+    const bool differs = trace.facts(step).differs || position.kind == Position::Kind::call;
+    const bool direct =
+        differs || std::ranges::any_of(position.waits_for, [&](int rank) { return named.contains(rank); });
     const Role own = direct ? Role::named_at_fault : Role::named;
     offer(position.rank, step.line,
           named.contains(position.rank) ? own

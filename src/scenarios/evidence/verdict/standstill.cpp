@@ -24,6 +24,9 @@ class StandstillJudge {
     result_.trial.prediction = {Verdict::hang, live.diagnosis};
     result_.diagnosis = live.diagnosis;
     if (!waits_in_nccl) return on_waits_outside_nccl();
+    const bool calls_decide =
+        model_.cause == Cause::mismatch || (model_.cause == Cause::cycle && is_closed());
+    if (!seen_.suspended.empty() && seen_.waited_enough() && !calls_decide) return on_suspended();
     switch (model_.cause) {
       case Cause::mismatch: return on_mismatch(live.settled);
       case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
@@ -103,6 +106,36 @@ class StandstillJudge {
     only_suspect(model_.culprits);
     return conclude(JobVerdict::mismatch,
                     "Some calls differ, and too few ranks have made theirs to tell which is right.");
+  }
+
+  JobDiagnosis on_suspended() {
+    const std::vector<int>& suspended = seen_.suspended;
+    const RankFacts& first = trace_.ranks[suspended[0]];
+    std::set<int> waiting;
+    for (const Position& position : model_.positions) {
+      if (position.kind == Position::Kind::stream || !position.waits_for.empty())
+        waiting.insert(position.rank);
+    }
+    for (const int rank : suspended) waiting.erase(rank);
+    diagnosis_ = {
+        .cause = Cause::absent_rank,
+        .culprits = suspended,
+        .victims = {waiting.begin(), waiting.end()},
+        .positions = model_.positions,
+        .waits = model_.waits,
+        .explanation = "NCCL needs every member's process to run, even for a call that has started.",
+        .fix = first.pid == 0
+                   ? "Find out what suspended it."
+                   : strformat("Detach the debugger, or run kill -CONT {} on {}.", first.pid, first.host)};
+    if (const std::vector<int> all = united(model_.culprits, suspended); all != suspended) {
+      only_suspect(all);
+      diagnosis_.explanation =
+          "That may not be the cause, since the waits end at " + with_activities(model_.culprits);
+    }
+    return conclude(
+        JobVerdict::absent_rank,
+        strformat("{} been suspended by a signal or a debugger, and NCCL has made no progress for {}.",
+                  have(suspended), waiting_time()));
   }
 
   /// Whether the culprits wait for each other in such a way that none can ever go on.

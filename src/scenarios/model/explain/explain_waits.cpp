@@ -197,6 +197,29 @@ class Explainer {
     return strformat("{} in {}.", subject, join_with_and(calls));
   }
 
+  /// If the cycle's ranks are in different collective calls of them all, and most are in the same one, a
+  /// sentence that names the others.
+  [[nodiscard]] std::string name_odd_ranks(const Component& cycle) const {
+    std::map<std::pair<CommId, bool>, std::set<int>> callers;  // by communicator, and whether they split it
+    for (const Vertex& vertex : vertices_) {
+      const bool is_call = vertex.kind == Kind::host || vertex.kind == Kind::stream;
+      if (!is_call || vertex.component != vertices_[cycle.first].component || vertex.call.step == kNoStep)
+        continue;
+      const Step& step = analysis_.step(vertex.call);
+      if (is_collective(step.op) || step.op == Op::comm_split) {
+        if (program_.comms[step.comm].members().size() != cycle.members.size()) return {};
+        callers[{step.comm, step.op == Op::comm_split}].insert(vertex.call.rank);
+      }
+    }
+    if (callers.size() != 2) return {};
+    const auto [few, most] =
+        std::minmax(callers.begin()->second, callers.rbegin()->second,
+                    [](const auto& one, const auto& other) { return one.size() < other.size(); });
+    if (few.size() == most.size() || few.size() + most.size() != cycle.members.size()) return {};
+    return strformat("Look first at {}: the other ranks are all in one call.",
+                     name_ranks({few.begin(), few.end()}));
+  }
+
   /// `last` is the hop that ends at one of the absent ranks.
   [[nodiscard]] std::string summarise_absence(const std::set<int>& absent, const Hop& last) const {
     const std::vector<int> ranks(absent.begin(), absent.end());
@@ -227,9 +250,10 @@ class Explainer {
     const Rule rule = deciding_rule(hops);
     const bool sharing = is_sharing(rule);
     conclude(result_, sharing ? Cause::sharing : Cause::cycle, rule, sharing ? std::vector<int>() : culprits);
-    result_.explanation = summarise_cycle(cycle, hops) +
-                          (sharing ? " That is only because they share a GPU." : "") + describe_chain(hops) +
-                          line(info_of(rule).why);
+    result_.explanation =
+        summarise_cycle(cycle, hops) +
+        (sharing ? " That is only because they share a GPU." : line(name_odd_ranks(cycle))) +
+        describe_chain(hops) + line(info_of(rule).why);
     if (rule != Rule::driver_lock && rule != Rule::pageable_copy &&
         std::ranges::any_of(hops, [](const Hop& hop) { return hop.rule == Rule::driver_lock; })) {
       result_.explanation += line(info_of(Rule::driver_lock).why);
