@@ -33,6 +33,7 @@ MISTAKES = [
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
     Mistake("stops-after-growth", "absent-rank", [2], "in its own code"),
+    Mistake("stops-after-nonblocking-init", "absent-rank", [2], "last NCCL call was comm_init"),
     Mistake("stops-after-nonblocking-splits", "absent-rank", [2], "on ranks 2,3"),
     Mistake("stops-before-first-put", "absent-rank", [2], "first one-sided call"),
     Mistake("skips-signal", "absent-rank", [2], "wait_signal from rank 2"),

@@ -327,6 +327,11 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"idle-after-nonblocking-init", [&] { (void)own.begin_nonblocking_init(), sleep_for(2s); }},
       {"idle-after-nonblocking-splits", [&] { own.use_nonblocking_splits([] { sleep_for(2s); }); }},
       {"stops-after-nonblocking-splits", [&] { own.use_nonblocking_splits([&] { own.stop_if_mine(); }); }},
+      {"stops-after-nonblocking-init",
+       [&] {
+         auto* const world = own.begin_nonblocking_init();
+         own.stop_if_mine(), own.reduce_in_background(world);
+       }},
       {"splits-alone", [&] { own.split_alone(); }},
       {"skips-signal", [&] { own.pass_signal(); }},
       {"exchanges", [&] { own.register_window(), own.exchange(2), own.exchange(2, true); }},

@@ -15,15 +15,28 @@ StreamKey stream_of(const Invocation& call) {
   return identify_stream(call.hook.argument < 0 ? 0 : call.argument(call.hook.argument), call.per_thread);
 }
 
+OwnWork& add_own_work(StreamKey stream) {
+  ThreadState& state = own_state();
+  if (std::exchange(state.stream, stream) != stream) state.own_work = &journal().own_work_on(stream);
+  state.own_work->launches.fetch_add(1, std::memory_order_relaxed);
+  return *state.own_work;
+}
+
 void add_kernel(Record& record, StreamKey stream, Word function) {
-  const auto [entry, is_first] = own_state().kernels.try_emplace(function);
-  if (is_first) {
-    // The driver may load the kernel now, and that waits for the GPU.
-    entry->second = journal().name_kernel(function);
-    record.kind = CallKind::load_module;
-    note_stack();
+  if (function == 0) return;  // the driver refuses it
+  ThreadState& state = own_state();
+  auto& kernel = state.recent_kernels[function % state.recent_kernels.size()];
+  if (kernel.first != function) {
+    const auto [entry, is_first] = state.kernels.try_emplace(function);
+    if (is_first) {
+      // The driver may load the kernel now, and that waits for the GPU.
+      entry->second = journal().name_kernel(function);
+      record.kind = CallKind::load_module;
+      note_stack();
+    }
+    kernel = *entry;
   }
-  journal().add_own_work(stream, entry->second);
+  add_own_work(stream).last_kernel.store(kernel.second, std::memory_order_relaxed);
 }
 
 void add_copy(const Invocation& call, Record& record) {
@@ -41,7 +54,7 @@ void add_copy(const Invocation& call, Record& record) {
     record.stream = journal().settle_stream(stream);
     note_stack();
   }
-  journal().add_own_work(stream);
+  add_own_work(stream);
 }
 
 void add_ordering(const Invocation& call, Record& record, Word event) {
@@ -56,7 +69,10 @@ void add_ordering(const Invocation& call, Record& record, Word event) {
 void launch_graph(const Invocation& call, Record& record) {
   const StreamKey stream = stream_of(call);
   Transfers transfers = journal().transfers_of(call.argument(0));
-  if (transfers.empty()) return journal().add_own_work(stream);
+  if (transfers.empty()) {
+    add_own_work(stream);
+    return;
+  }
   if (const auto capture = capture_of(stream)) return journal().add_to_capture(*capture, transfers);
   for (Transfer& transfer : transfers) {
     transfer.stream = stream;
@@ -76,7 +92,7 @@ void before_cuda(const Invocation& call) {
     const Word stream = call.argument<const LaunchConfig*>(0)->stream;
     add_kernel(record, identify_stream(stream, call.per_thread), call.argument(1));
   }
-  if (action == Action::own_work) journal().add_own_work(stream_of(call));
+  if (action == Action::own_work) add_own_work(stream_of(call));
   if (action == Action::copy) add_copy(call, record);
   if (action == Action::event_record) add_ordering(call, record, call.argument(0));
   if (action == Action::stream_wait) add_ordering(call, record, call.argument(1));

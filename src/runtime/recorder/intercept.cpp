@@ -37,6 +37,12 @@ void end_thread(void* state) {
   state_of_thread = nullptr;
 }
 
+/// A launch takes the time of `watch`'s last look. Reading the clock would be a large part of its cost.
+std::uint64_t time_of(const Invocation& call) {
+  const std::uint64_t last_look = std::atomic_ref(journal().header().stamp.time);
+  return call.hook.kind == CallKind::own_work && last_look != 0 ? last_look : time_now();
+}
+
 /// Returns whether it ran to its end.
 template <class Work>
 bool guarded(Work work) {
@@ -82,13 +88,14 @@ void stop_recording(const char* reason) noexcept {
 }
 
 Record& enter(const Invocation& call) {
-  recording::Thread& thread = *own_state().entry;
-  journal().note_module(call.caller);
-  thread.call = {.time = time_now(), .caller = call.caller, .kind = call.hook.kind};
+  ThreadState& state = own_state();
+  recording::Thread& thread = *state.entry;
+  if (call.caller != thread.call.caller) journal().note_module(call.caller);
+  if (std::exchange(state.hook, &call.hook) != &call.hook) copy_text(thread.function, call.hook.name);
+  thread.call = {.time = time_of(call), .caller = call.caller, .kind = call.hook.kind};
   thread.records = 0;
   thread.frames[0] = call.caller;
   thread.frames[1] = 0;
-  copy_text(thread.function, call.hook.name);
   return thread.call;
 }
 

@@ -19,10 +19,18 @@ struct NewComm {
 /// What the recorder remembers of a thread between one call and the next.
 struct ThreadState {
   recording::Thread* entry = nullptr;
+
+  // A job's own code evicts the recorder's from the caches between two launches. So these members keep what
+  // most launches need in one place.
+  const Hook* hook = nullptr;   ///< of the latest call
+  StreamKey stream;             ///< where the thread last queued work of its own
+  OwnWork* own_work = nullptr;  ///< of that stream
+  std::array<std::pair<Word, std::uint16_t>, 127> recent_kernels{};  ///< some of `kernels`, by a hash
+
   int group_depth = 0;
   Transfers group;
-  std::vector<Mark>
-      marks_due;  ///< after a launch that has not returned, or that NCCL makes in the background
+  /// Those that follow a launch that has not returned, or that NCCL makes in the background.
+  std::vector<Mark> marks_due;
   std::vector<NewComm> new_comms;
   std::optional<std::uint64_t> ending_capture;
   std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names

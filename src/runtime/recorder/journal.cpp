@@ -264,23 +264,25 @@ std::uint16_t Journal::settle_stream(StreamKey stream) {
     }
   }
   StreamState& state = streams_[stream];
-  if (state.own_work != 0) {
-    Record work{.count = state.own_work,
+  if (const std::uint64_t launches = state.own_work.launches.exchange(0); launches != 0) {
+    Record work{.count = launches,
                 .stream = state.index,
-                .name = state.last_kernel,
+                .name = state.own_work.last_kernel.exchange(kNone),
                 .kind = CallKind::own_work};
     write(work);
-    state = {state.index};
   }
   return state.index;
 }
 
 void Journal::forget_stream(StreamKey stream) {
   const std::lock_guard lock(mutex_);
-  const auto entry = streams_.extract(stream);
-  if (!entry || entry.mapped().index == kNone) return;
-  const recording::Stream& marks = file_->streams[entry.mapped().index];
-  if (marks.has_reached(marks.issued)) spare_streams_.push_back(entry.mapped().index);
+  // The entry stays, for the next stream that CUDA gives this handle.
+  StreamState& state = streams_[stream];
+  state.own_work.launches = 0;
+  state.own_work.last_kernel = kNone;
+  const std::uint16_t index = std::exchange(state.index, kNone);
+  if (index != kNone && file_->streams[index].has_reached(file_->streams[index].issued))
+    spare_streams_.push_back(index);
 }
 
 std::uint16_t Journal::name_kernel(Word function) {
@@ -295,11 +297,9 @@ std::uint16_t Journal::name_kernel(Word function) {
   return names_[function] = append(file_->names, header().names, name, "kernels");
 }
 
-void Journal::add_own_work(StreamKey stream, std::optional<std::uint16_t> kernel) {
+OwnWork& Journal::own_work_on(StreamKey stream) {
   const std::lock_guard lock(mutex_);
-  StreamState& state = streams_[stream];
-  ++state.own_work;
-  if (kernel) state.last_kernel = *kernel;
+  return streams_[stream].own_work;
 }
 
 void Journal::add_ordering(Record record) {

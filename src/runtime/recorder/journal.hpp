@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <span>
@@ -26,6 +27,13 @@ struct Mark {
   StreamKey stream;
   std::uint32_t* address;
   std::uint32_t value;
+};
+
+/// The job's kernels and other work on a stream, since the stream's last record. Launches are so frequent
+/// that they are counted with no lock.
+struct OwnWork {
+  std::atomic<std::uint64_t> launches = 0;
+  std::atomic<std::uint16_t> last_kernel = kNone;
 };
 
 /// The process's file, and the indexes into it. Any thread may call any method. Each method locks for as long
@@ -62,8 +70,8 @@ class Journal {
   void forget_stream(StreamKey stream);
   /// The index of the kernel's name; kNone if the table is full.
   std::uint16_t name_kernel(Word function);
-  /// Notes a kernel or other work of the program's.
-  void add_own_work(StreamKey stream, std::optional<std::uint16_t> kernel = {});
+  /// The reference stays valid, even after forget_stream().
+  OwnWork& own_work_on(StreamKey stream);
   /// Writes a call that orders streams to the ring.
   void add_ordering(Record record);
   /// Gives the transfers their turns, and writes them to the ring as what `thread` is launching. Returns the
@@ -81,8 +89,7 @@ class Journal {
   struct File;
   struct StreamState {
     std::uint16_t index = kNone;
-    std::uint64_t own_work = 0;  ///< launches since the stream's last record
-    std::uint16_t last_kernel = kNone;
+    OwnWork own_work;
   };
   struct Graph {
     Transfers transfers;

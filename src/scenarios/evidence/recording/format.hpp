@@ -45,7 +45,7 @@ constexpr bool is_nccl(CallKind kind) {
 /// work.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
-  std::uint64_t time = 0;    ///< of its entry
+  std::uint64_t time = 0;    ///< of its entry; for a launch, up to one look of `watch` earlier
   std::uint64_t caller = 0;  ///< the return address
   std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
   std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event

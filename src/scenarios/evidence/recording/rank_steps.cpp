@@ -20,6 +20,7 @@ struct CommPlan {
       const auto& handles = run.roster.handles[process];
       for (std::size_t index = 0; index < handles.size(); ++index) {
         const Comm& comm = run.recordings[process].comms[index];
+        if (comm.state == Comm::State::open && comm.rank >= 0) made.insert(handles[index].comm);
         if (!run.recordings[process].awaits_comm(index)) continue;
         if (comm.origin == CallKind::comm_init) initialising.insert(handles[index].comm);
         if (comm.origin != CallKind::comm_split || comm.parent == kNone) continue;
@@ -55,6 +56,7 @@ struct CommPlan {
   std::map<int, std::uint32_t> first_split;  ///< by parent, the oldest turn that some member is still in
   /// The fewest Comm::windows of the members that are registering one.
   std::map<int, std::uint32_t> first_window;
+  std::set<int> made;     ///< those that some member has finished making
   std::set<int> closing;  ///< those that some member is in the middle of closing
   bool has_world = false;
 };
@@ -195,7 +197,8 @@ class RankSteps {
     }
     // PyTorch waits for a non-blocking split by watching its handle, which takes no call.
     const auto made_it_last = [&](const Thread& thread) { return thread.last_nccl.comm == handle; };
-    if (comm.state == Comm::State::initialising && std::ranges::any_of(recording().threads, made_it_last))
+    if (comm.state == Comm::State::initialising && !plan_.made.contains(handles()[handle].comm) &&
+        std::ranges::any_of(recording().threads, made_it_last))
       doubt("it may be waiting for a communicator that NCCL makes in the background");
     if (id == kNoComm) return;
     const auto first = plan_.first_split.find(handles()[record.comm].comm);

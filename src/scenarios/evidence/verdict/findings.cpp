@@ -240,7 +240,7 @@ void write_findings(JobDiagnosis& result) {
   result.notes = notes_on(*result.trace);
   const Trace& trace = *result.trace;
   const bool saw_all = trace.standstill && !trace.coverage.left_out && !trace.ranks.empty() &&
-                       std::ranges::all_of(trace.ranks, &RankFacts::whole);
+                       std::ranges::all_of(trace.ranks, &RankFacts::seen);
   if (result.verdict != JobVerdict::no_fault && result.diagnosis.culprits.empty() && !saw_all)
     result.advice = result.trace->kind().advice;
 }
