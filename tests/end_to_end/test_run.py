@@ -165,6 +165,17 @@ class Devices(RunTest):
         report = self.sim("fine.scn", env=fault("gpus count=1"))
         self.assertEqual((report["results"][0]["devices"], report["shares_gpus"]), ([0, 0, 0, 0], True))
 
+    def test_ranks_that_share_a_gpu_claim_copy_queues_only_if_they_may_copy(self) -> None:
+        copies = "ranks 2\nexpect ok\nrank 0:\ncopy_to_device\n"
+        # Rank 1 has no copy among its steps, so only a claim can fail there.
+        for text, gpus, code in ((copies, 1, 1), (copies, 2, 0), (FINE, 1, 0)):
+            result = self.one(text, env=fault(f"gpus count={gpus}; error call=copy rank=1"), code=code)
+            self.assertEqual(result["outcome"], "error" if code else "completed")
+
+    def test_the_nodes_setting_does_not_make_communicators_non_blocking(self) -> None:
+        inherited = fault("error unless=NCCL_COMM_BLOCKING=-1") | {"NCCL_COMM_BLOCKING": "0"}
+        self.assertEqual(self.one(FINE, env=inherited)["outcome"], "completed")
+
     def test_ranks_really_run_on_the_listed_devices(self) -> None:
         for layout in ("threads", "processes", "single-thread"):
             result = self.one(

@@ -52,4 +52,11 @@ std::set<Call> plan_queue_claims(const Program& program) {
   return claims;
 }
 
+bool may_queue_copies(const Program& program) {
+  return program.any_step([&](const Step& step) {
+    return is_copy(step.op) || step.op == Op::window_register || step.op == Op::capture_begin ||
+           (is_transfer(step.op) && program.comms[step.comm].size() == 1);
+  });
+}
+
 }  // namespace scn

@@ -10,6 +10,7 @@
 // the same one to two threads that launch at the same moment. It keeps streams apart that are launched on in
 // turn and are all busy. So the ranks claim their queues in that way before the first step. An idle stream
 // loses its queue once many other streams have been used, which NCCL does to connect or to make a window.
+// Copies have queues of their own, and the same holds for them.
 namespace scn {
 
 /// Whether threads of this process run several ranks on one GPU.
@@ -18,5 +19,12 @@ bool shares_context(const Assignment& assignment);
 /// The steps after which the ranks claim their queues again. These are the calls of warm_up and
 /// window_register that all ranks make together, with nothing queued. A claim there adds no wait.
 std::set<Call> plan_queue_claims(const Program& program);
+
+/// Whether a copy may wait in a queue behind other work. NCCL makes such copies for a lone rank, with a
+/// window, and for a graph.
+bool may_queue_copies(const Program& program);
+
+/// CUDA gives a much smaller copy to the device to a queue for kernels.
+inline constexpr std::uint64_t kClaimingCopyBytes = 256U << 10U;
 
 }  // namespace scn

@@ -74,7 +74,10 @@ void Rank::set_up() {
   arenas_ = {program_.buffers_from_nccl ? device_.allocate_by_nccl(need.device)
                                         : resources_.block(Block::device, need.device),
              resources_.block(Block::pinned, need.pinned), resources_.block(Block::pageable, need.pageable)};
-  const auto half = (scratch_bytes(program_, context_.warm_ups, rank_) / kAlignment + 1) * kAlignment;
+  const std::uint64_t claimed = context_.claims_copy_queues ? kClaimingCopyBytes : 0;
+  pinned_scratch_ = resources_.block(Block::pinned_scratch, claimed);
+  const auto half =
+      std::max(claimed, (scratch_bytes(program_, context_.warm_ups, rank_) / kAlignment + 1) * kAlignment);
   auto* scratch = static_cast<char*>(resources_.block(Block::scratch, 2 * half));
   scratch_ = {scratch, scratch + half};
 
@@ -227,14 +230,26 @@ void Rank::init() {
 void Rank::claim_queues() {
   if (!context_.claims_queues) return;
   SharedWord& all_busy = flag(static_cast<ObjectId>(program_.objects.size()));
+  std::vector<StreamHandle> streams;
+  // The legacy stream always uses the same queues, so it must claim them before another stream does.
+  if (context_.uses_legacy_stream) streams.push_back(resources_.stream(StreamKind::legacy, 0));
+  for (const StreamId id : used_streams_) {
+    if (id != kLegacyStream) streams.push_back(streams_[id]);
+  }
   {
     const std::lock_guard in_turn(context_.claiming_queues);
-    for (const StreamId id : used_streams_)
-      device_.launch_wait(&all_busy, context_.assignment.spin_limit, streams_[id]);
+    for (const StreamHandle stream : streams) {
+      device_.launch_wait(&all_busy, context_.assignment.spin_limit, stream);
+      if (!context_.claims_copy_queues) continue;
+      // Each direction has queues of its own.
+      device_.copy(pinned_scratch_, Memory::pinned, scratch_[0], Memory::device, kClaimingCopyBytes, stream);
+      device_.copy(scratch_[0], Memory::device, pinned_scratch_, Memory::pinned, kClaimingCopyBytes, stream);
+      device_.copy(scratch_[1], Memory::device, scratch_[0], Memory::device, kClaimingCopyBytes, stream);
+    }
   }
   context_.barriers.meet_locally();
   all_busy = 1;
-  for (const StreamId id : used_streams_) device_.stream_sync(streams_[id]);
+  for (const StreamHandle stream : streams) device_.stream_sync(stream);
   all_busy = 0;
   context_.barriers.meet_locally();
 }

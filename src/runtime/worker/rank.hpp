@@ -120,7 +120,8 @@ class Rank {
   std::atomic<Phase> phase_ = Phase::set_up;
   Payload::Arenas arenas_;
   std::array<void*, 2> scratch_{};
-  SharedWord* words_ = nullptr;  ///< the marks, then the flags, then one for claim_queues()
+  void* pinned_scratch_ = nullptr;  ///< for claim_queues()
+  SharedWord* words_ = nullptr;     ///< the marks, then the flags, then one for claim_queues()
   std::vector<StreamSet> marks_after_;
   std::set<StreamId> used_streams_{kMainStream};
   std::vector<StreamHandle> streams_;

@@ -25,9 +25,10 @@ void* RankResources::block(Block which, std::uint64_t bytes) {
   // Small blocks are never regrown, and large ones are not hoarded.
   constexpr std::uint64_t kSmallest = 64U << 10U;
   constexpr std::uint64_t kMostSpare = 16U << 20U;
-  const Memory memory = which == Block::pageable                          ? Memory::pageable
-                        : which == Block::pinned || which == Block::words ? Memory::pinned
-                                                                          : Memory::device;
+  const bool pinned = which == Block::pinned || which == Block::pinned_scratch || which == Block::words;
+  const Memory memory = pinned                     ? Memory::pinned
+                        : which == Block::pageable ? Memory::pageable
+                                                   : Memory::device;
   Allocation& held = blocks_[which];
   if (held.bytes >= bytes && held.bytes - bytes <= kMostSpare) return held.address;
   if (held.address != nullptr) device_->release(memory, std::exchange(held, {}).address);

@@ -9,7 +9,7 @@ namespace scn {
 /// What a rank keeps from one assignment to the next: its device, streams, memory and warm communicators.
 class RankResources {
  public:
-  enum class Block : std::uint8_t { device, pinned, pageable, scratch, words };
+  enum class Block : std::uint8_t { device, pinned, pageable, scratch, pinned_scratch, words };
 
   explicit RankResources(std::unique_ptr<Device> device);
 

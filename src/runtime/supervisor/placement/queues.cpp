@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <set>
 
+#include "runtime/worker/queue_claims.hpp"
+
 namespace scn {
 namespace {
 
@@ -20,15 +22,6 @@ int count_streams(const std::vector<Step>& steps) {
   // A rank with no transfer of its own still takes part in warm_up. NCCL connects on one more stream, which
   // a slow rank may still have work on when the others launch.
   return std::max(2, static_cast<int>(streams.size() + comms.size())) + (graphs ? 2 : 1);
-}
-
-/// Whether a copy may wait in a queue behind other work. NCCL makes such copies for a lone rank, with a
-/// window, and for a graph.
-bool may_queue_copies(const Program& program) {
-  return program.any_step([&](const Step& step) {
-    return is_copy(step.op) || step.op == Op::window_register || step.op == Op::capture_begin ||
-           (is_transfer(step.op) && program.comms[step.comm].size() == 1);
-  });
 }
 
 int round_up(int streams, int fewest) {

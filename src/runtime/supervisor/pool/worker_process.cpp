@@ -44,6 +44,8 @@ WorkerProcess::WorkerProcess(WorkerSpec spec, int table) : spec_(std::move(spec)
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the kernel would keep a crash's cause to itself
   Environment variables = spec_.environment;
   variables.merge(queue_settings(spec_.queues));
+  // A value of 0 or 1 would override every scenario's choice. NCCL ignores any other.
+  if (std::getenv("NCCL_COMM_BLOCKING") != nullptr) variables.emplace("NCCL_COMM_BLOCKING", "-1");
   pid_ = spawn("/proc/self/exe", {"nccl-scenarios", "worker"},
                {{STDOUT_FILENO, their_output.number()},
                 {STDERR_FILENO, their_output.number()},
