@@ -1,5 +1,6 @@
 """`watch` explains the mistakes of a small training job, which runs on the stand-in libraries."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -28,7 +29,7 @@ MISTAKES = [
     Mistake("stuck-loader", "absent-rank", [2], "in its own code"),
     Mistake("stops-late", "absent-rank", [2], "in its own code"),  # after the ring has wrapped
     Mistake("dies", "absent-rank", [2], "has ended"),
-    Mistake("suspended-in-a-call", "absent-rank", [2], "kill -CONT"),
+    Mistake("reuses-split-handle", "absent-rank", [2], "Rank 3 has waited"),
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
     Mistake("skips-graph-replay", "absent-rank", [2], "in its own code"),
     Mistake("skips-window", "absent-rank", [2], "in its own code"),
@@ -122,6 +123,23 @@ class WatchTest(ToolTest):
             with self.subTest(mistake), Watched("--timeout", timeout, "--kill", "--", *command) as job:
                 self.assertEqual((job.finish(), job.said), (0, ""))
                 self.assertEqual(sorted(job.output.splitlines()), [f"rank {n} is done" for n in range(4)])
+
+    def test_a_suspended_rank_is_the_culprit_live_and_after_its_job_is_killed(self) -> None:
+        command = ranks_of(LINKED_JOB, "suspended-in-a-call")
+        with Watched("--out", "out", "--timeout", "3s", "--", *command) as job:
+            job.wait_for("kill -CONT")
+            self.assertIn("Culprit: rank 2.", job.said)
+            for pid in set(job.processes()) - {job.process.pid}:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            job.finish()
+            self.assertIn("Rank 2 has been suspended", self.analyze(job)["explanation"])
+
+    def test_a_suspended_rank_that_nobody_needs_is_no_culprit(self) -> None:
+        command = ranks_of(LINKED_JOB, "suspended-beside-a-pair")
+        with Watched("--timeout", "1s", "--", *command, env=fault("stall call=reduce")) as job:
+            job.wait_for("Suspended by a signal or a debugger: rank 2.")
+            self.assertIn("ALL-LAUNCHED", job.said)
 
     def test_a_job_that_is_suspended_as_a_whole_is_not_waiting(self) -> None:
         command = ranks_of(LINKED_JOB, "stuck-loader")

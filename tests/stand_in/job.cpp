@@ -148,6 +148,23 @@ struct Rank {
     grown.train(1);
   }
 
+  /// The culprit has waited for over a second by then, so only its peers' progress shows that it is the
+  /// cause.
+  void suspend_before_peers_arrive() const {
+    sleep_for(mine ? 0ms : 2000ms);
+    all_reduce(1);
+    if (mine) sleep_for(1500ms), (void)std::raise(SIGSTOP);
+  }
+
+  /// Ranks 0 and 1 reduce on a communicator of their own, and no rank needs the suspended one.
+  void suspend_beside_pair() const {
+    ncclComm_t pair = nullptr;
+    NCCL(CommSplit)(comm, rank / 2, rank, &pair, nullptr);
+    if (mine) (void)std::raise(SIGSTOP);
+    if (rank < 2) NCCL(Reduce)(data, data, 8, ncclFloat32, ncclSum, 0, pair, side);
+    sleep_for(1h);
+  }
+
   static void poll(ncclComm_t polled) {
     for (ncclResult_t state = ncclInProgress; NCCL(CommGetAsyncError)(polled, &state), state != ncclSuccess;)
       sleep_for(5ms);
@@ -184,6 +201,21 @@ struct Rank {
     reduce_in_background(parts[2]);
     meanwhile();
     reduce_in_background(parts[1]);
+  }
+
+  /// Two splits write their handles to one variable, and the first one's parent is not polled in between.
+  void reuse_split_handle() const {
+    static ncclComm_t part = nullptr;
+    auto* const first = begin_nonblocking_init();
+    poll(first);
+    split_in_background(first, rank % 2, part);
+    auto* const earlier = part;
+    split_in_background(begin_nonblocking_init(), rank / 2, part);
+    reduce_in_background(part);
+    reduce_in_background(earlier);
+    stop_if_mine();
+    reduce_in_background(part);
+    sleep_for(1h);
   }
 
   /// Only the given rank makes the split. It waits for it in its own code, where no recording shows that.
@@ -289,12 +321,9 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"stops-late", [&] { own.train(2000), own.stop_if_mine(); }},
       {"slow-checkpoint", [&] { own.stop_if_mine(2s); }},
       {"stuck-loader", [&] { own.stop_if_mine(); }},
-      {"suspended-in-a-call",
-       [&] {
-         sleep_for(own.mine ? 0ms : 600ms);
-         own.all_reduce(1);
-         if (own.mine) sleep_for(200ms), (void)std::raise(SIGSTOP);
-       }},
+      {"suspended-in-a-call", [&] { own.suspend_before_peers_arrive(); }},
+      {"suspended-beside-a-pair", [&] { own.suspend_beside_pair(); }},
+      {"reuses-split-handle", [&] { own.reuse_split_handle(); }},
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
       {"skips-backward", [&] { own.train(1, !own.mine); }},

@@ -37,7 +37,8 @@ void end_thread(void* state) {
   state_of_thread = nullptr;
 }
 
-/// A launch takes the time of `watch`'s last look. Reading the clock would be a large part of its cost.
+/// A launch is stamped with the time of `watch`'s last look. Reading the clock would be a large part of its
+/// cost.
 std::uint64_t time_of(const Invocation& call) {
   const std::uint64_t last_look = std::atomic_ref(journal().header().stamp.time);
   return call.hook.kind == CallKind::own_work && last_look != 0 ? last_look : time_now();

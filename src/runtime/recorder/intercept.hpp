@@ -29,9 +29,10 @@ struct ThreadState {
 
   int group_depth = 0;
   Transfers group;
-  /// Those that follow a launch that has not returned, or that NCCL makes in the background.
+  /// The marks that follow a launch that has not returned, or that NCCL makes in the background.
   std::vector<Mark> marks_due;
   std::vector<NewComm> new_comms;
+  std::uint64_t parts_before_call = 0;  ///< another thread may begin a split while this one polls
   std::optional<std::uint64_t> ending_capture;
   std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names
 };

@@ -199,11 +199,24 @@ bool Journal::is_in_use(Word handle) const {
   return found != comms_.end() && comm(found->second).state < recording::Comm::State::destroyed;
 }
 
+void Journal::end_part(const BackgroundPart& part) {
+  using State = recording::Comm::State;
+  // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
+  const Word handle = peek(part.slot);
+  if (handle != 0 && !is_in_use(handle)) comms_[handle] = part.index;
+  comm(part.index).state = handle == 0 ? State::destroyed : State::open;
+}
+
 std::uint16_t Journal::find_comm(Word handle) {
   const std::lock_guard lock(mutex_);
-  // The job may have seen the handle arrive in its slot, with no poll of the parent.
-  for (const auto& [index, slot] : background_parts_) {
-    if (!is_in_use(handle) && peek(slot) == handle) comms_[handle] = index;
+  if (!background_parts_.empty() && !is_in_use(handle)) {
+    // The job may have seen the handle arrive in its slot, with no poll of the parent.
+    const auto holds_it = [&](const BackgroundPart& part) { return peek(part.slot) == handle; };
+    const auto part = std::ranges::find_if(background_parts_, holds_it);
+    if (part != background_parts_.end() && std::none_of(part + 1, background_parts_.end(), holds_it)) {
+      comms_[handle] = part->index;
+      background_parts_.erase(part);
+    }
   }
   const auto found = comms_.find(handle);
   return found == comms_.end() ? kNone : found->second;
@@ -211,21 +224,23 @@ std::uint16_t Journal::find_comm(Word handle) {
 
 void Journal::add_background_part(std::uint16_t index, const Word* slot) {
   const std::lock_guard lock(mutex_);
-  background_parts_[index] = slot;
+  background_parts_.push_back({index, slot, background_parts_added_++});
 }
 
-void Journal::end_background_parts(std::uint16_t parent) {
-  using State = recording::Comm::State;
+void Journal::end_background_parts(std::uint16_t parent, std::uint64_t count) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(background_parts_, [&](const auto& part) {
-    recording::Comm& made = comm(part.first);
-    if (made.state != State::initialising) return true;
-    if (made.parent != parent) return false;
-    // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
-    const Word handle = peek(part.second);
-    if (handle != 0 && !is_in_use(handle)) comms_[handle] = part.first;
-    made.state = handle == 0 ? State::destroyed : State::open;
+  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
+    if (comm(part.index).parent != parent || part.number >= count) return false;
+    end_part(part);
     return true;
+  });
+}
+
+void Journal::release_slot(const Word* slot) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
+    if (part.slot == slot) end_part(part);
+    return part.slot == slot;
   });
 }
 

@@ -60,8 +60,12 @@ class Journal {
   std::uint16_t find_comm(Word handle);
   /// Notes a split, shrink or grow that NCCL makes in the background. NCCL will write its handle to `slot`.
   void add_background_part(std::uint16_t index, const Word* slot);
-  /// The parent is ready for another call, so its background parts have been made.
-  void end_background_parts(std::uint16_t parent);
+  /// How many have been added so far.
+  [[nodiscard]] std::uint64_t count_background_parts() const { return background_parts_added_; }
+  /// The parent was ready after `count` parts had been added, so those of them that are its own are made.
+  void end_background_parts(std::uint16_t parent, std::uint64_t count);
+  /// The job has given the slot to another call, so it is read for the last time.
+  void release_slot(const Word* slot);
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
@@ -91,12 +95,18 @@ class Journal {
     std::uint16_t index = kNone;
     OwnWork own_work;
   };
+  struct BackgroundPart {
+    std::uint16_t index;
+    const Word* slot;
+    std::uint64_t number;  ///< how many were added before it
+  };
   struct Graph {
     Transfers transfers;
     bool followed = false;
   };
 
   [[nodiscard]] bool is_in_use(Word handle) const;
+  void end_part(const BackgroundPart& part);
   void write(Record& record);
   void erase_graph(Word graph);
   std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
@@ -104,7 +114,8 @@ class Journal {
   File* file_;
   std::mutex mutex_;
   std::map<Word, std::uint16_t> comms_;
-  std::map<std::uint16_t, const Word*> background_parts_;  ///< their slots, by their indexes
+  std::vector<BackgroundPart> background_parts_;
+  std::atomic<std::uint64_t> background_parts_added_ = 0;
   std::map<std::pair<std::uint64_t, int>, std::uint64_t> ids_used_;
   std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
   std::map<StreamKey, StreamState> streams_;

@@ -104,8 +104,9 @@ void end_poll(const Invocation& call) {
 
 void before_nccl(const Invocation& call) {
   const Action action = call.hook.action;
-  if (action == Action::poll) return;
   ThreadState& state = own_state();
+  state.parts_before_call = journal().count_background_parts();
+  if (action == Action::poll) return;
   Record& record = enter(call);
   if (action == Action::transfer) add_transfer(call, record);
   begin_comms(call);

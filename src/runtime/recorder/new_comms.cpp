@@ -37,6 +37,7 @@ void add_comm(const Invocation& call, Comm comm, Word* handle) {
     if (version < kOldestNccl || version >= kNextMajorNccl)
       throw std::runtime_error("it does not know NCCL version " + std::to_string(version));
   }
+  journal().release_slot(handle);
   comm.caller = call.caller;
   comm.creator = own_state().entry->id;
   comm.origin = call.hook.kind;
@@ -132,7 +133,7 @@ void begin_comms(const Invocation& call) {
 void end_comms(int result) {
   for (const NewComm& made : std::exchange(own_state().new_comms, {})) {
     Comm& comm = journal().comm(made.index);
-    // A split of a non-blocking communicator returns success at once. Only its parent's state tells.
+    // A split of a non-blocking communicator returns success at once, and leaves its parent busy.
     const bool in_background = comm.parent != kNone && *made.handle == 0 &&
                                ask(made.nccl, "ncclCommGetAsyncError", made.parent) == kInProgress;
     if (in_background) {
@@ -151,7 +152,7 @@ std::uint16_t ready_comm(const Invocation& call, Word handle) {
   if (index == kNone) throw std::runtime_error("the job uses a communicator that it made in an unknown way");
   const Comm& comm = journal().comm(index);
   if (comm.state == Comm::State::initialising || comm.rank < 0) open_comm(index, handle, call.real);
-  journal().end_background_parts(index);
+  journal().end_background_parts(index, own_state().parts_before_call);
   return index;
 }
 

@@ -72,7 +72,7 @@ Descriptor unpack_recorder() {
   return file;
 }
 
-enum StatusField : std::uint8_t { kState = 0, kParent = 1, kThreads = 17 };
+enum StatusField : std::uint8_t { kState = 0, kParent = 1, kFlags = 6, kThreads = 17 };
 
 /// The fields of the process's stat file that follow its name. Empty if it has ended.
 std::vector<std::string> status_of(int pid) {
@@ -171,6 +171,8 @@ void exit_like(int status) {
 ProcessState state_of(int pid) {
   const std::vector<std::string> status = status_of(pid);
   if (status.empty()) return ProcessState::ended;
+  constexpr unsigned kExiting = 4;  // Linux's PF_EXITING
+  if ((std::stoul(status[kFlags]) & kExiting) != 0) return ProcessState::ending;
   return status[kState] == "T" || status[kState] == "t" ? ProcessState::suspended : ProcessState::running;
 }
 

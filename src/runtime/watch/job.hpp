@@ -37,7 +37,8 @@ class Job {
 enum class ProcessState : std::uint8_t {
   running,
   suspended,  ///< by a signal or a debugger
-  ended,      ///< a zombie too
+  ending,
+  ended,  ///< a zombie too
 };
 ProcessState state_of(int pid);
 

@@ -65,7 +65,10 @@ void Node::observe() {
   for (auto entry = running_.begin(); entry != running_.end();) {
     ProcessFile& file = entry->second;
     const ProcessState state = state_of(file.header().pid);
-    file.observe(elapsed, state == ProcessState::suspended);
+    // A process that is killed while it is suspended has never run again.
+    const bool was_suspended = file.header().stamp.suspended != 0;
+    file.observe(elapsed,
+                 state == ProcessState::suspended || (was_suspended && state != ProcessState::running));
     saw_nccl_ |= file.header().comms.count > 0 || file.hides_nccl();
     if (file.hides_nccl())
       fault_("the job's NCCL is linked statically, so its calls and its hangs cannot be seen");

@@ -60,9 +60,11 @@ void ProcessFile::observe(Duration elapsed, bool suspended) {
     // The wait lasted until the last look, which may be later than the last full read.
     before_abort_->header.stamp = stamp;
   }
-  stamp.time = recording::wall_time();
-  // A suspended process waits for nobody, so its clock stops once it is at rest.
-  if (!suspended || quiet() < recording::kAtRest) stamp.quiet += elapsed.count();
+  // A suspended process waits for nobody, so its clocks stop once it is at rest.
+  if (!suspended || quiet() < recording::kAtRest) {
+    stamp.time = recording::wall_time();
+    stamp.quiet += elapsed.count();
+  }
   const bool went_on = progress != stamp.progress || aborted;
   if (went_on) {
     stamp.quiet = 0;

@@ -24,7 +24,7 @@ std::set<Call> plan_queue_claims(const Program& program);
 /// window, and for a graph.
 bool may_queue_copies(const Program& program);
 
-/// CUDA gives a much smaller copy to the device to a queue for kernels.
+/// CUDA puts a much smaller host-to-device copy in a kernel queue.
 inline constexpr std::uint64_t kClaimingCopyBytes = 256U << 10U;
 
 }  // namespace scn

@@ -98,7 +98,7 @@ struct Standstill {
   /// The ranks with a thread that has called NCCL, and has been in a CUDA call or a barrier for over a
   /// second.
   std::set<int> held_outside_nccl;
-  /// The ranks whose process was suspended while it was making progress, and still is.
+  /// The ranks whose process is suspended, and already was when the waiting ranks came to a standstill.
   std::vector<int> suspended;
   /// What a rank is doing, as the end of a sentence about it: "is in its own code since ...".
   std::function<std::string(int rank)> activity;

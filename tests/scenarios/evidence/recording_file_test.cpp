@@ -133,15 +133,18 @@ TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
   EXPECT_EQ(result.suspects, std::vector{2});
 }
 
-TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasMakingProgress) {
-  const auto with_rank_0_suspended = [](Duration quiet) {
+TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheStandstill) {
+  const auto with_rank_0_suspended = [](Duration after) {
     return analyze_changed("absent", [&](Recording& one) {
+      Stamp& stamp = one.header.stamp;
       if (one.header.launcher_rank != 0) return;
-      one.header.stamp.suspended = 1;
-      one.header.stamp.quiet = quiet.count();
+      stamp.suspended = 1;
+      stamp.time += after.count() - std::exchange(stamp.quiet, after.count());
     });
   };
-  EXPECT_EQ(with_rank_0_suspended(std::chrono::seconds(1)).diagnosis.culprits, std::vector{2});
+  const JobDiagnosis late = with_rank_0_suspended(std::chrono::seconds(2));
+  EXPECT_EQ(late.diagnosis.culprits, std::vector{2});
+  EXPECT_TRUE(contains(format_analysis(late), "Suspended by a signal or a debugger: rank 0."));
   const JobDiagnosis early = with_rank_0_suspended(kAtRest);
   EXPECT_TRUE(early.diagnosis.culprits.empty());
   EXPECT_EQ(early.suspects, (std::vector{0, 2}));

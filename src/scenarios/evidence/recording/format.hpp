@@ -165,7 +165,8 @@ struct Stamp {
   std::uint64_t quiet = 0;     ///< for how many nanoseconds it had then made no progress
   std::uint64_t timeout = 0;   ///< the value of --timeout, in nanoseconds
   std::uint16_t ended = 0;
-  std::uint16_t suspended = 0;  ///< by a signal or a debugger; `quiet` stands still meanwhile
+  std::uint16_t suspended =
+      0;                      ///< by a signal or a debugger; `time` and `quiet` then stop, once it is at rest
   std::uint32_t aborted = 0;  ///< it has since aborted a communicator, and the recording is from before that
 };
 

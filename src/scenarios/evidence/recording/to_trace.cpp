@@ -34,8 +34,21 @@ bool is_connecting(const Recording& recording) {
 }
 
 /// A debugger that is attached to a job that already hangs is no cause of that hang.
-bool was_suspended_at_work(const Recording& recording) {
-  return recording.header.stamp.suspended != 0 && recording.quiet() < std::chrono::seconds(1);
+void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
+  std::uint64_t last_progress = 0;
+  for (const Recording& recording : run.recordings) {
+    if (recording.is_held_up())
+      last_progress = std::max(last_progress, recording.header.stamp.time - recording.quiet().count());
+  }
+  const std::uint64_t standstill = last_progress + Duration(std::chrono::seconds(1)).count();
+  std::vector<int> all;
+  for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
+    if (!trace.ranks[rank].seen() || run.recording_of(rank).header.stamp.suspended == 0) continue;
+    all.push_back(rank);
+    if (run.recording_of(rank).header.stamp.time < standstill) trace.standstill->suspended.push_back(rank);
+  }
+  if (!all.empty())
+    trace.coverage.notes.push_back(strformat("Suspended by a signal or a debugger: {}.", name_ranks(all)));
 }
 
 void describe_run(const RecordedRun& run, Trace& trace) {
@@ -75,8 +88,8 @@ RankFacts facts_of(RecordedRun& run, int rank, const Backlog& backlog,
   const Recording& recording = run.recording_of(rank);
   const Header& header = recording.header;
   // A process that is killed along with the others has been quiet for about as long as they have.
-  run.whereabouts[rank].left =
-      header.stamp.ended != 0 && (!standstill.over || 2 * recording.quiet() < standstill.waited);
+  run.whereabouts[rank].left = header.stamp.ended != 0 && header.stamp.suspended == 0 &&
+                               (!standstill.over || 2 * recording.quiet() < standstill.waited);
   return {.label = recording.label(),
           .cut = backlog.doubt,
           .host = text_of(header.host),
@@ -96,10 +109,10 @@ Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
     const auto& [process, device, certain] = run->roster.ranks[rank];
     const bool seen = process != kUnknown;
     trace.ranks.push_back(seen ? facts_of(*run, rank, backlogs[rank], *trace.standstill) : RankFacts());
-    if (seen && was_suspended_at_work(run->recordings[process])) trace.standstill->suspended.push_back(rank);
     trace.deployment.process_of.push_back(seen ? process : static_cast<int>(run->recordings.size()) + rank);
     trace.deployment.device_of.push_back(device);
   }
+  note_suspended_ranks(*run, trace);
   trace.program.source = std::make_shared<SourceFile>("the recordings", "");
   trace.program.transcript = {[run](const Step& step) { return run->call_text(step.line); },
                               std::bind_front(&RecordedRun::end_text, run), true};

@@ -106,8 +106,7 @@ std::string RecordedRun::activity(int rank) const {
   if (roster.ranks[rank].process == kUnknown) return end_text(rank);
   const Whereabouts& where = whereabouts[rank];
   const Stamp& stamp = recording_of(rank).header.stamp;
-  const std::string is =
-      strformat("{}{}", recording_of(rank).gone ? "was" : "is", stamp.suspended != 0 ? " suspended" : "");
+  const char* const is = recording_of(rank).gone ? "was" : "is";
   if (where.in_call != 0 && !where.left) return strformat("{} in {}", is, call_text(where.in_call));
   const std::string state = where.left ? end_text(rank) : strformat("{} {}", is, end_text(rank));
   if (where.last_nccl == 0) return state + ", and has made no NCCL call";

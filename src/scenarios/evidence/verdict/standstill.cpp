@@ -26,7 +26,9 @@ class StandstillJudge {
     if (!waits_in_nccl) return on_waits_outside_nccl();
     const bool calls_decide =
         model_.cause == Cause::mismatch || (model_.cause == Cause::cycle && is_closed());
-    if (!seen_.suspended.empty() && seen_.waited_enough() && !calls_decide) return on_suspended();
+    if (const std::vector<int> needed = suspended_and_needed();
+        !needed.empty() && seen_.waited_enough() && !calls_decide)
+      return on_suspended(needed);
     switch (model_.cause) {
       case Cause::mismatch: return on_mismatch(live.settled);
       case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
@@ -108,8 +110,25 @@ class StandstillJudge {
                     "Some calls differ, and too few ranks have made theirs to tell which is right.");
   }
 
-  JobDiagnosis on_suspended() {
-    const std::vector<int>& suspended = seen_.suspended;
+  /// The suspended ranks at which the waits end, or which belong to the communicator of another rank's
+  /// unfinished call.
+  [[nodiscard]] std::vector<int> suspended_and_needed() const {
+    std::set<CommId> comms;
+    for (const Position& position : model_.positions) {
+      const Step& step = result_.trial.step_at(position);
+      if (position.kind != Position::Kind::not_reached && uses_comm(step.op) &&
+          !std::ranges::binary_search(seen_.suspended, position.rank))
+        comms.insert(step.comm);
+    }
+    std::vector<int> needed = seen_.suspended;
+    std::erase_if(needed, [&](int rank) {
+      const auto has_it = [&](CommId comm) { return trace_.program.comms[comm].local_rank(rank) >= 0; };
+      return !std::ranges::binary_search(model_.culprits, rank) && std::ranges::none_of(comms, has_it);
+    });
+    return needed;
+  }
+
+  JobDiagnosis on_suspended(const std::vector<int>& suspended) {
     const RankFacts& first = trace_.ranks[suspended[0]];
     std::set<int> waiting;
     for (const Position& position : model_.positions) {

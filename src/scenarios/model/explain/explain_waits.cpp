@@ -197,8 +197,8 @@ class Explainer {
     return strformat("{} in {}.", subject, join_with_and(calls));
   }
 
-  /// If the cycle's ranks are in different collective calls of them all, and most are in the same one, a
-  /// sentence that names the others.
+  /// For a cycle between two calls that each need all of its ranks: a sentence that names the smaller side.
+  /// Empty for any other cycle.
   [[nodiscard]] std::string name_odd_ranks(const Component& cycle) const {
     std::map<std::pair<CommId, bool>, std::set<int>> callers;  // by communicator, and whether they split it
     for (const Vertex& vertex : vertices_) {
