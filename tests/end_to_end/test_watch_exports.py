@@ -36,6 +36,7 @@ class Hang(NamedTuple):
     culprits: list[int]
     suspects: list[int]
     fault: str = ""  # sim's
+    gpus: int = 4
 
 
 HANGS = {
@@ -60,6 +61,14 @@ HANGS = {
     ),
     # The two ranks that have made no call would tell which of the others is right.
     "one-against-one": Hang("rank 0:;all_reduce count=1;rank 1:;all_reduce count=2", "mismatch", [], [0, 1]),
+    # Rank 3's free waits for the others' kernels, as it does on a GPU that they share.
+    "a-late-rank-frees": Hang(
+        "rank all:;warm_up;rank 3:;sleep 300ms;free;rank all:;all_reduce count=1",
+        "cycle",
+        [0, 1, 2, 3],
+        [],
+        gpus=1,
+    ),
     "one-does-not-group": Hang(
         "rank all:;warm_up;rank 0..2:;group_start;rank all:;all_to_all count=4096;all_reduce count=4096;"
         "rank 0..2:;group_end",
@@ -182,7 +191,8 @@ class WatchExportsTest(ToolTest):
         program, _ = self.build([*files.values(), no_nccl])
         flags = ["--timeout", "600ms", "--kill", "--json", "o.json", "--out", "out", "--", program]
         for name, hang in HANGS.items():
-            with self.subTest(name), Watched(*flags, files[name], env=fault(hang.fault)) as job:
+            env = fault(hang.fault) | {"STAND_IN_GPUS": str(hang.gpus)}
+            with self.subTest(name), Watched(*flags, files[name], env=env) as job:
                 self.assertEqual(job.finish(), 1)
                 report = job.read_json("o.json")
                 self.assertEqual(

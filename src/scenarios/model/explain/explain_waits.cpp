@@ -39,12 +39,14 @@ class Explainer {
       if (vertex.kind == Kind::absence) component.absent.insert(vertex.call.rank);
       if (vertex.kind == Kind::host && op_of(vertex.call) == Op::barrier)
         component.in_barrier.insert(vertex.call.rank);
+      if (is_blocked_by_peer(vertex)) component.blocked_by_peer.insert(vertex.call.rank);
       component.blocked_unasked |= std::ranges::any_of(vertex.arcs, blocks_unasked, &WaitFor::Arc::rule);
     }
     std::vector<int> culprits;
     std::set<int> absent;
     const Component* cycle = nullptr;
     for (auto& [id, component] : components) {
+      if (seen_alive()) excuse_blocked_ranks(component);
       if (seen_alive() && is_skipped_call(component)) component.absent = component.in_barrier;
       // A rank that skips a call and then waits for those whom it left behind is still the one at fault.
       const bool mutual = component.absent == component.members && component.members.size() > 1;
@@ -67,6 +69,8 @@ class Explainer {
     std::set<int> members;
     std::set<int> absent;
     std::set<int> in_barrier;
+    std::set<int> blocked_by_peer;
+    std::vector<int> excused;      ///< they lack the awaited call, but a peer keeps them from making it
     bool blocked_unasked = false;  ///< a CUDA call that is not meant to wait for NCCL does so
   };
 
@@ -75,6 +79,22 @@ class Explainer {
                                 Rule::relaunch,      Rule::pageable_copy,   Rule::allocation,
                                 Rule::free,          Rule::free_host,       Rule::lazy_load};
     return std::ranges::count(kRules, rule) > 0;
+  }
+
+  /// Whether a thread's CUDA call waits for another rank of its process.
+  [[nodiscard]] bool is_blocked_by_peer(const Vertex& vertex) const {
+    return vertex.kind == Kind::host && std::ranges::any_of(vertex.arcs, [&](const WaitFor::Arc& arc) {
+             const Vertex& awaited = vertices_[arc.to];
+             return (blocks_unasked(arc.rule) || arc.rule == Rule::driver_lock) &&
+                    (awaited.kind == Kind::junction || awaited.call.rank != vertex.call.rank);
+           });
+  }
+
+  /// A live rank that a peer holds up in a CUDA call has had no chance to make the awaited call.
+  static void excuse_blocked_ranks(Component& component) {
+    std::ranges::set_intersection(component.absent, component.blocked_by_peer,
+                                  std::back_inserter(component.excused));
+    for (const int rank : component.excused) component.absent.erase(rank);
   }
 
   /// Some ranks are in a barrier, and the others wait for their NCCL call. A live job does not show whether
@@ -258,6 +278,9 @@ class Explainer {
         std::ranges::any_of(hops, [](const Hop& hop) { return hop.rule == Rule::driver_lock; })) {
       result_.explanation += line(info_of(Rule::driver_lock).why);
     }
+    if (!sharing && !cycle.excused.empty())
+      result_.explanation +=
+          strformat("\nIt is also possible that {} skipped the awaited call.", name_ranks(cycle.excused));
     const auto stalls_thread = [&](const Hop& hop) {
       return (hop.rule == Rule::pageable_copy || hop.rule == Rule::driver_lock) &&
              hop.to->kind == Kind::host && op_of(hop.waiter) != Op::graph_destroy;
