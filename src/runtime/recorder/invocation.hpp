@@ -15,6 +15,7 @@
 //   nccl_calls.cpp, cuda_calls.cpp   say what each call means, and queue the marks
 //   new_comms.cpp   does so for the calls that make communicators
 //   barriers.cpp    does so for the barriers of pthreads and MPI
+//   handles.cpp     tells which communicator a handle stands for
 //   journal.cpp     keeps the file
 //
 // It must never harm the job. It waits for nothing on the GPU, and holds no lock while it calls NCCL or CUDA.

@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,14 +61,6 @@ void* map_new_file(const std::string& path, std::size_t bytes) {
   if (error == 0) return memory;
   unlink(path.c_str());
   throw std::system_error(error, std::generic_category(), "cannot write " + path);
-}
-
-/// Reads a word of the job's, which the job may have unmapped. Then it is 0.
-Word peek(const Word* address) {
-  Word value = 0;
-  const iovec to{&value, sizeof value};
-  const iovec from{const_cast<Word*>(address), sizeof value};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 ? 0 : value;
 }
 
 void describe_process(recording::Header& header) {
@@ -130,14 +121,19 @@ std::uint64_t hash_of(std::uint64_t seed, const void* bytes, std::size_t size) {
   return hash;
 }
 
-Journal::Journal(const char* folder) {
-  // After an exec, the process has the same id and needs another file.
-  const auto started = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-  const std::string name = std::to_string(getpid()) + '-' + std::to_string(started) + recording::kExtension;
-  file_ = static_cast<File*>(map_new_file(folder + ('/' + name), sizeof(File)));
+Journal::Journal(const char* folder)
+    : Journal(folder, std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count()) {
+}
+
+// After an exec, the process has the same id and needs another file. So the name holds the time too.
+Journal::Journal(const std::string& folder, std::uint64_t started)
+    : file_(static_cast<File*>(map_new_file(
+          folder + '/' + std::to_string(getpid()) + '-' + std::to_string(started) + recording::kExtension,
+          sizeof(File)))),
+      handles_(file_->comms) {
   recording::Header& header = file_->header;
   header = {.version = recording::kVersion,
-            .started = static_cast<std::uint64_t>(started),
+            .started = started,
             .comms = {offsetof(File, comms)},
             .streams = {offsetof(File, streams)},
             .threads = {offsetof(File, threads)},
@@ -187,61 +183,6 @@ std::uint16_t Journal::add_comm(recording::Comm comm) {
   if (comm.parent != kNone) comm.id += recording::inherited_from(file_->comms.at(comm.parent).id);
   ++header().nccl_calls;
   return append(file_->comms, header().comms, comm, "communicators");
-}
-
-void Journal::name_comm(Word handle, std::uint16_t index) {
-  const std::lock_guard lock(mutex_);
-  comms_[handle] = index;
-}
-
-bool Journal::is_in_use(Word handle) const {
-  const auto found = comms_.find(handle);
-  return found != comms_.end() && comm(found->second).state < recording::Comm::State::destroyed;
-}
-
-void Journal::end_part(const BackgroundPart& part) {
-  using State = recording::Comm::State;
-  // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
-  const Word handle = peek(part.slot);
-  if (handle != 0 && !is_in_use(handle)) comms_[handle] = part.index;
-  comm(part.index).state = handle == 0 ? State::destroyed : State::open;
-}
-
-std::uint16_t Journal::find_comm(Word handle) {
-  const std::lock_guard lock(mutex_);
-  if (!background_parts_.empty() && !is_in_use(handle)) {
-    // The job may have seen the handle arrive in its slot, with no poll of the parent.
-    const auto holds_it = [&](const BackgroundPart& part) { return peek(part.slot) == handle; };
-    const auto part = std::ranges::find_if(background_parts_, holds_it);
-    if (part != background_parts_.end() && std::none_of(part + 1, background_parts_.end(), holds_it)) {
-      comms_[handle] = part->index;
-      background_parts_.erase(part);
-    }
-  }
-  const auto found = comms_.find(handle);
-  return found == comms_.end() ? kNone : found->second;
-}
-
-void Journal::add_background_part(std::uint16_t index, const Word* slot) {
-  const std::lock_guard lock(mutex_);
-  background_parts_.push_back({index, slot, background_parts_added_++});
-}
-
-void Journal::end_background_parts(std::uint16_t parent, std::uint64_t count) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
-    if (comm(part.index).parent != parent || part.number >= count) return false;
-    end_part(part);
-    return true;
-  });
-}
-
-void Journal::release_slot(const Word* slot) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
-    if (part.slot == slot) end_part(part);
-    return part.slot == slot;
-  });
 }
 
 std::uint64_t Journal::take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer,

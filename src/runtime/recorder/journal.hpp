@@ -4,11 +4,13 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "runtime/recorder/driver.hpp"
+#include "runtime/recorder/handles.hpp"
 
 namespace scn::recorder {
 
@@ -55,17 +57,7 @@ class Journal {
 
   /// `comm.id` is made unique among those that the same rank has had, and gets its share of the parent's.
   std::uint16_t add_comm(recording::Comm comm);
-  void name_comm(Word handle, std::uint16_t index);
-  /// kNone if the recorder did not see it being made.
-  std::uint16_t find_comm(Word handle);
-  /// Notes a split, shrink or grow that NCCL makes in the background. NCCL will write its handle to `slot`.
-  void add_background_part(std::uint16_t index, const Word* slot);
-  /// How many have been added so far.
-  [[nodiscard]] std::uint64_t count_background_parts() const { return background_parts_added_; }
-  /// The parent was ready after `count` parts had been added, so those of them that are its own are made.
-  void end_background_parts(std::uint16_t parent, std::uint64_t count);
-  /// The job has given the slot to another call, so it is read for the last time.
-  void release_slot(const Word* slot);
+  Handles& handles() { return handles_; }
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
@@ -95,27 +87,19 @@ class Journal {
     std::uint16_t index = kNone;
     OwnWork own_work;
   };
-  struct BackgroundPart {
-    std::uint16_t index;
-    const Word* slot;
-    std::uint64_t number;  ///< how many were added before it
-  };
   struct Graph {
     Transfers transfers;
     bool followed = false;
   };
 
-  [[nodiscard]] bool is_in_use(Word handle) const;
-  void end_part(const BackgroundPart& part);
+  Journal(const std::string& folder, std::uint64_t started);
   void write(Record& record);
   void erase_graph(Word graph);
   std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
 
   File* file_;
+  Handles handles_;
   std::mutex mutex_;
-  std::map<Word, std::uint16_t> comms_;
-  std::vector<BackgroundPart> background_parts_;
-  std::atomic<std::uint64_t> background_parts_added_ = 0;
   std::map<std::pair<std::uint64_t, int>, std::uint64_t> ids_used_;
   std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
   std::map<StreamKey, StreamState> streams_;

@@ -92,7 +92,7 @@ void end_close(const Record& record) {
 /// work. One that finds NCCL still busy tells that the thread waits for it.
 void end_poll(const Invocation& call) {
   const int state = *call.argument<const int*>(1);
-  const std::uint16_t index = journal().find_comm(call.argument(0));
+  const std::uint16_t index = journal().handles().find(call.argument(0));
   if (index == kNone) return;
   if (state == kInProgress) enter(call).comm = index;
   if (state != 0 || journal().comm(index).state >= Comm::State::destroyed) return;
@@ -105,7 +105,7 @@ void end_poll(const Invocation& call) {
 void before_nccl(const Invocation& call) {
   const Action action = call.hook.action;
   ThreadState& state = own_state();
-  state.parts_before_call = journal().count_background_parts();
+  state.parts_before_call = journal().handles().count_background_parts();
   if (action == Action::poll) return;
   Record& record = enter(call);
   if (action == Action::transfer) add_transfer(call, record);
@@ -115,7 +115,7 @@ void before_nccl(const Invocation& call) {
     ++journal().comm(record.comm).windows;
   }
   if (action == Action::one_sided) add_one_sided(call, record);
-  if (action == Action::close) record.comm = journal().find_comm(call.argument(0));
+  if (action == Action::close) record.comm = journal().handles().find(call.argument(0));
   constexpr int kShrinkAborts = 1;
   if (record.kind == CallKind::comm_abort ||
       (action == Action::shrink && (call.argument<int>(5) & kShrinkAborts) != 0))

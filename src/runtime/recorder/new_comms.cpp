@@ -37,7 +37,7 @@ void add_comm(const Invocation& call, Comm comm, Word* handle) {
     if (version < kOldestNccl || version >= kNextMajorNccl)
       throw std::runtime_error("it does not know NCCL version " + std::to_string(version));
   }
-  journal().release_slot(handle);
+  journal().handles().release_slot(handle);
   comm.caller = call.caller;
   comm.creator = own_state().entry->id;
   comm.origin = call.hook.kind;
@@ -137,22 +137,22 @@ void end_comms(int result) {
     const bool in_background = comm.parent != kNone && *made.handle == 0 &&
                                ask(made.nccl, "ncclCommGetAsyncError", made.parent) == kInProgress;
     if (in_background) {
-      journal().add_background_part(made.index, made.handle);
+      journal().handles().add_background_part(made.index, made.handle);
     } else if (*made.handle == 0) {
       comm.state = Comm::State::destroyed;
     } else {
-      journal().name_comm(*made.handle, made.index);
+      journal().handles().add(*made.handle, made.index);
       if (result == 0) open_comm(made.index, *made.handle, made.nccl);
     }
   }
 }
 
 std::uint16_t ready_comm(const Invocation& call, Word handle) {
-  const std::uint16_t index = journal().find_comm(handle);
+  const std::uint16_t index = journal().handles().find(handle);
   if (index == kNone) throw std::runtime_error("the job uses a communicator that it made in an unknown way");
   const Comm& comm = journal().comm(index);
   if (comm.state == Comm::State::initialising || comm.rank < 0) open_comm(index, handle, call.real);
-  journal().end_background_parts(index, own_state().parts_before_call);
+  journal().handles().end_background_parts(index, own_state().parts_before_call);
   return index;
 }
 
