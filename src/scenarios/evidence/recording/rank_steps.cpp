@@ -1,8 +1,8 @@
 #include "scenarios/evidence/recording/rank_steps.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "scenarios/evidence/recording/comm_plan.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/link.hpp"
 
@@ -11,55 +11,6 @@ namespace {
 
 using evidence::Trace;
 using Progress = ThreadProgress::State;
-
-/// What the ranks must agree on about the run's communicators.
-struct CommPlan {
-  CommPlan(const RecordedRun& run, Program& program) : ids(run.roster.comms.size(), kNoComm) {
-    std::set<int> initialising;
-    for (std::size_t process = 0; process < run.recordings.size(); ++process) {
-      const auto& handles = run.roster.handles[process];
-      for (std::size_t index = 0; index < handles.size(); ++index) {
-        const Comm& comm = run.recordings[process].comms[index];
-        if (comm.state == Comm::State::open && comm.rank >= 0) made.insert(handles[index].comm);
-        if (!run.recordings[process].awaits_comm(index)) continue;
-        if (comm.origin == CallKind::comm_init) initialising.insert(handles[index].comm);
-        if (comm.origin != CallKind::comm_split || comm.parent == kNone) continue;
-        std::uint32_t& first = first_split.try_emplace(handles[comm.parent].comm, comm.turn).first->second;
-        first = std::min(first, comm.turn);
-      }
-      for (const Thread& thread : run.recordings[process].threads) {
-        if (thread.state != Thread::State::in_call || thread.call.comm == kNone) continue;
-        const int comm = handles[thread.call.comm].comm;
-        if (closes_comm(op_of(thread.call.kind))) closing.insert(comm);
-        if (thread.call.kind != CallKind::window_register) continue;
-        const std::uint32_t windows = run.recordings[process].comms[thread.call.comm].windows;
-        std::uint32_t& first = first_window.try_emplace(comm, windows).first->second;
-        first = std::min(first, windows);
-      }
-    }
-    std::vector<int> everyone(run.roster.ranks.size());
-    std::iota(everyone.begin(), everyone.end(), 0);
-    program.comms.emplace_back("world", everyone);
-    for (int index = 0; index < std::ssize(ids) && program.comms.size() < limits::kComms; ++index) {
-      const Roster::Communicator& comm = run.roster.comms[index];
-      if (!comm.resolved) continue;
-      const bool manual = initialising.contains(index);
-      const bool is_world = !manual && comm.members == everyone && !std::exchange(has_world, true);
-      ids[index] = is_world ? kWorld : static_cast<CommId>(program.comms.size());
-      if (is_world) continue;
-      program.comms.emplace_back(strformat("comm{}", ids[index]), comm.members,
-                                 manual ? scn::Comm::Origin::manual : scn::Comm::Origin::set_up);
-    }
-  }
-
-  std::vector<CommId> ids;  ///< the program's, by the roster's; kNoComm if members are unknown
-  std::map<int, std::uint32_t> first_split;  ///< by parent, the oldest turn that some member is still in
-  /// The fewest Comm::windows of the members that are registering one.
-  std::map<int, std::uint32_t> first_window;
-  std::set<int> made;     ///< those that some member has finished making
-  std::set<int> closing;  ///< those that some member is in the middle of closing
-  bool has_world = false;
-};
 
 /// The steps of a call that a thread is still in.
 struct OpenCall {
@@ -450,12 +401,7 @@ void add_steps(RecordedRun& run, const std::vector<Backlog>& backlogs, bool conn
   if (backlogs.empty()) return;
   trace.program.steps.resize(backlogs.size());
   const CommPlan plan(run, trace.program);
-  std::map<std::vector<int>, int> with_members;
-  for (const Roster::Communicator& comm : run.roster.comms) ++with_members[comm.members];
-  for (int comm = 0; comm < std::ssize(plan.ids); ++comm) {
-    if (plan.ids[comm] != kNoComm && with_members[run.roster.comms[comm].members] > 1)
-      run.comm_names[comm] = trace.program.comms[plan.ids[comm]].name;
-  }
+  run.comm_names = plan.names_of_lookalikes(run.roster, trace.program);
   for (int rank = 0; rank < std::ssize(backlogs); ++rank)
     RankSteps(run, plan, backlogs[rank], rank, trace).add(connecting);
 }
