@@ -26,7 +26,8 @@ class Handles {
   void add_background_part(std::uint16_t index, const Word* slot);
   /// How many have been added so far.
   [[nodiscard]] std::uint64_t count_background_parts() const { return background_parts_added_; }
-  /// The parent was ready after `count` parts had been added, so those of them that are its own are made.
+  /// Call it when the parent is found ready. It ends the parent's parts among the first `count` that were
+  /// added.
   void end_background_parts(std::uint16_t parent, std::uint64_t count);
   /// The job has given the slot to another call, so it is read for the last time.
   void release_slot(const Word* slot);

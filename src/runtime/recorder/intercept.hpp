@@ -11,9 +11,9 @@ inline constexpr int kInProgress = 7;  ///< ncclInProgress
 /// A communicator that the thread's present call, or its open group, makes.
 struct NewComm {
   std::uint16_t index;
-  const Word* handle;  ///< where NCCL writes its handle
-  void* nccl;          ///< a function of the library that makes it
-  Word parent;         ///< the parent's handle, if it has a parent
+  const Word* slot;  ///< where NCCL writes its handle
+  void* nccl;        ///< a function of the library that makes it
+  Word parent;       ///< the parent's handle, if it has a parent
 };
 
 /// What the recorder remembers of a thread between one call and the next.

@@ -31,19 +31,19 @@ int ask(void* nccl, const char* function, Handle... handle) {
   return answer;
 }
 
-void add_comm(const Invocation& call, Comm comm, Word* handle) {
+void add_comm(const Invocation& call, Comm comm, const Word* slot) {
   if (std::atomic_ref version(journal().header().nccl_version); version == 0) {
     version = ask(call.real, "ncclGetVersion");
     if (version < kOldestNccl || version >= kNextMajorNccl)
       throw std::runtime_error("it does not know NCCL version " + std::to_string(version));
   }
-  journal().handles().release_slot(handle);
+  journal().handles().release_slot(slot);
   comm.caller = call.caller;
   comm.creator = own_state().entry->id;
   comm.origin = call.hook.kind;
   const std::uint16_t index = journal().add_comm(comm);
   own_state().entry->call.comm = index;
-  own_state().new_comms.push_back({index, handle, call.real, call.argument(0)});
+  own_state().new_comms.push_back({index, slot, call.real, call.argument(0)});
 }
 
 void begin_init(const Invocation& call, const UniqueId& id, int rank) {
@@ -134,15 +134,15 @@ void end_comms(int result) {
   for (const NewComm& made : std::exchange(own_state().new_comms, {})) {
     Comm& comm = journal().comm(made.index);
     // A split of a non-blocking communicator returns success at once, and leaves its parent busy.
-    const bool in_background = comm.parent != kNone && *made.handle == 0 &&
+    const bool in_background = comm.parent != kNone && *made.slot == 0 &&
                                ask(made.nccl, "ncclCommGetAsyncError", made.parent) == kInProgress;
     if (in_background) {
-      journal().handles().add_background_part(made.index, made.handle);
-    } else if (*made.handle == 0) {
+      journal().handles().add_background_part(made.index, made.slot);
+    } else if (*made.slot == 0) {
       comm.state = Comm::State::destroyed;
     } else {
-      journal().handles().add(*made.handle, made.index);
-      if (result == 0) open_comm(made.index, *made.handle, made.nccl);
+      journal().handles().add(*made.slot, made.index);
+      if (result == 0) open_comm(made.index, *made.slot, made.nccl);
     }
   }
 }

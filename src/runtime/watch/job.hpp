@@ -37,8 +37,8 @@ class Job {
 enum class ProcessState : std::uint8_t {
   running,
   suspended,  ///< by a signal or a debugger
-  ending,
-  ended,  ///< a zombie too
+  ending,     ///< it exits, and runs none of its own code again
+  ended,      ///< a zombie too
 };
 ProcessState state_of(int pid);
 

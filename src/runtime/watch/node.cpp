@@ -65,7 +65,7 @@ void Node::observe() {
   for (auto entry = running_.begin(); entry != running_.end();) {
     ProcessFile& file = entry->second;
     const ProcessState state = state_of(file.header().pid);
-    // A process that is killed while it is suspended has never run again.
+    // A suspended process that is killed stays marked, so that `analyze` can still name it.
     const bool was_suspended = file.header().stamp.suspended != 0;
     file.observe(elapsed,
                  state == ProcessState::suspended || (was_suspended && state != ProcessState::running));

@@ -231,8 +231,8 @@ void Rank::claim_queues() {
   if (!context_.claims_queues) return;
   SharedWord& all_busy = flag(static_cast<ObjectId>(program_.objects.size()));
   std::vector<StreamHandle> streams;
-  // The legacy stream always uses the same queues, so it must claim them before another stream does.
-  if (context_.uses_legacy_stream) streams.push_back(resources_.stream(StreamKind::legacy, 0));
+  // The legacy stream seems to have fixed queues, so it claims them before another stream can.
+  if (context_.claims_legacy_queues) streams.push_back(resources_.stream(StreamKind::legacy, 0));
   for (const StreamId id : used_streams_) {
     if (id != kLegacyStream) streams.push_back(streams_[id]);
   }

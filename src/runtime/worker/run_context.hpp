@@ -29,7 +29,8 @@ struct RunContext {
   RankBarriers barriers{table, assignment, program};
   bool claims_queues = shares_context(assignment) && !program.sets("CUDA_LAUNCH_BLOCKING", "1");
   bool claims_copy_queues = claims_queues && may_queue_copies(program);
-  bool uses_legacy_stream = program.any_step([](const Step& step) { return step.stream == kLegacyStream; });
+  bool claims_legacy_queues =
+      claims_queues && program.any_step([](const Step& step) { return step.stream == kLegacyStream; });
   std::set<Call> later_claims = claims_queues ? plan_queue_claims(program) : std::set<Call>();
   std::mutex claiming_queues;
   std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId

@@ -45,7 +45,7 @@ constexpr bool is_nccl(CallKind kind) {
 /// work.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
-  std::uint64_t time = 0;    ///< of its entry; for a launch, up to one look of `watch` earlier
+  std::uint64_t time = 0;    ///< of its entry; a kernel launch has the Stamp's time instead
   std::uint64_t caller = 0;  ///< the return address
   std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
   std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event
@@ -165,8 +165,8 @@ struct Stamp {
   std::uint64_t quiet = 0;     ///< for how many nanoseconds it had then made no progress
   std::uint64_t timeout = 0;   ///< the value of --timeout, in nanoseconds
   std::uint16_t ended = 0;
-  std::uint16_t suspended =
-      0;                      ///< by a signal or a debugger; `time` and `quiet` then stop, once it is at rest
+  /// 1 while a signal or a debugger holds the process. `time` and `quiet` stop once it is also at rest.
+  std::uint16_t suspended = 0;
   std::uint32_t aborted = 0;  ///< it has since aborted a communicator, and the recording is from before that
 };
 

@@ -33,7 +33,8 @@ bool is_connecting(const Recording& recording) {
   });
 }
 
-/// A debugger that is attached to a job that already hangs is no cause of that hang.
+/// Lists all suspended ranks in a note. Only those suspended before the standstill can have caused it, since
+/// users also attach a debugger to a job that already hangs.
 void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
   std::uint64_t last_progress = 0;
   for (const Recording& recording : run.recordings) {

@@ -24,11 +24,10 @@ class StandstillJudge {
     result_.trial.prediction = {Verdict::hang, live.diagnosis};
     result_.diagnosis = live.diagnosis;
     if (!waits_in_nccl) return on_waits_outside_nccl();
-    const bool calls_decide =
-        model_.cause == Cause::mismatch || (model_.cause == Cause::cycle && is_closed());
-    if (const std::vector<int> needed = suspended_and_needed();
-        !needed.empty() && seen_.waited_enough() && !calls_decide)
-      return on_suspended(needed);
+    if (!seen_.suspended.empty() && seen_.waited_enough() && !calls_alone_explain_it()) {
+      if (const std::vector<int> needed = suspended_and_needed(); !needed.empty())
+        return on_suspended(needed);
+    }
     switch (model_.cause) {
       case Cause::mismatch: return on_mismatch(live.settled);
       case Cause::cycle: return on_waits(JobVerdict::cycle, live.settled);
@@ -108,6 +107,10 @@ class StandstillJudge {
     only_suspect(model_.culprits);
     return conclude(JobVerdict::mismatch,
                     "Some calls differ, and too few ranks have made theirs to tell which is right.");
+  }
+
+  [[nodiscard]] bool calls_alone_explain_it() const {
+    return model_.cause == Cause::mismatch || (model_.cause == Cause::cycle && is_closed());
   }
 
   /// The suspended ranks at which the waits end, or which belong to the communicator of another rank's
