@@ -1,6 +1,7 @@
 // libcuda.so.1 on sim. A context is its GPU's number plus one. STAND_IN_CUDA sets the version, and
 // STAND_IN_GPUS how many GPUs it admits to.
 // With STAND_IN_DELAY=N, the process's N-th call of CUDA or NCCL is slow, as on a busy node.
+// With CUDA_DEVICE_MAX_CONNECTIONS=1, a kernel or timed event that waits holds up later ones on every stream.
 #include <cstdio>
 #include <set>
 #include <thread>
@@ -22,6 +23,11 @@ struct Block {
   Memory memory;
 };
 
+struct Event {
+  int gpu;
+  bool timed;
+};
+
 struct Driver {
   Driver() {
     const auto machine = std::make_shared<scn::sim::Machine>(scn::BackendOptions{.sim_gpus = kGpus});
@@ -32,7 +38,11 @@ struct Driver {
   std::map<const char*, Block, std::greater<>> blocks;
   std::map<const void*, std::pair<int, unsigned>> streams;  ///< the GPU and the flags
   std::map<const void*, std::uint64_t> captures;            ///< by stream
+  std::map<scn::EventHandle, Event> events;
+  std::map<int, std::uint64_t> resets;          ///< by GPU
+  std::map<int, scn::EventHandle> queue_heads;  ///< by GPU: what the last work in its one queue waits for
   std::uint64_t captures_begun = 0;
+  std::map<const void*, bool> global_captures;   ///< by stream: whether it is spoilt
   std::set<std::pair<const char*, int>> loaded;  ///< kernels, with a GPU
 };
 
@@ -48,7 +58,27 @@ auto locked(Edit edit) {
   return edit(driver());
 }
 
-thread_local std::vector<int> gpu_stack{0};
+// It has no destructor, since a thread's objects are destroyed before the handlers that run at exit.
+thread_local std::array<int, 8> gpu_stack{};
+thread_local std::size_t gpu_depth = 0;
+constexpr int kGlobalCapture = 0;
+constexpr int kRelaxedCapture = 2;
+thread_local int capture_mode = kGlobalCapture;
+
+/// The real driver may crash too.
+Event event_at(scn::EventHandle event) {
+  return locked([&](Driver& all) { return all.events.at(event); });
+}
+
+void enter_hardware_queue(SimDevice& gpu, int number, scn::StreamHandle stream) {
+  if (scn::sim::variable("CUDA_DEVICE_MAX_CONNECTIONS") != "1") return;
+  const scn::EventHandle head = locked([&](Driver& all) {
+    return all.queue_heads.contains(number) ? all.queue_heads[number]
+                                            : all.queue_heads[number] = gpu.event_create(false);
+  });
+  gpu.stream_wait(stream, head);
+  gpu.event_record(head, stream);
+}
 
 Memory memory_at(const void* address) {
   return locked([&](Driver& all) {
@@ -85,7 +115,7 @@ bool load(const char* kernel) {
 
 }  // namespace
 
-int current_gpu() { return gpu_stack.back(); }
+int current_gpu() { return gpu_stack.at(gpu_depth); }
 
 bool is_copy_of_kind(const void* to, const void* from, int kind) {
   return kind == (memory_at(to) == Memory::device ? 1 : 0) + (memory_at(from) == Memory::device ? 2 : 0);
@@ -114,15 +144,27 @@ int cuDeviceGetCount(int* count) {
   const char* const fewer = std::getenv("STAND_IN_GPUS");
   return give(count, fewer == nullptr ? kGpus : std::stoi(fewer));
 }
-int cuCtxSetCurrent(int context) { return give(&gpu_stack.back(), context - 1); }
+int cuCtxSetCurrent(int context) { return give(&gpu_stack.at(gpu_depth), context - 1); }
 int cuCtxGetCurrent(Word* context) { return give<Word>(context, current_gpu() + 1); }
 int cuCtxGetDevice(int* gpu) { return give(gpu, current_gpu()); }
-int cuCtxPushCurrent_v2(int context) { return give(&gpu_stack.emplace_back(), context - 1); }
+int cuCtxPushCurrent_v2(int context) { return give(&gpu_stack.at(++gpu_depth), context - 1); }
 int cuCtxPopCurrent_v2(Word* context) {
   cuCtxGetCurrent(context);
-  gpu_stack.pop_back();
+  --gpu_depth;
   return 0;
 }
+int cuCtxGetId(int context, std::uint64_t* id) {
+  return give(id, locked([&](Driver& all) { return all.resets[context - 1]; }));
+}
+int cuDevicePrimaryCtxReset_v2(int gpu) {
+  locked([&](Driver& all) {
+    ++all.resets[gpu];
+    std::erase_if(all.events, [&](const auto& event) { return event.second.gpu == gpu; });
+  });
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));  // time for a poller to ask about a dead event
+  return 0;
+}
+int cuThreadExchangeStreamCaptureMode(int* mode) { return give(mode, std::exchange(capture_mode, *mode)); }
 int cuCtxSynchronize() { return on_gpu(&SimDevice::device_sync); }
 
 int cuStreamCreate(scn::StreamHandle* stream, unsigned flags) {
@@ -131,6 +173,7 @@ int cuStreamCreate(scn::StreamHandle* stream, unsigned flags) {
     locked([&](Driver& all) { all.streams[std::bit_cast<void*>(*stream)] = {current_gpu(), flags}; });
   });
 }
+int cuStreamDestroy_v2(void* /*stream*/) { return 0; }
 int cuStreamGetCtx(void* stream, Word* context) {
   return give<Word>(context, locked([&](Driver& all) { return all.streams.at(stream).first + 1; }));
 }
@@ -143,18 +186,28 @@ int cuStreamSynchronize(void* stream) {
 int cuStreamWaitEvent(void* stream, scn::EventHandle event) {
   return on_gpu([&](SimDevice& gpu) { gpu.stream_wait(stream_at(stream), event); });
 }
-int cuStreamWriteValue32_v2(void* stream, std::atomic<std::uint32_t>* word, std::uint32_t value,
-                            unsigned flags) {
-  if (flags != 0) return kInvalidValue;  // this version of the call has no other flag
+int cuEventCreate(scn::EventHandle* event, unsigned flags) {
+  constexpr unsigned kDisableTiming = 2;
+  if (std::getenv("STAND_IN_HAS_NO_EVENTS_LEFT") != nullptr && flags == kDisableTiming) return kInvalidValue;
   return on_gpu([&](SimDevice& gpu) {
-    gpu.launch("launch_store", {.run = [=] { *word = value; }, .takes_room = false}, stream_at(stream));
+    *event = gpu.event_create(true);
+    locked([&](Driver& all) { all.events[*event] = {current_gpu(), (flags & kDisableTiming) == 0}; });
   });
 }
-int cuEventCreate(scn::EventHandle* event) {
-  return on_gpu([&](SimDevice& gpu) { *event = gpu.event_create(true); });
-}
 int cuEventRecord(scn::EventHandle event, void* stream) {
-  return on_gpu([&](SimDevice& gpu) { gpu.event_record(event, stream_at(stream)); });
+  const Event known = event_at(event);
+  const bool recorded = attempt(known.gpu, [&](SimDevice& gpu) {
+    if (known.timed) enter_hardware_queue(gpu, known.gpu, stream_at(stream));
+    gpu.event_record(event, stream_at(stream));
+  });
+  return recorded ? 0 : kInvalidValue;
+}
+int cuEventQuery(scn::EventHandle event) {
+  constexpr int kNotReady = 600;
+  locked([&](Driver& all) {
+    for (auto& [stream, spoilt] : all.global_captures) spoilt |= capture_mode != kRelaxedCapture;
+  });
+  return driver().devices.at(event_at(event).gpu)->has_happened(event) ? 0 : kNotReady;
 }
 int cuEventSynchronize(scn::EventHandle event) {
   return on_gpu([&](SimDevice& gpu) { gpu.event_sync(event); });
@@ -176,13 +229,6 @@ int cuMemFreeHost(void* address) {
 int cuMemFreeAsync(void* address, void* stream) {
   return on_gpu([&](SimDevice& gpu) { gpu.release_async(remove_block(address), stream_at(stream)); });
 }
-int cuMemHostRegister_v2(void* address, std::size_t bytes) {
-  return std::getenv("STAND_IN_CANNOT_REGISTER") != nullptr ? kInvalidValue
-                                                            : add_block(address, {bytes, Memory::pinned});
-}
-int cuMemHostGetDevicePointer_v2(void** on_device, void* address) {
-  return memory_at(address) == Memory::pinned ? give(on_device, address) : kInvalidValue;
-}
 int cuPointerGetAttribute(unsigned* type, int /*attribute*/, const void* address) {
   const Memory memory = memory_at(address);
   return memory == Memory::pageable ? kInvalidValue : give(type, memory == Memory::pinned ? 1U : 2U);
@@ -203,12 +249,16 @@ int cuLaunchKernel(const char* kernel, int /*grid_x*/, int /*grid_y*/, int /*gri
                    const std::function<void()>* const* parameters) {
   return on_gpu([&](SimDevice& gpu) {
     if (load(kernel) && scn::sim::variable("CUDA_MODULE_LOADING") != "EAGER") gpu.device_sync();
+    enter_hardware_queue(gpu, current_gpu(), stream_at(stream));
     gpu.launch("kernel", {**parameters}, stream_at(stream));
   });
 }
 
-int cuStreamBeginCapture_v2(void* stream) {
-  locked([&](Driver& all) { all.captures[stream] = ++all.captures_begun; });
+int cuStreamBeginCapture_v2(void* stream, int mode) {
+  locked([&](Driver& all) {
+    all.captures[stream] = ++all.captures_begun;
+    if (mode == kGlobalCapture) all.global_captures[stream] = false;
+  });
   return on_gpu([&](SimDevice& gpu) { gpu.capture_begin(stream_at(stream)); });
 }
 int cuStreamGetCaptureInfo_v2(void* stream, int* status, std::uint64_t* id) {
@@ -217,7 +267,10 @@ int cuStreamGetCaptureInfo_v2(void* stream, int* status, std::uint64_t* id) {
 }
 // A graph is the handle of sim's graph, negated. Its one executable graph is that handle itself.
 int cuStreamEndCapture(void* stream, Word* graph) {
-  locked([&](Driver& all) { all.captures.erase(stream); });
+  constexpr int kCaptureInvalidated = 901;
+  const auto global =
+      locked([&](Driver& all) { return all.captures.erase(stream), all.global_captures.extract(stream); });
+  if (global && global.mapped()) return kCaptureInvalidated;
   return on_gpu([&](SimDevice& gpu) { *graph = -static_cast<Word>(gpu.capture_end(stream_at(stream))); });
 }
 int cuGraphInstantiateWithFlags(Word* executable, Word graph) { return give(executable, -graph); }
@@ -241,6 +294,7 @@ int cuGetProcAddress_v2(const char* name, void** function) {
       ENTRY(cuMemcpyAsync, ), ENTRY(cuKernelGetFunction, ), ENTRY(cuLaunchKernel, ),
       ENTRY(cuStreamBeginCapture, _v2), ENTRY(cuStreamEndCapture, ), ENTRY(cuGraphInstantiateWithFlags, ),
       ENTRY(cuGraphDestroy, ), ENTRY(cuGraphExecDestroy, ), ENTRY(cuGraphLaunch, ),
+      ENTRY(cuDevicePrimaryCtxReset, _v2), ENTRY(cuStreamDestroy, _v2), ENTRY(cuEventQuery, ),
       // clang-format on
   };
   return give(function, kEntries.at(name));

@@ -72,7 +72,7 @@ int aclrtStreamWaitEvent(void* stream, const Event* event) {
   return cuStreamWaitEvent(stream, event->handle);
 }
 
-int aclrtCreateEventExWithFlag(Event** event) { return cuEventCreate(&(*event = new Event)->handle); }
+int aclrtCreateEventExWithFlag(Event** event) { return cuEventCreate(&(*event = new Event)->handle, 0); }
 int aclrtDestroyEvent(Event* /*event*/) { return 0; }
 int aclrtRecordEvent(Event* event, void* stream) {
   ++event->pending;

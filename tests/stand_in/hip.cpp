@@ -64,7 +64,8 @@ int hipStreamCreateWithFlags(scn::StreamHandle* stream, unsigned flags) {
 }
 int hipStreamSynchronize(void* stream) { return cuStreamSynchronize(stream); }
 int hipStreamWaitEvent(void* stream, scn::EventHandle event) { return cuStreamWaitEvent(stream, event); }
-int hipEventCreateWithFlags(scn::EventHandle* event) { return cuEventCreate(event); }
+int hipEventCreateWithFlags(scn::EventHandle* event, unsigned flags) { return cuEventCreate(event, flags); }
+int hipEventQuery(scn::EventHandle event) { return cuEventQuery(event); }
 int hipEventDestroy(scn::EventHandle event) {
   return on_gpu([&](SimDevice& gpu) { gpu.event_destroy(event); });
 }

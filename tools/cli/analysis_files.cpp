@@ -52,8 +52,8 @@ Flags AnalysisFiles::flags() {
           {"dot", "FILE", "Writes the wait-for graph for Graphviz."}};
 }
 
-AnalysisFiles::AnalysisFiles(const Arguments& arguments)
-    : OutputFiles(arguments, {"json", "html", "dot", "emit"}) {
+AnalysisFiles::AnalysisFiles(const Arguments& arguments, Refuses refuses)
+    : OutputFiles(arguments, {"json", "html", "dot", "emit"}, refuses) {
   // `analyze --json logs/*` would otherwise replace the first log.
   for (const auto& [flag, path] : files()) {
     if (path != "-" && evidence::holds_evidence(path))
@@ -61,12 +61,14 @@ AnalysisFiles::AnalysisFiles(const Arguments& arguments)
   }
 }
 
+std::string AnalysisFiles::render(const JobDiagnosis& analysis, std::string_view flag) {
+  if (flag == "dot") return format_dot(analysis.diagnosis, std::string(name_of(analysis.verdict)));
+  if (flag == "html") return html_page(to_json(analysis), format_analysis(analysis));
+  return flag == "emit" ? emit_scenario(analysis) : to_json(analysis);
+}
+
 void AnalysisFiles::save(const JobDiagnosis& analysis) const {
-  write([&](std::string_view flag) {
-    if (flag == "dot") return format_dot(analysis.diagnosis, std::string(name_of(analysis.verdict)));
-    if (flag == "html") return html_page(to_json(analysis), format_analysis(analysis));
-    return flag == "emit" ? emit_scenario(analysis) : to_json(analysis);
-  });
+  write([&](std::string_view flag) { return render(analysis, flag); });
 }
 
 }  // namespace scn

@@ -11,7 +11,10 @@ class AnalysisFiles : public OutputFiles {
   static Flags flags();
 
   /// Throws InputError for a path that cannot be written, or that holds evidence.
-  explicit AnalysisFiles(const Arguments& arguments);
+  explicit AnalysisFiles(const Arguments& arguments, Refuses refuses = Refuses::unwritable_paths);
+
+  /// The content for one of the flags.
+  static std::string render(const evidence::JobDiagnosis& analysis, std::string_view flag);
 
   void save(const evidence::JobDiagnosis& analysis) const;
 };

@@ -5,6 +5,7 @@
 
 #include "cli/command.hpp"
 #include "runtime/backend/backend.hpp"
+#include "runtime/process/signals.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -103,13 +104,14 @@ void complain(std::string_view message) {
   (void)std::fputs(strformat("nccl-scenarios: {}\n", printable(message)).c_str(), stderr);
 }
 
-void print(std::string_view text) try { write_file("-", text); } catch (const ClosedPipe&) {
-  return;  // The reader has seen enough. The command's files and exit code still count.
+void print(std::string_view text) try { write_file("-", text); } catch (const FileError& error) {
+  // A reader such as `head` has seen enough. The command's files and exit code still count.
+  if (error.code() != std::errc::broken_pipe) throw;
 }
 
 int run_command_line(const std::vector<std::string>& words) {
   // A closed pipe must reach the code that still has reports to write and workers to stop.
-  (void)std::signal(SIGPIPE, SIG_IGN);
+  set_own_disposition(SIGPIPE, SIG_IGN);
   try {
     return static_cast<int>(dispatch(words));
   } catch (const InputError& error) {

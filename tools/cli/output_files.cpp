@@ -56,7 +56,7 @@ fs::path resolved(const std::string& path) {
   return path == "-" || error ? fs::path(path) : target;
 }
 
-std::string prepare(std::string_view flag, const std::string& pattern) {
+std::string prepare(std::string_view flag, const std::string& pattern, OutputFiles::Refuses refuses) {
   // The usual way to get here is `run --json my.scn`, with the report's name left out.
   if (flag != "emit" && lowercase(pattern).ends_with(".scn")) {
     throw InputError(strformat("{} names a scenario; give the file to write", pattern));
@@ -67,7 +67,11 @@ std::string prepare(std::string_view flag, const std::string& pattern) {
     std::error_code ignored;  // require_writable reports it
     fs::create_directories(folder, ignored);
   }
-  require_writable(path);
+  try {
+    require_writable(path);
+  } catch (const FileError& error) {
+    if (refuses == OutputFiles::Refuses::unwritable_paths || error.is_wrong_path()) throw;
+  }
   return path;
 }
 
@@ -80,10 +84,11 @@ bool can_be_replaced(const std::string& path) {
 
 }  // namespace
 
-OutputFiles::OutputFiles(const Arguments& arguments, std::initializer_list<const char*> flags) {
+OutputFiles::OutputFiles(const Arguments& arguments, std::initializer_list<const char*> flags,
+                         Refuses refuses) {
   for (const char* flag : flags) {
     const auto path =
-        arguments.parsed(flag, [&](const std::string& pattern) { return prepare(flag, pattern); });
+        arguments.parsed(flag, [&](const std::string& pattern) { return prepare(flag, pattern, refuses); });
     if (!path) continue;
     for (const File& other : files_) {
       if (resolved(other.path) == resolved(*path) && *path != "/dev/null") {

@@ -17,9 +17,15 @@ class OutputFiles {
   /// Gives the content for a flag, such as "json".
   using Content = std::function<std::string(std::string_view flag)>;
 
+  enum class Refuses : bool {
+    unwritable_paths,
+    wrong_paths,  ///< as FileError::is_wrong_path() tells them
+  };
+
   /// Throws InputError now for a path that could not be written later.
   explicit OutputFiles(const Arguments& arguments,
-                       std::initializer_list<const char*> flags = {"json", "junit", "html", "dot"});
+                       std::initializer_list<const char*> flags = {"json", "junit", "html", "dot"},
+                       Refuses refuses = Refuses::unwritable_paths);
 
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
 

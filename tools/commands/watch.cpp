@@ -1,28 +1,53 @@
 #include "cli/analysis_files.hpp"
 #include "cli/run_flags.hpp"
-#include "runtime/watch/job.hpp"
+#include "runtime/process/signals.hpp"
+#include "runtime/watch/signal_relay.hpp"
 #include "runtime/watch/watcher.hpp"
+#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
 
 Flags watch_command_flags() {
-  return Flags{{"out", "FOLDER", "Keeps the recordings there. The nodes of one job must share it."},
-               {"timeout", "TIME", "How long ranks may wait for another before that is reported (60s)."},
-               {"kill", "", "Ends the job after a report, with exit code 1."}} +
+  return Flags{
+             {"out", "FOLDER", "Keeps the recordings there. The nodes of one job must share it."},
+             {"timeout", "TIME", "How long ranks may wait for another before that is reported (60s)."},
+             {"kill", "", "Ends the job after a report, with exit code 1."},
+             {"kill-ranks", "", "Ends the ranks after a report, and leaves their launcher to restart them."},
+             {"on-report", "COMMAND",
+              "Starts this shell command for each report. $NCCL_SCENARIOS_REPORT is the path of its JSON."}} +
          AnalysisFiles::flags();
 }
 
+/// A folder that this node cannot make, as on a full disk, is no reason to refuse the job.
+std::filesystem::path make_out_folder(const std::string& out) {
+  std::error_code error;
+  std::filesystem::create_directories(out, error);
+  if (const FileError failure("make the folder", out, error.value()); failure.is_wrong_path())
+    throw InputError(failure);
+  return std::filesystem::absolute(out, error);
+}
+
 Exit watch_command(const Arguments& arguments) {
-  const AnalysisFiles outputs(arguments);
-  if (outputs.owns_standard_output())
-    throw InputError("standard output belongs to the job; give a file to write");
+  using Kill = watch::Options::Kill;
+  // A file that cannot be written under `ulimit -f` must not end us.
+  set_own_disposition(SIGXFSZ, SIG_IGN);
+  if (arguments.has("kill") && arguments.has("kill-ranks"))
+    throw InputError("give --kill or --kill-ranks, not both");
   watch::Options options{
       .command = arguments.words,
-      .out = arguments.text("out"),
       .timeout = arguments.parsed("timeout", parse_timeout).value_or(std::chrono::minutes(1)),
-      .kill = arguments.has("kill")};
-  if (!outputs.files().empty()) options.save = std::bind_front(&AnalysisFiles::save, &outputs);
+      .kill = arguments.has("kill")         ? Kill::job
+              : arguments.has("kill-ranks") ? Kill::ranks
+                                            : Kill::nothing,
+      .on_report = arguments.text("on-report"),
+      .render = AnalysisFiles::render};
+  // The files may lie in that folder.
+  if (!arguments.text("out").empty()) options.out = arguments.parsed("out", make_out_folder).value();
+  const AnalysisFiles outputs(arguments, AnalysisFiles::Refuses::wrong_paths);
+  if (outputs.owns_standard_output())
+    throw InputError("standard output belongs to the job; give a file to write");
+  for (const auto& [flag, path] : outputs.files()) options.files[flag] = path;
   if (const std::optional<int> status = watch::watch(options)) watch::exit_like(*status);
   return Exit::found_fault;
 }

@@ -162,8 +162,16 @@ class Device {
   virtual void launch_wait(SharedWord* /*word*/, Duration /*deadline*/, StreamHandle /*stream*/) {
     throw lacks("kernels");
   }
-  /// Stores in stream order. It sets flags and marks progress.
+  /// Stores in stream order.
   virtual void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) = 0;
+
+  /// Queues a mark, which must hold up no other stream. Once the stream has got there, the word rises to the
+  /// value, at the latest in the next collect_marks(). A store suits a stack whose streams share no queue.
+  virtual void queue_mark(SharedWord* word, std::uint32_t value, StreamHandle stream) {
+    launch_store(word, value, stream);
+  }
+  /// Any thread may call it, with no device current. It neither waits for the GPU nor throws.
+  virtual void collect_marks() {}
 
   virtual void capture_begin(StreamHandle /*stream*/) { throw lacks("graphs"); }
   virtual GraphHandle capture_end(StreamHandle /*stream*/) { throw lacks("graphs"); }

@@ -10,7 +10,6 @@
 #include "gtest/events.hpp"
 #include "runtime/process/nccl_segments.hpp"
 #include "runtime/process/spawn.hpp"
-#include "runtime/process/temporary_folder.hpp"
 #include "runtime/supervisor/placement/placement.hpp"
 #include "runtime/watch/inspect.hpp"
 #include "runtime/watch/job.hpp"
@@ -27,8 +26,8 @@ using evidence::JobDiagnosis;
 using nccl_scenarios::detail::append;
 using nccl_scenarios::detail::Event;
 using recording::Recording;
+using watch::Run;
 using Kind = Event::Kind;
-using Run = std::vector<Recording>;
 using Steady = std::chrono::steady_clock;
 
 constexpr Duration kSetUpLimit = 2min;
@@ -77,15 +76,12 @@ std::string why_blind(const Run& run) {
 class TestWatcher {
  public:
   explicit TestWatcher(const Request& request) : request_(request) {}
-  TestWatcher(const TestWatcher&) = delete;
-  TestWatcher& operator=(const TestWatcher&) = delete;
-  ~TestWatcher() {
-    std::error_code ignored;
-    std::filesystem::remove_all(out_, ignored);
-  }
 
   void run() {
-    watch::Job job(request_.command, node_.live_folder(), true);
+    const watch::RecorderFolder recorder;
+    watch::Job job({.command = request_.command, .recordings = node_.live_folder(), .keeps_orphans = true},
+                   recorder);
+    watch::clean_up_live_folders();
     std::optional<int> status;
     do {
       status = job.wait(10ms);
@@ -246,8 +242,7 @@ class TestWatcher {
   }
 
   const Request& request_;
-  std::filesystem::path out_ = make_private_folder();
-  watch::Node node_{out_, request_.timeout, [](const std::string& /*fault*/) {}};
+  watch::Node node_{{}, request_.timeout, [](const std::string& /*fault*/) {}};
   std::vector<Event> events_;
   Steady::time_point observed_ = Steady::now();
   Steady::time_point next_look_;

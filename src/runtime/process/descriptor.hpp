@@ -1,8 +1,9 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include <fcntl.h>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -41,6 +42,13 @@ class Descriptor {
 inline std::pair<Descriptor, Descriptor> make_pipe() {
   std::array<int, 2> ends{};
   checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+/// Two connected sockets that keep their messages apart.
+inline std::pair<Descriptor, Descriptor> make_socket_pair() {
+  std::array<int, 2> ends{};
+  checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
 
 #include "scenarios/support/text.hpp"
 
@@ -10,6 +11,9 @@ namespace {
 
 constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
 std::atomic<int> caught = 0;
+
+std::array<std::optional<sighandler_t>, NSIG> inherited_dispositions;
+std::optional<sigset_t> inherited_mask;
 
 }  // namespace
 
@@ -34,6 +38,24 @@ void pass_on_signal() {
   if (caught == 0) return;
   (void)std::signal(caught, SIG_DFL);
   (void)std::raise(caught);
+}
+
+void set_own_disposition(int number, sighandler_t disposition) {
+  const sighandler_t earlier = std::signal(number, disposition);
+  if (!inherited_dispositions.at(number)) inherited_dispositions.at(number) = earlier;
+}
+
+void block_all_signals() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, inherited_mask ? nullptr : &inherited_mask.emplace());
+}
+
+void restore_inherited_signals() {
+  for (int number = 0; number < NSIG; ++number) {
+    if (const auto disposition = inherited_dispositions.at(number)) (void)std::signal(number, *disposition);
+  }
+  if (inherited_mask) pthread_sigmask(SIG_SETMASK, &*inherited_mask, nullptr);
 }
 
 std::string signal_name(int number) {

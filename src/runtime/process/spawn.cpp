@@ -10,15 +10,12 @@
 #include "scenarios/support/text.hpp"
 
 namespace scn {
-namespace {
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   return pointers;
 }
-
-}  // namespace
 
 Environment own_environment() {
   Environment variables;
@@ -42,17 +39,19 @@ pid_t spawn(const std::string& program, std::vector<std::string> arguments,
         Descriptor(checked(fcntl(ours, F_DUPFD_CLOEXEC, descriptors.rbegin()->first + 1), "fcntl"));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (kind == ChildKind::helper)
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   for (const auto& [theirs, copy] : copies) posix_spawn_file_actions_adddup2(&actions, copy.number(), theirs);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  sigset_t ignored_by_us;
-  sigemptyset(&ignored_by_us);
-  sigaddset(&ignored_by_us, SIGPIPE);
-  posix_spawnattr_setsigdefault(&attributes, &ignored_by_us);
-  posix_spawnattr_setflags(&attributes,
-                           kind == ChildKind::helper ? POSIX_SPAWN_SETPGROUP : POSIX_SPAWN_SETSIGDEF);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  if (kind == ChildKind::helper) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  if (kind == ChildKind::detached)
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, program.c_str(), &actions, &attributes, pointers_to(arguments).data(),
                                  pointers_to(entries).data());

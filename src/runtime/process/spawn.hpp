@@ -13,13 +13,16 @@ namespace scn {
 /// This process's environment variables.
 Environment own_environment();
 
-enum class ChildKind : bool {
-  /// Its standard input is empty. It has a process group of its own, so that Ctrl-C does not reach it and
-  /// look
-  /// like a crash.
+/// The words as exec takes them.
+std::vector<char*> pointers_to(std::vector<std::string>& words);
+
+/// A child's standard input is empty, unless it is given one.
+enum class ChildKind : std::uint8_t {
+  /// It has a process group of its own, so that Ctrl-C does not reach it and look like a crash.
   helper,
-  /// It keeps our standard input and process group, as if the user had started it.
-  users_command,
+  in_our_group,
+  /// It has a session of its own, and no signal is blocked or ignored in it.
+  detached,
 };
 
 /// Starts `program`, which is a path or a name on the PATH, and returns its process id. Throws

@@ -17,8 +17,9 @@ inline std::filesystem::path temporary_root() {
 }
 
 /// Makes a new folder in `parent` that only this user can read. Throws InputError.
-inline std::filesystem::path make_private_folder(const std::filesystem::path& parent = temporary_root()) {
-  std::string pattern = parent / "nccl-scenarios-XXXXXX";
+inline std::filesystem::path make_private_folder(const std::filesystem::path& parent = temporary_root(),
+                                                 std::string_view prefix = "nccl-scenarios-") {
+  std::string pattern = parent / strformat("{}XXXXXX", prefix);
   if (mkdtemp(pattern.data()) != nullptr) return pattern;
   throw InputError(
       strformat("cannot make a temporary folder in {}: {}", parent.string(), std::strerror(errno)));

@@ -10,6 +10,10 @@ struct LaunchConfig {
   Word stream;
 };
 
+bool waits_for_gpu(Action action) {
+  return action == Action::may_block || action == Action::event_sync || action == Action::stream_sync;
+}
+
 /// A call that takes no stream uses the default one.
 StreamKey stream_of(const Invocation& call) {
   return identify_stream(call.hook.argument < 0 ? 0 : call.argument(call.hook.argument), call.per_thread);
@@ -22,7 +26,7 @@ OwnWork& add_own_work(StreamKey stream) {
   return *state.own_work;
 }
 
-void add_kernel(Record& record, StreamKey stream, Word function) {
+void add_kernel(const Invocation& call, Record& record, StreamKey stream, Word function) {
   if (function == 0) return;  // the driver refuses it
   ThreadState& state = own_state();
   auto& kernel = state.recent_kernels[function % state.recent_kernels.size()];
@@ -32,7 +36,7 @@ void add_kernel(Record& record, StreamKey stream, Word function) {
       // The driver may load the kernel now, and that waits for the GPU.
       entry->second = journal().name_kernel(function);
       record.kind = CallKind::load_module;
-      note_stack();
+      note_stack(call);
     }
     kernel = *entry;
   }
@@ -52,7 +56,7 @@ void add_copy(const Invocation& call, Record& record) {
   record.blocking = call.hook.argument < 0 ? 1 : 0;
   if (record.pageable != 0 || record.blocking != 0) {
     record.stream = journal().settle_stream(stream);
-    note_stack();
+    note_stack(call);
   }
   add_own_work(stream);
 }
@@ -61,9 +65,8 @@ void add_ordering(const Invocation& call, Record& record, Word event) {
   // Inside a capture it orders only the graph's nodes.
   const StreamKey stream = stream_of(call);
   if (capture_of(stream)) return;
-  record.stream = journal().settle_stream(stream);
   record.turn = event;
-  journal().add_ordering(record);
+  journal().add_ordering(record, stream);
 }
 
 void launch_graph(const Invocation& call, Record& record) {
@@ -87,10 +90,10 @@ void launch_graph(const Invocation& call, Record& record) {
 void before_cuda(const Invocation& call) {
   const Action action = call.hook.action;
   Record& record = enter(call);
-  if (action == Action::launch) add_kernel(record, stream_of(call), call.argument(0));
+  if (action == Action::launch) add_kernel(call, record, stream_of(call), call.argument(0));
   if (action == Action::launch_ex && call.argument(0) != 0) {
     const Word stream = call.argument<const LaunchConfig*>(0)->stream;
-    add_kernel(record, identify_stream(stream, call.per_thread), call.argument(1));
+    add_kernel(call, record, identify_stream(stream, call.per_thread), call.argument(1));
   }
   if (action == Action::own_work) add_own_work(stream_of(call));
   if (action == Action::copy) add_copy(call, record);
@@ -98,8 +101,7 @@ void before_cuda(const Invocation& call) {
   if (action == Action::stream_wait) add_ordering(call, record, call.argument(1));
   if (action == Action::event_sync) record.turn = call.argument(0);
   if (action == Action::stream_sync) record.stream = journal().settle_stream(stream_of(call));
-  if (action == Action::may_block || action == Action::event_sync || action == Action::stream_sync)
-    note_stack();
+  if (waits_for_gpu(action)) note_stack(call);
   if (action == Action::stream_destroy) journal().forget_stream(stream_of(call));
   if (action == Action::capture_end) own_state().ending_capture = capture_of(stream_of(call));
   if (action == Action::graph_launch) launch_graph(call, record);
@@ -108,6 +110,7 @@ void before_cuda(const Invocation& call) {
 
 void after_cuda(const Invocation& call, int result) {
   const Action action = call.hook.action;
+  if (action == Action::launch || action == Action::launch_ex) return;
   if (const auto capture = action == Action::capture_end ? own_state().ending_capture : std::nullopt) {
     const Word* const graph = call.argument<const Word*>(1);
     journal().end_capture(*capture, result == 0 && graph != nullptr ? *graph : 0);
@@ -117,6 +120,13 @@ void after_cuda(const Invocation& call, int result) {
     end_launch();
   }
   if (result != 0) return;
+  // The process may end before the poller's next look, and its work would then seem unfinished.
+  if (waits_for_gpu(action) || (action == Action::copy && own_state().entry->call.stream != kNone))
+    journal().marks().collect();
+  if (action == Action::find_kernel)
+    note_kernel_name(*call.argument<const Word*>(0), call.argument<const char*>(2));
+  if (action == Action::kernel_function)
+    note_kernel_name(*call.argument<const Word*>(0), noted_kernel_name(call.argument(1)));
   if (action == Action::instantiate) journal().instantiate(call.argument(1), *call.argument<const Word*>(0));
   if (action == Action::exec_update) journal().instantiate(call.argument(1), call.argument(0));
 }

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <map>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 
@@ -26,55 +28,78 @@ void* driver_library() {
   return known = library;
 }
 
-/// A function of the driver's. A call returns whether the driver has it and it succeeded.
+/// A function of the driver's.
 class DriverFunction {
  public:
   constexpr explicit DriverFunction(const char* name) : name_(name) {}
 
-  template <class... Arguments>
-  bool operator()(Arguments... arguments) {
-    if (!searched_) {
-      void* const library = driver_library();
-      if (library == nullptr) return false;
-      address_ = find_symbol(library, name_);
-      searched_ = true;
-    }
-    if (address_ == nullptr) return false;
-    const int code = reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...);
-    if (code != 0) error_ = code;
-    return code == 0;
+  /// Whether the driver has it.
+  bool exists() {
+    if (searched_) return address_ != nullptr;
+    void* const library = driver_library();
+    if (library == nullptr) return false;
+    address_ = find_symbol(library, name_);
+    searched_ = true;
+    return address_ != nullptr;
   }
 
-  /// Its latest failure, as the end of a message. Empty if it has had none.
-  [[nodiscard]] std::string failure() const {
-    return error_ == 0 ? "" : std::string("; ") + name_ + " failed with code " + std::to_string(error_);
+  /// Calls a function that exists, and returns its code.
+  template <class... Arguments>
+  int status(Arguments... arguments) noexcept {
+    return reinterpret_cast<int (*)(Arguments...)>(address_.load())(arguments...);
+  }
+
+  /// Returns whether the driver has it and it succeeded.
+  template <class... Arguments>
+  bool operator()(Arguments... arguments) {
+    return exists() && status(arguments...) == 0;
+  }
+
+  /// Throws unless it succeeds.
+  template <class... Arguments>
+  void require(Arguments... arguments) {
+    if (!exists()) throw std::runtime_error(std::string("CUDA has no ") + name_);
+    if (const int code = status(arguments...); code != 0)
+      throw std::runtime_error(std::string(name_) + " failed with code " + std::to_string(code));
   }
 
  private:
   const char* name_;
   std::atomic<void*> address_ = nullptr;
   std::atomic<bool> searched_ = false;
-  std::atomic<int> error_ = 0;
 };
 
 constinit DriverFunction context_get_current("cuCtxGetCurrent");
 constinit DriverFunction context_get_device("cuCtxGetDevice");
+constinit DriverFunction context_get_id("cuCtxGetId");
+constinit DriverFunction context_from_green("cuCtxFromGreenCtx");
 constinit DriverFunction context_push("cuCtxPushCurrent_v2");
 constinit DriverFunction context_pop("cuCtxPopCurrent_v2");
 constinit DriverFunction stream_get_context("cuStreamGetCtx");
 constinit DriverFunction stream_get_flags("cuStreamGetFlags");
 constinit DriverFunction stream_get_capture("cuStreamGetCaptureInfo_v2");
-constinit DriverFunction stream_write_value("cuStreamWriteValue32_v2");
+constinit DriverFunction event_create("cuEventCreate");
+constinit DriverFunction event_record("cuEventRecord");
+constinit DriverFunction event_query("cuEventQuery");
 constinit DriverFunction kernel_get_name("cuKernelGetName");
 constinit DriverFunction function_get_name("cuFuncGetName");
 constinit DriverFunction pointer_get_attribute("cuPointerGetAttribute");
-constinit DriverFunction host_register("cuMemHostRegister_v2");
-constinit DriverFunction host_get_device_pointer("cuMemHostGetDevicePointer_v2");
 constinit DriverFunction exchange_capture_mode("cuThreadExchangeStreamCaptureMode");
 
 Word current_context() {
   Word context = 0;
   return context_get_current(&context) ? context : 0;
+}
+
+/// The names of NCCL's kernels by their handles, for a driver that cannot be asked.
+struct NotedNames {
+  std::mutex mutex;
+  std::map<Word, std::string> by_handle;
+};
+
+NotedNames& noted_names() {
+  static auto* const names = new NotedNames;  // never destroyed, since a job makes calls while it exits
+  return *names;
 }
 
 }  // namespace
@@ -83,6 +108,22 @@ StreamKey identify_stream(Word handle, bool per_thread) {
   if (handle == 0) handle = per_thread ? kPerThreadHandle : kLegacyHandle;
   if (handle > kPerThreadHandle) return {handle};
   return {handle, current_context() + (handle == kPerThreadHandle ? pthread_self() : 0)};
+}
+
+Word context_of(StreamKey stream) {
+  Word context = 0;
+  return stream.handle > kPerThreadHandle && stream_get_context(stream.handle, &context) ? context
+                                                                                         : current_context();
+}
+
+Word context_of_green(Word green_context) {
+  Word context = 0;
+  return context_from_green(&context, green_context) ? context : 0;
+}
+
+std::optional<std::uint64_t> id_of_context(Word context) {
+  std::uint64_t id = 0;
+  return context_get_id(context, &id) ? std::optional(id) : std::nullopt;
 }
 
 bool waits_for_legacy_stream(StreamKey stream) {
@@ -108,7 +149,21 @@ int current_device() {
 const char* kernel_name(Word function) {
   // A launch takes either kind of handle.
   const char* name = nullptr;
-  return function_get_name(&name, function) || kernel_get_name(&name, function) ? name : nullptr;
+  return function_get_name(&name, function) || kernel_get_name(&name, function) ? name
+                                                                                : noted_kernel_name(function);
+}
+
+void note_kernel_name(Word handle, const char* name) {
+  if (name == nullptr || function_get_name.exists() || !recording::is_nccl_kernel(name)) return;
+  const std::lock_guard lock(noted_names().mutex);
+  noted_names().by_handle.emplace(handle, name);
+}
+
+const char* noted_kernel_name(Word handle) {
+  if (function_get_name.exists()) return nullptr;
+  const std::lock_guard lock(noted_names().mutex);
+  const auto found = noted_names().by_handle.find(handle);
+  return found == noted_names().by_handle.end() ? nullptr : found->second.c_str();
 }
 
 MemoryKind memory_at(Word address) {
@@ -119,30 +174,29 @@ MemoryKind memory_at(Word address) {
   return type == kHostMemory ? MemoryKind::pinned : MemoryKind::device;
 }
 
-void share_with_gpus(void* address, std::size_t bytes) {
-  constexpr unsigned kPortableAndMapped = 3;
-  Word on_gpu = 0;
-  if (host_get_device_pointer(&on_gpu, address, 0U)) return;
-  // In any other mode, registering would spoil a capture that is under way.
-  int mode = 2;
-  const bool relaxed = exchange_capture_mode(&mode);
-  host_register(address, bytes, kPortableAndMapped);
-  if (relaxed) exchange_capture_mode(&mode);
+InContext::InContext(Word context)
+    : pushed_(context != current_context() && context_pop.exists() && context_push(context)) {}
+
+InContext::~InContext() {
+  Word context = 0;
+  if (pushed_) context_pop.status(&context);
 }
 
-void queue_mark(StreamKey stream, std::uint32_t* address, std::uint32_t value) {
-  // One thread may drive several GPUs without making each current.
-  Word context = 0;
-  const bool switches = stream.handle > kPerThreadHandle && stream_get_context(stream.handle, &context) &&
-                        context != current_context() && context_push(context);
-  // The mapping is looked up each time, since it ends with its context, and a write to it would then fault.
-  Word on_gpu = 0;
-  const bool queued =
-      host_get_device_pointer(&on_gpu, address, 0U) && stream_write_value(stream.handle, on_gpu, value, 0U);
-  if (switches) context_pop(&context);
-  if (queued) return;
-  throw std::runtime_error("the GPU cannot write its progress to the recording" + host_register.failure() +
-                           stream_write_value.failure());
+RelaxedCapture::RelaxedCapture() : exchanged_(exchange_capture_mode(&mode_)) {}
+
+RelaxedCapture::~RelaxedCapture() {
+  if (exchanged_) exchange_capture_mode.status(&mode_);
 }
+
+Word create_event() {
+  constexpr unsigned kDisableTiming = 2;
+  Word event = 0;
+  event_create.require(&event, kDisableTiming);
+  return event;
+}
+
+void record_event(Word event, StreamKey stream) { event_record.require(event, stream.handle); }
+
+bool has_happened(Word event) { return event_query(event); }
 
 }  // namespace scn::recorder

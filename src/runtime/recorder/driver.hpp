@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/recorder/invocation.hpp"
+#include "runtime/recorder/preload/invocation.hpp"
 
 // The recorder's own calls to the CUDA driver. They bypass the hooks, and none waits for the GPU.
 namespace scn::recorder {
@@ -20,6 +20,12 @@ inline constexpr Word kPerThreadHandle = 2;
 
 StreamKey identify_stream(Word handle, bool per_thread);
 
+/// A default stream must be the calling thread's.
+Word context_of(StreamKey stream);
+Word context_of_green(Word green_context);
+/// A primary context keeps its handle when it is reset, and gets a new id. It has none in between.
+std::optional<std::uint64_t> id_of_context(Word context);
+
 bool waits_for_legacy_stream(StreamKey stream);
 
 /// The id of the capture that the stream is part of.
@@ -29,14 +35,43 @@ int current_device();
 
 /// Null if the driver cannot tell.
 const char* kernel_name(Word function);
+/// Before CUDA 12.3 the driver tells no names. For such a driver these two keep the names of NCCL's kernels,
+/// which give a static NCCL away. A name may be null.
+void note_kernel_name(Word handle, const char* name);
+const char* noted_kernel_name(Word handle);
 
 enum class MemoryKind : std::uint8_t { pageable, pinned, device };
 MemoryKind memory_at(Word address);
 
-/// Lets every GPU write to these bytes. It may wait for the GPU, so it belongs next to a call that does too.
-void share_with_gpus(void* address, std::size_t bytes);
+/// Makes a context current for as long as it exists. One thread may drive several GPUs without doing so.
+class InContext {
+ public:
+  explicit InContext(Word context);
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext();
 
-/// Makes the GPU store the value, once the stream's earlier work has ended. Throws if it cannot.
-void queue_mark(StreamKey stream, std::uint32_t* address, std::uint32_t value);
+ private:
+  bool pushed_;
+};
+
+/// While one exists, the thread's queries spoil no capture: neither its own nor another thread's.
+class RelaxedCapture {
+ public:
+  RelaxedCapture();
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture();
+
+ private:
+  int mode_ = 2;  ///< CU_STREAM_CAPTURE_MODE_RELAXED, and then the thread's own mode
+  bool exchanged_;
+};
+
+/// An event without timing, in the current context. This and the next throw if they fail.
+Word create_event();
+void record_event(Word event, StreamKey stream);
+/// It needs a RelaxedCapture. After a fault of the GPU, no event ever happens.
+bool has_happened(Word event);
 
 }  // namespace scn::recorder

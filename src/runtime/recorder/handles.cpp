@@ -30,12 +30,26 @@ bool Handles::is_in_use(Word handle) const {
   return found != indexes_.end() && comms_[found->second].state < recording::Comm::State::destroyed;
 }
 
-void Handles::end_part(const BackgroundPart& part) {
+void Handles::forget(std::uint16_t index) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(indexes_, [&](const auto& entry) { return entry.second == index; });
+}
+
+template <class HasEnded>
+std::vector<std::uint16_t> Handles::end_parts(HasEnded has_ended) {
   using State = recording::Comm::State;
-  // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
-  const Word handle = peek(part.slot);
-  if (handle != 0 && !is_in_use(handle)) indexes_[handle] = part.index;
-  comms_[part.index].state = handle == 0 ? State::destroyed : State::open;
+  std::vector<std::uint16_t> without_handle;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
+    if (!has_ended(part)) return false;
+    // The slot may hold something else by now, so NCCL is asked about the handle only when the job uses it.
+    const Word handle = peek(part.slot);
+    if (handle != 0 && !is_in_use(handle)) indexes_[handle] = part.index;
+    if (handle == 0) without_handle.push_back(part.index);
+    comms_[part.index].state = handle == 0 ? State::destroyed : State::open;
+    return true;
+  });
+  return without_handle;
 }
 
 std::uint16_t Handles::find(Word handle) {
@@ -58,21 +72,14 @@ void Handles::add_background_part(std::uint16_t index, const Word* slot) {
   background_parts_.push_back({index, slot, background_parts_added_++});
 }
 
-void Handles::end_background_parts(std::uint16_t parent, std::uint64_t count) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
-    if (comms_[part.index].parent != parent || part.number >= count) return false;
-    end_part(part);
-    return true;
-  });
+std::vector<std::uint16_t> Handles::end_background_parts(std::uint16_t parent, std::uint64_t count) {
+  if (count == 0) return {};
+  return end_parts(
+      [&](const BackgroundPart& part) { return comms_[part.index].parent == parent && part.number < count; });
 }
 
-void Handles::release_slot(const Word* slot) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(background_parts_, [&](const BackgroundPart& part) {
-    if (part.slot == slot) end_part(part);
-    return part.slot == slot;
-  });
+std::vector<std::uint16_t> Handles::release_slot(const Word* slot) {
+  return end_parts([&](const BackgroundPart& part) { return part.slot == slot; });
 }
 
 }  // namespace scn::recorder

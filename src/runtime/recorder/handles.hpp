@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/recorder/invocation.hpp"
+#include "runtime/recorder/preload/invocation.hpp"
 
 namespace scn::recorder {
 
@@ -22,15 +22,17 @@ class Handles {
   void add(Word handle, std::uint16_t index);
   /// kNone if the recorder did not see it being made.
   std::uint16_t find(Word handle);
+  /// The entry is about to stand for another communicator.
+  void forget(std::uint16_t index);
 
   void add_background_part(std::uint16_t index, const Word* slot);
   /// How many have been added so far.
   [[nodiscard]] std::uint64_t count_background_parts() const { return background_parts_added_; }
   /// Call it when the parent is found ready. It ends the parent's parts among the first `count` that were
-  /// added.
-  void end_background_parts(std::uint16_t parent, std::uint64_t count);
-  /// The job has given the slot to another call, so it is read for the last time.
-  void release_slot(const Word* slot);
+  /// added, and returns those that the rank turned out to be no member of.
+  std::vector<std::uint16_t> end_background_parts(std::uint16_t parent, std::uint64_t count);
+  /// The job has given the slot to another call, so it is read for the last time. It returns the same.
+  std::vector<std::uint16_t> release_slot(const Word* slot);
 
  private:
   struct BackgroundPart {
@@ -40,7 +42,8 @@ class Handles {
   };
 
   [[nodiscard]] bool is_in_use(Word handle) const;
-  void end_part(const BackgroundPart& part);
+  template <class HasEnded>
+  std::vector<std::uint16_t> end_parts(HasEnded has_ended);
 
   std::span<recording::Comm> comms_;
   std::mutex mutex_;

@@ -1,11 +1,9 @@
 #include "runtime/recorder/intercept.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
-#include <unwind.h>
 
 #include <atomic>
-#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <utility>
 
@@ -19,22 +17,45 @@ constinit std::atomic<Journal*> the_journal = nullptr;
 constinit std::atomic<bool> stopped = false;
 constinit pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 constinit pthread_key_t thread_end = 0;
-constinit thread_local ThreadState* state_of_thread = nullptr;
-/// NCCL calls itself and CUDA. Only the outermost call is the job's.
-constinit thread_local bool inside_call = false;
+/// Why there is no journal, once that is known.
+constinit std::array<char, 256> failure{};
+constinit std::atomic<bool> has_failed = false;
 
 /// A child gets a file of its own if it makes a call. Threads that it lacks may have held the parent's locks.
 void forget_parent() {
-  the_journal = nullptr;
+  // A leak checker in the child must still find a pointer to the parent's objects.
+  struct Inherited {
+    const Inherited* earlier;
+    const Journal* journal;
+    const ThreadState* state;
+  };
+  static constinit std::atomic<const Inherited*> inherited = nullptr;
+  inherited =
+      new Inherited{inherited, the_journal.exchange(nullptr), std::exchange(this_thread.state, nullptr)};
   opening = PTHREAD_MUTEX_INITIALIZER;
-  state_of_thread = nullptr;
   pthread_setspecific(thread_end, nullptr);
+}
+
+/// CUDA shuts down at exit, and must get no query then.
+void end_polling() {
+  if (Journal* const open = the_journal) {
+    open->marks().collect();
+    open->marks().pause();
+  }
+}
+
+/// Ends all recording in this process. `watch` finds the reason in the file, and says it.
+void stop_recording(const char* reason) noexcept {
+  if (stopped.exchange(true)) return;
+  Journal* const open = the_journal;
+  open != nullptr ? copy_text(open->header().stopped, reason) : copy_text(failure, reason);
+  has_failed = open == nullptr;
 }
 
 void end_thread(void* state) {
   static_cast<ThreadState*>(state)->entry->state = State::ended;
   delete static_cast<ThreadState*>(state);
-  state_of_thread = nullptr;
+  this_thread.state = nullptr;
 }
 
 /// A launch is stamped with the time of `watch`'s last look. Reading the clock would be a large part of its
@@ -57,6 +78,23 @@ bool guarded(Work work) {
   return !stopped;
 }
 
+/// Makes a call that may destroy a context. Even a recorder that has stopped may have events there.
+int end_context(const Invocation& call) {
+  Journal* const open = the_journal;
+  if (open == nullptr) return call_with(call.real, call.words);
+  Word destroyed = call.hook.action == Action::context_destroy ? call.argument(0) : 0;
+  if (call.hook.action == Action::green_context_destroy) destroyed = context_of_green(call.argument(0));
+  open->marks().collect();
+  open->marks().pause();
+  const int result = call_with(call.real, call.words);
+  if (result == 0) {
+    if (destroyed != 0) open->forget_streams_of(destroyed);
+    for (const Word context : open->marks().drop_dead_contexts(destroyed)) open->forget_streams_of(context);
+  }
+  open->marks().resume();
+  return result;
+}
+
 }  // namespace
 
 Journal& journal() {
@@ -74,18 +112,11 @@ Journal& journal() {
 }
 
 ThreadState& own_state() {
-  if (state_of_thread == nullptr) {
-    state_of_thread = new ThreadState{&journal().add_thread()};
-    pthread_setspecific(thread_end, state_of_thread);
+  if (this_thread.state == nullptr) {
+    this_thread.state = new ThreadState{&journal().add_thread()};
+    pthread_setspecific(thread_end, this_thread.state);
   }
-  return *state_of_thread;
-}
-
-void stop_recording(const char* reason) noexcept {
-  if (stopped.exchange(true)) return;
-  if (Journal* const open = the_journal) copy_text(open->header().stopped, reason);
-  dprintf(STDERR_FILENO, "nccl-scenarios: the recorder stops in process %d, and the job goes on: %s\n",
-          getpid(), reason);
+  return *this_thread.state;
 }
 
 Record& enter(const Invocation& call) {
@@ -100,45 +131,51 @@ Record& enter(const Invocation& call) {
   return thread.call;
 }
 
-void note_stack() {
-  struct Walk {
-    recording::Thread& thread;
-    std::size_t found = 0;
-  } walk{*own_state().entry};
-  const auto step = [](_Unwind_Context* context, void* data) {
-    auto& [thread, found] = *static_cast<Walk*>(data);
-    const Word address = _Unwind_GetIP(context);
-    // The frames before the caller's are the recorder's.
-    if (found > 0 || address == thread.call.caller) thread.frames[found++] = address;
-    return found == thread.frames.size() ? _URC_END_OF_STACK : _URC_NO_REASON;
-  };
-  _Unwind_Backtrace(step, &walk);
-  if (walk.found > 0 && walk.found < walk.thread.frames.size()) walk.thread.frames[walk.found] = 0;
-  for (const Word address : std::span(walk.thread.frames).first(walk.found)) journal().note_module(address);
+void note_stack(const Invocation& call) {
+  own_state().entry->frames = own_state().stacks.callers_of(call, journal());
 }
 
 void begin_launch(Transfers& transfers) {
+  // Handlers run last to first, so this one runs before those that CUDA has registered by now.
+  static const int kRegistered = std::atexit(end_polling);
+  if (kRegistered != 0) throw std::runtime_error("it cannot follow the process's exit");
   ThreadState& state = own_state();
-  const std::vector<Mark> marks = journal().add_launch(transfers, *state.entry);
+  end_background_launch();
+  journal().add_launch(transfers, *state.entry, state.marks_due);
   // A mark may block like any launch, and the thread must then show as being in the call.
   std::atomic_ref(state.entry->state).store(State::in_call, std::memory_order_release);
-  end_launch();
-  for (const Mark& mark : marks) queue_mark(mark.stream, mark.address, mark.value - 1);
-  state.marks_due = marks;
+  for (Mark start : state.marks_due) {
+    --start.value;
+    journal().marks().queue(start);
+  }
 }
 
 void end_launch() {
-  for (const Mark& mark : std::exchange(own_state().marks_due, {}))
-    queue_mark(mark.stream, mark.address, mark.value);
+  std::vector<Mark>& due = own_state().marks_due;
+  for (const Mark& mark : due) journal().marks().queue(mark);
+  due.clear();
 }
 
-int intercept(const Invocation& call) {
-  // A thread that has not used a GPU is no rank's.
+void end_background_launch() {
+  std::vector<Mark>& due = own_state().marks_due;
+  for (const Mark& mark : due) {
+    // Since the call, the job may have destroyed the stream, begun to capture it, or changed its GPU.
+    if (!journal().has_stream_of(mark)) {
+      journal().marks().skip(mark);
+      continue;
+    }
+    const InContext current(mark.context);
+    capture_of(mark.stream) ? journal().marks().skip(mark) : journal().marks().queue(mark);
+  }
+  due.clear();
+}
+
+int nccl_scenarios_intercept(const Invocation& call) {
+  if (may_end_context(call.hook.action)) return end_context(call);
   const bool barrier = call.hook.kind == CallKind::host_barrier;
-  if (inside_call || stopped || (barrier && state_of_thread == nullptr))
-    return call_with(call.real, call.words);
-  inside_call = true;
-  const std::unique_ptr<bool, void (*)(bool*)> leave(&inside_call, [](bool* flag) { *flag = false; });
+  this_thread.inside_call = true;
+  const auto leave = [](ThreadSlot* slot) { slot->inside_call = false; };
+  const std::unique_ptr<ThreadSlot, decltype(leave)> inside(&this_thread);
   const bool nccl = recording::is_nccl(call.hook.kind);
   // A poll is no call to be in: the thread is in its own loop.
   const bool shown = call.hook.action != Action::poll;
@@ -146,6 +183,7 @@ int intercept(const Invocation& call) {
     nccl ? before_nccl(call) : barrier ? before_barrier(call) : before_cuda(call);
     if (shown) std::atomic_ref(own_state().entry->state).store(State::in_call, std::memory_order_release);
   });
+  if (!entered && nccl && has_failed) say_unobserved(failure.data());
   const int result = call_with(call.real, call.words);
   if (!entered) return result;
   guarded([&] {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "runtime/recorder/journal.hpp"
+#include "runtime/recorder/stacks.hpp"
 
 namespace scn::recorder {
 
@@ -35,7 +35,15 @@ struct ThreadState {
   std::uint64_t parts_before_call = 0;  ///< another thread may begin a split while this one polls
   std::optional<std::uint64_t> ending_capture;
   std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names
+  Stacks stacks;
 };
+
+// What is done before and after the real function. They throw if recording cannot go on.
+void before_nccl(const Invocation& call);
+void after_nccl(const Invocation& call, int result);
+void before_cuda(const Invocation& call);
+void after_cuda(const Invocation& call, int result);
+void before_barrier(const Invocation& call);
 
 /// The journal of this process, and the state of the calling thread. They are for before_nccl() and its like.
 Journal& journal();
@@ -44,13 +52,15 @@ ThreadState& own_state();
 /// Shows the thread as being in the call. Returns its record, for the caller to fill in.
 Record& enter(const Invocation& call);
 
-/// Adds the callers of the thread's call. That takes microseconds, so it is for calls that wait anyway.
-void note_stack();
+/// Adds the callers of the thread's call.
+void note_stack(const Invocation& call);
 
 /// Records the transfers as one launch, and queues the marks that precede it.
 void begin_launch(Transfers& transfers);
-/// Queues the marks that follow the thread's launches.
+/// Queues the marks that follow the launch, at the end of its call.
 void end_launch();
+/// Queues them at a later call, for a launch that NCCL made in the background.
+void end_background_launch();
 
 /// Records the communicators that the call makes, if it makes any.
 void begin_comms(const Invocation& call);

@@ -3,19 +3,12 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
-#include "runtime/recorder/driver.hpp"
-#include "runtime/recorder/handles.hpp"
+#include "runtime/recorder/comm_table.hpp"
+#include "runtime/recorder/marks.hpp"
 
 namespace scn::recorder {
-
-using recording::kNone;
-using recording::Record;
 
 /// A transfer or one-sided call that has not been launched yet: it is in an open group, or in a graph.
 struct Transfer {
@@ -23,13 +16,6 @@ struct Transfer {
   StreamKey stream;
 };
 using Transfers = std::vector<Transfer>;
-
-/// A mark that is due on a stream.
-struct Mark {
-  StreamKey stream;
-  std::uint32_t* address;
-  std::uint32_t value;
-};
 
 /// The job's kernels and other work on a stream, since the stream's last record. Launches are so frequent
 /// that they are counted with no lock.
@@ -45,34 +31,38 @@ class Journal {
   /// Makes the file in the folder. Throws if it cannot.
   explicit Journal(const char* folder);
 
-  [[nodiscard]] recording::Header& header() const;
-  /// The entries that the GPU writes to.
-  [[nodiscard]] std::span<recording::Stream> streams() const;
-  [[nodiscard]] recording::Comm& comm(std::uint16_t index) const;
+  [[nodiscard]] recording::Header& header() const { return file_.header; }
+  [[nodiscard]] recording::Comm& comm(std::uint16_t index) const { return file_.comms.at(index); }
+  Handles& handles() { return handles_; }
+  Marks& marks() { return marks_; }
 
   /// An entry for the calling thread, which only that thread writes to.
   recording::Thread& add_thread();
   /// Lets a reader tell which file the address belongs to.
   void note_module(Word address);
 
-  /// `comm.id` is made unique among those that the same rank has had, and gets its share of the parent's.
-  std::uint16_t add_comm(recording::Comm comm);
-  Handles& handles() { return handles_; }
+  /// CommTable explains these three.
+  std::uint16_t add_comm(const recording::Comm& comm);
+  void retire_comm(std::uint16_t index);
+  void note_growth();
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
   /// The stream's index, with the work that the program has queued there written to the ring.
   std::uint16_t settle_stream(StreamKey stream);
+  /// False if the job has destroyed it.
+  bool has_stream_of(const Mark& mark);
   void forget_stream(StreamKey stream);
+  void forget_streams_of(Word context);
   /// The index of the kernel's name; kNone if the table is full.
   std::uint16_t name_kernel(Word function);
   /// The reference stays valid, even after forget_stream().
   OwnWork& own_work_on(StreamKey stream);
   /// Writes a call that orders streams to the ring.
-  void add_ordering(Record record);
-  /// Gives the transfers their turns, and writes them to the ring as what `thread` is launching. Returns the
-  /// mark that is due after the launch on each of their streams.
-  std::vector<Mark> add_launch(Transfers& transfers, recording::Thread& thread);
+  void add_ordering(Record& record, StreamKey stream);
+  /// Gives the transfers their turns, and writes them to the ring as what `thread` is launching. `marks` is
+  /// empty, and gets the mark that is due after the launch on each of their streams.
+  void add_launch(Transfers& transfers, recording::Thread& thread, std::vector<Mark>& marks);
 
   /// A graph's transfers pass from its capture to the graph, and then to each executable graph made of it.
   void add_to_capture(std::uint64_t capture, const Transfers& transfers);
@@ -82,9 +72,9 @@ class Journal {
   Transfers transfers_of(Word executable);
 
  private:
-  struct File;
   struct StreamState {
     std::uint16_t index = kNone;
+    Word context = 0;
     OwnWork own_work;
   };
   struct Graph {
@@ -92,33 +82,23 @@ class Journal {
     bool followed = false;
   };
 
-  Journal(const std::string& folder, std::uint64_t started);
   void write(Record& record);
   void erase_graph(Word graph);
-  std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
+  /// Unlocks while it asks CUDA about a new stream.
+  StreamState& settle(StreamKey stream, std::unique_lock<std::mutex>& lock);
+  std::uint16_t take_stream_entry();
+  void forget(StreamState& stream);
 
-  File* file_;
-  Handles handles_;
+  File& file_;
   std::mutex mutex_;
-  std::map<std::pair<std::uint64_t, int>, std::uint64_t> ids_used_;
-  std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
+  Handles handles_{file_.comms};
+  Marks marks_{file_};
+  CommTable comms_{file_, handles_};
   std::map<StreamKey, StreamState> streams_;
   std::vector<std::uint16_t> spare_streams_;
   std::map<Word, std::uint16_t> names_;
   std::map<std::uint64_t, Transfers> captures_;
   std::map<Word, Graph> graphs_;
 };
-
-/// Ends all recording in this process, and says so once. The job goes on.
-void stop_recording(const char* reason) noexcept;
-
-std::uint64_t time_now();
-std::uint64_t hash_of(std::uint64_t seed, const void* bytes, std::size_t size);
-
-/// Copies as much as fits, and ends it with a zero.
-template <std::size_t kSize>
-void copy_text(std::array<char, kSize>& field, std::string_view text) {
-  field[text.copy(field.data(), kSize - 1)] = '\0';
-}
 
 }  // namespace scn::recorder

@@ -19,6 +19,8 @@ struct AwaitedSignals {
   int context;
 };
 
+bool closes(Action action) { return action == Action::close || action == Action::release; }
+
 /// Hands the group's transfers to their streams, or to the graph that these are capturing.
 void launch_group() {
   Transfers& group = own_state().group;
@@ -81,11 +83,13 @@ void add_one_sided(const Invocation& call, Record& record) {
   if (own_state().group_depth == 0) launch_group();
 }
 
-void end_close(const Record& record) {
+void end_close(const Record& record, Action action) {
   if (record.comm == kNone) return;
   journal().comm(record.comm).state = record.kind == CallKind::comm_finalize  ? Comm::State::finalized
                                       : record.kind == CallKind::comm_destroy ? Comm::State::destroyed
                                                                               : Comm::State::aborted;
+  if (action == Action::release) journal().retire_comm(record.comm);
+  journal().marks().collect();
 }
 
 /// A poll that succeeds tells that NCCL has made the communicator or its split, or has launched the thread's
@@ -97,7 +101,7 @@ void end_poll(const Invocation& call) {
   if (state == kInProgress) enter(call).comm = index;
   if (state != 0 || journal().comm(index).state >= Comm::State::destroyed) return;
   ready_comm(call, call.argument(0));
-  if (index == own_state().entry->last_nccl.comm) end_launch();
+  if (index == own_state().entry->last_nccl.comm) end_background_launch();
 }
 
 }  // namespace
@@ -115,7 +119,7 @@ void before_nccl(const Invocation& call) {
     ++journal().comm(record.comm).windows;
   }
   if (action == Action::one_sided) add_one_sided(call, record);
-  if (action == Action::close) record.comm = journal().handles().find(call.argument(0));
+  if (closes(action)) record.comm = journal().handles().find(call.argument(0));
   constexpr int kShrinkAborts = 1;
   if (record.kind == CallKind::comm_abort ||
       (action == Action::shrink && (call.argument<int>(5) & kShrinkAborts) != 0))
@@ -133,14 +137,14 @@ void after_nccl(const Invocation& call, int result) {
   const Action action = call.hook.action;
   if (result != 0 && result != kInProgress) {
     // The ranks' turns may no longer agree with NCCL's own.
-    if (action == Action::none || action == Action::poll || action == Action::close) return;
+    if (action == Action::none || action == Action::poll || closes(action)) return;
     own_state().entry->call.failed = 1;
     throw std::runtime_error(std::string(call.hook.name) + " failed with code " + std::to_string(result));
   }
   if (action == Action::poll) return end_poll(call);
   ThreadState& state = own_state();
   if (action == Action::id_for_growth) add_link(call);
-  if (action == Action::close) end_close(state.entry->call);
+  if (closes(action)) end_close(state.entry->call, action);
   if (state.group_depth > 0) return;
   end_comms(result);
   if (result == 0 && state.entry->records > 0) end_launch();

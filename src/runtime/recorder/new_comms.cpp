@@ -31,13 +31,17 @@ int ask(void* nccl, const char* function, Handle... handle) {
   return answer;
 }
 
+void retire(const std::vector<std::uint16_t>& comms) {
+  for (const std::uint16_t index : comms) journal().retire_comm(index);
+}
+
 void add_comm(const Invocation& call, Comm comm, const Word* slot) {
   if (std::atomic_ref version(journal().header().nccl_version); version == 0) {
     version = ask(call.real, "ncclGetVersion");
     if (version < kOldestNccl || version >= kNextMajorNccl)
       throw std::runtime_error("it does not know NCCL version " + std::to_string(version));
   }
-  journal().handles().release_slot(slot);
+  retire(journal().handles().release_slot(slot));
   comm.caller = call.caller;
   comm.creator = own_state().entry->id;
   comm.origin = call.hook.kind;
@@ -104,6 +108,7 @@ void begin_grow(const Invocation& call) {
   } else if (const auto* const id = call.argument<const UniqueId*>(2)) {
     comm.id = hash_of(0, id, sizeof *id);
   }
+  journal().note_growth();
   if (comm.rank >= 0 && comm.rank < comm.size) add_comm(call, comm, call.argument<Word*>(4));
 }
 
@@ -114,8 +119,6 @@ void open_comm(std::uint16_t index, Word handle, void* nccl) {
     comm.rank = ask(nccl, "ncclCommUserRank", handle);
   }
   comm.state = Comm::State::open;
-  // The GPU gets access to the marks here, since making a communicator may wait for the GPU anyway.
-  share_with_gpus(journal().streams().data(), journal().streams().size_bytes());
 }
 
 }  // namespace
@@ -131,6 +134,7 @@ void begin_comms(const Invocation& call) {
 }
 
 void end_comms(int result) {
+  if (own_state().new_comms.empty()) return;
   for (const NewComm& made : std::exchange(own_state().new_comms, {})) {
     Comm& comm = journal().comm(made.index);
     // A split of a non-blocking communicator returns success at once, and leaves its parent busy.
@@ -140,6 +144,7 @@ void end_comms(int result) {
       journal().handles().add_background_part(made.index, made.slot);
     } else if (*made.slot == 0) {
       comm.state = Comm::State::destroyed;
+      journal().retire_comm(made.index);
     } else {
       journal().handles().add(*made.slot, made.index);
       if (result == 0) open_comm(made.index, *made.slot, made.nccl);
@@ -152,11 +157,12 @@ std::uint16_t ready_comm(const Invocation& call, Word handle) {
   if (index == kNone) throw std::runtime_error("the job uses a communicator that it made in an unknown way");
   const Comm& comm = journal().comm(index);
   if (comm.state == Comm::State::initialising || comm.rank < 0) open_comm(index, handle, call.real);
-  journal().handles().end_background_parts(index, own_state().parts_before_call);
+  retire(journal().handles().end_background_parts(index, own_state().parts_before_call));
   return index;
 }
 
 void add_link(const Invocation& call) {
+  journal().note_growth();
   journal().add_comm({.id = hash_of(0, call.argument<const UniqueId*>(1), sizeof(UniqueId)),
                       .parent = ready_comm(call, call.argument(0)),
                       .origin = CallKind::other_nccl,

@@ -49,30 +49,24 @@ class Addr2line {
   Duration time_left_ = 5s;
 };
 
-std::string lines_starting(const std::optional<std::string>& output, std::string_view prefix) {
-  constexpr std::size_t kMostLines = 12;
-  const std::string text = output.value_or("");
-  std::vector<std::string_view> kept;
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(prefix) && kept.size() < kMostLines) kept.push_back(trim(line));
-  }
-  return join(kept, "\n");
-}
-
 }  // namespace
 
 recording::Symbolizer make_symbolizer() {
   return std::bind_front(&Addr2line::look_up, std::make_shared<Addr2line>());
 }
 
-std::string stack_of(int pid, int thread) {
-  // py-spy lists the main thread first, with its frames indented. A later "Thread" line begins the next one.
-  std::string python =
+std::string python_stack_of(int pid) {
+  constexpr std::size_t kMostLines = 12;
+  const std::string dump =
       tool_output({"py-spy", "dump", "--nonblocking", "--pid", std::to_string(pid)}, 10s).value_or("");
-  const std::size_t first = python.find("\nThread ");
-  if (first != std::string::npos)
-    return lines_starting(python.substr(first, python.find("\nThread ", first + 1) - first), "    ");
-  return lines_starting(gdb_output(thread == 0 ? pid : thread, "backtrace", 30s), "#");
+  // py-spy lists the main thread first, with its frames indented. A later "Thread" line begins the next one.
+  int threads = 0;
+  std::vector<std::string_view> frames;
+  for (const std::string_view line : split(dump, '\n')) {
+    threads += line.starts_with("Thread ") ? 1 : 0;
+    if (threads == 1 && line.starts_with("    ") && frames.size() < kMostLines) frames.push_back(trim(line));
+  }
+  return join(frames, "\n");
 }
 
 }  // namespace scn::watch

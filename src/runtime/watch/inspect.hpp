@@ -9,8 +9,8 @@ namespace scn::watch {
 /// gives up after a few seconds in all.
 recording::Symbolizer make_symbolizer();
 
-/// The innermost calls of a running process, one to a line, from py-spy or else gdb. `thread` is the one that
-/// gdb shows. It is empty if neither program can tell.
-std::string stack_of(int pid, int thread);
+/// The innermost calls of a Python process's main thread, one to a line. py-spy reads them without stopping
+/// the process. It is empty if py-spy cannot tell.
+std::string python_stack_of(int pid);
 
 }  // namespace scn::watch

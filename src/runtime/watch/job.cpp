@@ -1,26 +1,19 @@
 #include "runtime/watch/job.hpp"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <atomic>
+#include <algorithm>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <iterator>
-#include <sstream>
-#include <thread>
+#include <cstring>
 
+#include "runtime/process/signals.hpp"
 #include "runtime/process/spawn.hpp"
-#include "scenarios/evidence/recording/format.hpp"
-#include "scenarios/support/embedded_file.hpp"
+#include "runtime/watch/processes.hpp"
 #include "scenarios/support/input_error.hpp"
 #include "scenarios/support/text.hpp"
-
-namespace scn {
-std::span<const EmbeddedFile> recorder_files();
-}
 
 namespace scn::watch {
 namespace {
@@ -28,152 +21,115 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-std::atomic<int> job_pid = 0;
-std::atomic<int> job_status = SIGABRT;  ///< the job's, once it has ended
-std::atomic<int> last_signal = 0;
-
-void pass_on(int number, siginfo_t* sender, void* /*context*/) {
-  const int saved = errno;
-  last_signal = number;
-  // The terminal sends its keys' signals to the whole process group, so the job has those already.
-  const bool from_keyboard = sender->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
-  if (!from_keyboard && job_pid != 0) kill(job_pid, number);
-  errno = saved;
+/// Returns errno. As a shell does, execvp gives a script with no #! line to /bin/sh.
+int become(std::vector<std::string> command) {
+  restore_inherited_signals();
+  execvp(command.front().c_str(), pointers_to(command).data());
+  return errno;
 }
 
-/// A signal that is ignored, as under nohup, stays so for the job too.
-void pass_on_signals() {
-  struct sigaction action {};
-  action.sa_sigaction = pass_on;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
-    struct sigaction current {};
-    if (sigaction(number, nullptr, &current) == 0 && current.sa_handler != SIG_IGN)
-      sigaction(number, &action, nullptr);
+[[noreturn]] void cannot_start(const std::vector<std::string>& command, int error) {
+  throw InputError(strformat("cannot start {}: {}", join(command, " "), std::strerror(error)));
+}
+
+/// It waits for a byte from `watch`, and answers with errno if the command cannot be started.
+[[noreturn]] void run_child(const std::vector<std::string>& command, const Environment& variables,
+                            int socket) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  if (char go = 0; read(socket, &go, 1) == 1) {
+    const int error = become(command);
+    send(socket, &error, sizeof error, MSG_NOSIGNAL);
   }
-  (void)std::signal(SIGCHLD, SIG_DFL);
+  _exit(EXIT_FAILURE);
 }
 
-/// A launcher would take our crash for the job's, and end the job on every node.
-void outlast_crash(int /*number*/) {
-  constexpr std::string_view kNews =
-      "nccl-scenarios: watch has crashed, and reports no more; the job goes on\n";
-  std::ignore = write(STDERR_FILENO, kNews.data(), kNews.size());
-  int status = job_status;
-  if (job_pid != 0) TEMP_FAILURE_RETRY(waitpid(job_pid, &status, 0));
-  exit_like(status);
-}
-
-/// The recorder as a file in memory. A folder might forbid running code.
-Descriptor unpack_recorder() {
-  Descriptor file(checked(memfd_create("nccl-scenarios-recorder", MFD_CLOEXEC), "memfd_create"));
-  for (std::string_view rest = recorder_files().front().content; !rest.empty();)
-    rest.remove_prefix(checked(static_cast<int>(write(file.number(), rest.data(), rest.size())), "write"));
-  return file;
-}
-
-enum StatusField : std::uint8_t { kState = 0, kParent = 1, kFlags = 6, kThreads = 17 };
-
-/// The fields of the process's stat file that follow its name. Empty if it has ended.
-std::vector<std::string> status_of(int pid) {
-  std::string line;
-  std::getline(std::ifstream(strformat("/proc/{}/stat", pid)), line, '\0');
-  std::istringstream after_name(line.substr(line.rfind(')') + 1));
-  std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
-  // The state is that of the main thread. The others may outlive it, as when one releases a CUDA context.
-  const bool ended = fields.size() <= kThreads ||
-                     ((fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1);
-  if (ended) fields.clear();
-  return fields;
-}
-
-std::vector<int> descendants() {
-  std::multimap<int, int> children;
+void close_inherited_descriptors(const std::vector<std::string>& our_files) {
+  const auto is_ours = [&](int number) {
+    return std::ranges::any_of(our_files, [&](const std::string& path) {
+      struct stat named {};
+      struct stat held {};
+      return stat(path.c_str(), &named) == 0 && fstat(number, &held) == 0 && named.st_dev == held.st_dev &&
+             named.st_ino == held.st_ino;
+    });
+  };
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator("/proc", ignored)) {
-    const auto pid = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-    if (const auto status = status_of(pid); !status.empty())
-      children.emplace(std::stoi(status[kParent]), pid);
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd", ignored)) {
+    const int number = std::stoi(entry.path().filename());
+    // Those that we opened are all closed on exec.
+    if (number == STDERR_FILENO || fcntl(number, F_GETFD) != 0 || is_ours(number)) continue;
+    number < STDERR_FILENO ? dup2(nothing.number(), number) : close(number);
   }
-  std::vector<int> found{getpid()};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
-  }
-  return {found.begin() + 1, found.end()};
 }
 
 }  // namespace
 
-Job::Job(const std::vector<std::string>& command, const std::string& recordings, bool killable) try {
-  Environment variables;
-  if (!recordings.empty()) {
-    library_ = unpack_recorder();
-    // A launcher may pass the variable to another node, where a path in /proc would be a stranger's file.
-    const std::string link = recordings + "/recorder.so";
-    fs::create_symlink(fs::canonical("/proc/self") / "fd" / std::to_string(library_.number()), link);
-    // A sanitizer's runtime must stay the first library.
-    const std::string earlier = own_environment()["LD_PRELOAD"];
-    variables["LD_PRELOAD"] = earlier.empty() ? link : earlier + ':' + link;
-    variables[recording::kFolderVariable] = recordings;
+Job::Job(const Options& options, const RecorderFolder& recorder) {
+  const Environment variables = recorder.job_variables(options.recordings);
+  set_own_disposition(SIGCHLD, SIG_DFL);
+  block_all_signals();
+  Descriptor to_child;
+  try {
+    auto [ours, theirs] = make_socket_pair();
+    to_child = std::move(ours);
+    // Unlike posix_spawn, fork leaves even the C library's own two signals as they are.
+    pid_ = checked(fork(), "fork");
+    if (pid_ == 0) {
+      to_child = Descriptor();
+      run_child(options.command, variables, theirs.number());
+    }
+    theirs = Descriptor();
+    relay_.emplace(pid_, recorder.witness(), options.command);
+  } catch (const std::system_error& error) {
+    to_child = Descriptor();
+    if (pid_ != 0) waitpid(pid_, nullptr, 0);
+    throw CannotWatch(error.what());
   }
-  // A process whose parent has ended then becomes our child, so that kill() still finds it.
-  if (killable) prctl(PR_SET_CHILD_SUBREAPER, 1);
-  pass_on_signals();
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
-    (void)std::signal(number, outlast_crash);
-  pid_ = spawn(command.front(), command, {}, variables, ChildKind::users_command);
-  const int early = last_signal;
-  job_pid = pid_;
-  if (early != 0) ::kill(pid_, early);
-  // A recording that cannot be written is no reason to die either.
-  (void)std::signal(SIGXFSZ, SIG_IGN);
-} catch (const std::system_error& error) {
-  throw InputError(error.what());
+  if (options.keeps_orphans) prctl(PR_SET_CHILD_SUBREAPER, 1);
+  send(to_child.number(), "!", 1, MSG_NOSIGNAL);
+  if (int error = 0; read(to_child.number(), &error, sizeof error) == sizeof error)
+    cannot_start(options.command, error);
+  close_inherited_descriptors(options.our_files);
 }
 
 std::optional<int> Job::wait(Duration time) {
-  std::this_thread::sleep_for(time);
-  int status = 0;
-  for (int ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended != pid_) continue;
-    job_status = status;
-    job_pid = 0;
-    return status;
+  const std::optional<int> status = relay_->wait_for_job(time);
+  for (siginfo_t ended{}; waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0; ended = {}) {
+    if (ended.si_pid == 0 || ended.si_pid == pid_) break;
+    int its_status = 0;
+    waitpid(ended.si_pid, &its_status, 0);
+    if (const auto found = beside_.find(ended.si_pid); found != beside_.end() && its_status != 0)
+      found->second(its_status);
   }
-  return std::nullopt;
+  return status;
 }
 
-bool Job::take_signal() { return last_signal.exchange(0) != 0; }
+std::vector<int> Job::processes() const {
+  std::vector<int> found = descendants_of(getpid());
+  std::erase_if(found, [&](int pid) { return relay_->is_witness(pid) || beside_.contains(getsid(pid)); });
+  return found;
+}
 
 void Job::kill() {
-  for (const int pid : descendants()) ::kill(pid, SIGTERM);
+  for (const int pid : processes()) ::kill(pid, SIGTERM);
   // A process that is stuck in the driver outlasts even SIGKILL, so the wait is bounded.
-  for (Duration waited{}; waited < 15s; waited += 50ms) {
-    wait(50ms);
-    const std::vector<int> left = descendants();
+  for (Duration waited{}; waited < 15s; waited += 20ms) {
+    const std::vector<int> left = processes();
     if (left.empty()) break;
-    if (waited < 5s) continue;
-    for (const int pid : left) ::kill(pid, SIGKILL);
+    for (const int pid : waited < 5s ? std::vector<int>() : left) ::kill(pid, SIGKILL);
+    std::this_thread::sleep_for(20ms);
   }
-  wait({});
+  relay_.reset();
+  while (waitpid(-1, nullptr, WNOHANG) > 0) continue;
 }
 
-void exit_like(int status) {
-  if (WIFSIGNALED(status)) {
-    // A core file of ours could replace the job's.
-    prctl(PR_SET_DUMPABLE, 0);
-    (void)std::signal(WTERMSIG(status), SIG_DFL);
-    (void)std::raise(WTERMSIG(status));
-  }
-  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+void Job::start_beside(const std::string& command, const Environment& variables, int output,
+                       std::function<void(int)> on_failure) {
+  const int pid = spawn("/bin/sh", {"sh", "-c", command}, {{STDOUT_FILENO, output}, {STDERR_FILENO, output}},
+                        variables, ChildKind::detached);
+  beside_[pid] = std::move(on_failure);
 }
 
-ProcessState state_of(int pid) {
-  const std::vector<std::string> status = status_of(pid);
-  if (status.empty()) return ProcessState::ended;
-  constexpr unsigned kExiting = 4;  // Linux's PF_EXITING
-  if ((std::stoul(status[kFlags]) & kExiting) != 0) return ProcessState::ending;
-  return status[kState] == "T" || status[kState] == "t" ? ProcessState::suspended : ProcessState::running;
-}
+void run_unobserved(const std::vector<std::string>& command) { cannot_start(command, become(command)); }
 
 }  // namespace scn::watch

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <random>
 
-#include "runtime/process/temporary_folder.hpp"
-#include "runtime/watch/job.hpp"
 #include "scenarios/evidence/limits.hpp"
 #include "scenarios/evidence/recording/roster.hpp"
 #include "scenarios/support/files.hpp"
@@ -14,23 +12,31 @@ namespace scn::watch {
 namespace fs = std::filesystem;
 
 Node::Node(fs::path out, Duration timeout, std::function<void(const std::string&)> fault)
-    : out_(std::move(out)), live_folder_(make_private_folder("/dev/shm")), fault_(std::move(fault)) {
+    : out_(std::move(out)), fault_(std::move(fault)) {
   std::random_device random;
   stamp_ = {.watcher = std::uniform_int_distribution<std::uint64_t>(1)(random),
             .timeout = static_cast<std::uint64_t>(timeout.count())};
 }
 
-Node::~Node() {
-  std::error_code ignored;
-  fs::remove_all(live_folder_, ignored);
+const ProcessFile* Node::find_running(std::uint64_t started) const {
+  const auto found = std::ranges::find_if(
+      running_, [&](const auto& entry) { return entry.second.header().started == started; });
+  return found == running_.end() ? nullptr : &found->second;
+}
+
+std::optional<std::uint64_t> Node::progress_of(std::uint64_t started) const {
+  if (const ProcessFile* const file = find_running(started)) return file->read().header.stamp.progress;
+  const auto found =
+      std::ranges::find(ended_, started, [](const Recording& one) { return one.header.started; });
+  return found == ended_.end() ? std::nullopt : std::optional(found->header.stamp.progress);
 }
 
 void Node::find_new_files() {
   std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(live_folder_, ignored)) {
+  for (const auto& entry : fs::directory_iterator(live_folder(), ignored)) {
     if (entry.path().extension() != recording::kExtension) continue;
     try {
-      const auto [added, is_new] = running_.try_emplace(entry.path().filename(), entry.path(), out_, stamp_);
+      const auto [added, is_new] = running_.try_emplace(entry.path().filename(), entry.path(), stamp_);
       if (!is_new) continue;
       // A process that has called exec has a second file, and has left its first.
       for (auto& [name, file] : running_) {
@@ -43,18 +49,22 @@ void Node::find_new_files() {
   }
 }
 
-void Node::publish(ProcessFile& file, bool now) try { file.publish(now); } catch (const std::exception&) {
-  file.withdraw();
-  fault_(strformat("a recording cannot be published in {}", out_.string()));
-}
-
-void Node::retire(ProcessFile& file) {
+void Node::retire(const std::string& name, ProcessFile& file) {
   // Nothing would tell which rank it is, if it is one at all.
-  if (file.header().comms.count == 0 && file.header().launcher_rank < 0) return file.withdraw();
-  publish(file, true);
+  if (file.header().comms.count == 0 && file.header().launcher_rank < 0) return out_.withdraw(name);
+  file.publish(out_, true);
   constexpr std::size_t kMostKept = 1024;
   if (ended_.size() == kMostKept) ended_.erase(ended_.begin());
   ended_.push_back(file.read());
+}
+
+void Node::observe_process(ProcessFile& file, Duration elapsed) {
+  file.observe(elapsed);
+  const std::string stopped = recording::text_of(file.header().stopped);
+  saw_nccl_ |= file.header().comms.count > 0 || !file.why_nccl_is_hidden().empty() || !stopped.empty();
+  if (!file.why_nccl_is_hidden().empty())
+    fault_("a process cannot be recorded, because " + file.why_nccl_is_hidden());
+  if (!stopped.empty()) fault_("the recorder has stopped in a process, because " + stopped);
 }
 
 void Node::observe() {
@@ -63,34 +73,55 @@ void Node::observe() {
   const Duration elapsed = std::min<Duration>(observed_ - before, std::chrono::seconds(1));
   find_new_files();
   for (auto entry = running_.begin(); entry != running_.end();) {
-    ProcessFile& file = entry->second;
-    const ProcessState state = state_of(file.header().pid);
-    // A suspended process that is killed stays marked, so that `analyze` can still name it.
-    const bool was_suspended = file.header().stamp.suspended != 0;
-    file.observe(elapsed,
-                 state == ProcessState::suspended || (was_suspended && state != ProcessState::running));
-    saw_nccl_ |= file.header().comms.count > 0 || file.hides_nccl();
-    if (file.hides_nccl())
-      fault_("the job's NCCL is linked statically, so its calls and its hangs cannot be seen");
-    if (state == ProcessState::ended) file.mark_ended();
+    auto& [name, file] = *entry;
+    observe_process(file, elapsed);
     const bool ended = file.header().stamp.ended != 0;
-    ended ? retire(file) : publish(file, false);
+    ended ? retire(name, file) : file.publish(out_, false);
     entry = ended ? running_.erase(entry) : std::next(entry);
   }
+  rescue_failed_copies();
 }
 
 void Node::publish_all() {
-  for (auto& [name, file] : running_) publish(file, true);
+  for (auto& [name, file] : running_) file.publish(out_, true);
+  rescue_failed_copies();
 }
 
-std::vector<std::vector<Recording>> Node::runs(bool whole_job, bool ended_too) const {
+const fs::path& Node::write_spare() {
+  std::map<std::string, std::string> files;
+  for (const Recording& one : ended_) files[one.file] = serialise(one);
+  for (const auto& [name, file] : running_) files[name] = serialise(file.read());
+  return out_.write_spare(files);
+}
+
+void Node::rescue_failed_copies() try {
+  const std::string failure = out_.take_failure();
+  if (failure.empty()) return;
+  fault_(strformat("cannot write a recording to {}: {}", out_.shared().string(), failure));
+  write_spare();
+} catch (const InputError& error) {
+  fault_(error.what());
+}
+
+fs::path Node::keep_recordings() { return out_.is_complete() ? out_.shared() : kept_in_ = write_spare(); }
+
+fs::path Node::close() {
+  const bool is_needed = !kept_in_.empty() || (!out_.shared().empty() && !out_.is_complete());
+  if (!is_needed) out_.remove_spare();
+  return is_needed && write_spare() != kept_in_ ? kept_in_ = out_.spare() : fs::path();
+}
+
+std::vector<Run> Node::runs(bool whole_job, bool ended_too) const {
   std::vector<Recording> recordings = ended_;
   for (const auto& [name, file] : running_) recordings.push_back(file.read());
+  std::set<std::string> own_files;
+  for (const Recording& one : recordings) own_files.insert(out_.published_as().native() + one.file);
   std::error_code ignored;
-  for (const auto& entry : whole_job ? fs::directory_iterator(out_, ignored) : fs::directory_iterator()) {
+  for (const auto& entry :
+       whole_job ? fs::directory_iterator(out_.shared(), ignored) : fs::directory_iterator()) {
     const fs::path& path = entry.path();
     if (path.extension() != recording::kExtension || path.filename().native().starts_with('.') ||
-        !entry.is_regular_file(ignored))
+        own_files.contains(path) || !entry.is_regular_file(ignored))
       continue;
     try {
       Recording other = recording::parse_recording(path, read_file(path, limits::kDumpBytes));
@@ -100,7 +131,7 @@ std::vector<std::vector<Recording>> Node::runs(bool whole_job, bool ended_too) c
     }
   }
   auto all = sort_into_runs(std::move(recordings));
-  std::erase_if(all, [&](const std::vector<Recording>& run) {
+  std::erase_if(all, [&](const Run& run) {
     return std::ranges::none_of(run, [&](const Recording& one) {
       return is_ours(one) && (ended_too || one.header.stamp.ended == 0);
     });

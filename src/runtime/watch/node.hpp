@@ -3,53 +3,66 @@
 #include <functional>
 #include <map>
 
+#include "runtime/watch/live_folder.hpp"
 #include "runtime/watch/process_file.hpp"
 
 namespace scn::watch {
 
 using recording::Recording;
+using Run = std::vector<Recording>;
 
 /// The recordings of the processes under this `watch`.
 class Node {
  public:
-  /// `fault` is told of what keeps a process from being published, or its NCCL from being seen. Throws
-  /// InputError if there is no place for the live folder.
+  /// `out` may be empty. `fault` is told of what keeps a process from being published, or its NCCL from being
+  /// seen. Throws InputError if there is no place for the live folder.
   Node(std::filesystem::path out, Duration timeout, std::function<void(const std::string&)> fault);
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
-  ~Node();
 
-  /// Where the recorder makes its files. It is in memory, since GPUs write to them.
-  [[nodiscard]] const std::filesystem::path& live_folder() const { return live_folder_; }
+  /// The id of this `watch`, as the recordings' stamps give it.
+  [[nodiscard]] std::uint64_t id() const { return stamp_.watcher; }
+  [[nodiscard]] bool is_ours(const Recording& recording) const {
+    return recording.header.stamp.watcher == id();
+  }
+  /// Where the recorder makes its files.
+  [[nodiscard]] const std::filesystem::path& live_folder() const { return live_folder_.path(); }
+
   [[nodiscard]] const std::map<std::string, ProcessFile>& running() const { return running_; }
+  [[nodiscard]] bool has_recordings() const { return !running_.empty() || !ended_.empty(); }
+  /// These two know a process by Header::started. Null, or nothing, if there is none such.
+  [[nodiscard]] const ProcessFile* find_running(std::uint64_t started) const;
+  [[nodiscard]] std::optional<std::uint64_t> progress_of(std::uint64_t started) const;
+  /// Whether any process has made a communicator, or is known to use NCCL unseen.
+  [[nodiscard]] bool saw_nccl() const { return saw_nccl_; }
 
   /// Finds new processes and ended ones, stamps the files, and publishes those that are due.
   void observe();
   /// Publishes every process as it stands.
   void publish_all();
+  /// Makes sure that a folder holds all of this node's recordings for good, and returns it. It is the --out
+  /// folder if that has them. Throws InputError if no folder has room.
+  std::filesystem::path keep_recordings();
+  /// The last call. If the recordings are in a spare folder that no call has returned yet, it returns that.
+  std::filesystem::path close();
 
   /// The recordings of this node, or with `whole_job` of all nodes, sorted into runs. A run is left out
   /// unless it has a process of ours that is running, or with `ended_too` one that was.
-  [[nodiscard]] std::vector<std::vector<Recording>> runs(bool whole_job, bool ended_too) const;
-
-  [[nodiscard]] bool is_ours(const Recording& recording) const {
-    return recording.header.stamp.watcher == stamp_.watcher;
-  }
-  /// Whether any process has made a communicator, or has run NCCL's kernels.
-  [[nodiscard]] bool saw_nccl() const { return saw_nccl_; }
+  [[nodiscard]] std::vector<Run> runs(bool whole_job, bool ended_too) const;
 
  private:
   void find_new_files();
-  void publish(ProcessFile& file, bool now);
-  void retire(ProcessFile& file);
+  void observe_process(ProcessFile& file, Duration elapsed);
+  void retire(const std::string& name, ProcessFile& file);
+  void rescue_failed_copies();
+  const std::filesystem::path& write_spare();
 
-  std::filesystem::path out_;
-  std::filesystem::path live_folder_;
+  OutFolder out_;
+  LiveFolder live_folder_{out_.published_as()};
   std::function<void(const std::string&)> fault_;
   recording::Stamp stamp_;
   std::chrono::steady_clock::time_point observed_ = std::chrono::steady_clock::now();
   std::map<std::string, ProcessFile> running_;  ///< by the name of the live file
-  std::vector<Recording> ended_;
+  std::vector<Recording> ended_;                ///< each has that name as its `file`
+  std::filesystem::path kept_in_;               ///< the spare folder, once the user has been told of it
   bool saw_nccl_ = false;
 };
 

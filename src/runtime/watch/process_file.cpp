@@ -6,17 +6,15 @@
 #include <atomic>
 
 #include "runtime/process/descriptor.hpp"
-#include "scenarios/support/files.hpp"
-#include "scenarios/support/host.hpp"
-#include "scenarios/support/text.hpp"
+#include "runtime/watch/processes.hpp"
+#include "scenarios/support/input_error.hpp"
 
 namespace scn::watch {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-ProcessFile::ProcessFile(fs::path live, const fs::path& out, const recording::Stamp& stamp)
-    : live_(std::move(live)), published_(out / (host_name() + '-' + live_.filename().string())) {
+ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp) : live_(std::move(live)) {
   const Descriptor file(open(live_.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, recording::kMagic.size()> magic{};
   if (::read(file.number(), magic.data(), magic.size()) < 0 || magic != recording::kMagic)
@@ -27,6 +25,9 @@ ProcessFile::ProcessFile(fs::path live, const fs::path& out, const recording::St
     throw std::system_error(errno, std::generic_category(), "cannot map a recording");
   header_ = static_cast<recording::Header*>(mapping);
   header_->stamp = stamp;
+  const std::optional<int> writer = find_writer(live_, header_->pid);
+  header_->pid = writer.value_or(header_->pid);
+  if (!writer) mark_ended();
 }
 
 ProcessFile::~ProcessFile() {
@@ -35,7 +36,7 @@ ProcessFile::~ProcessFile() {
 }
 
 recording::Recording ProcessFile::read_live() const {
-  return recording::parse_recording(published_, bytes());
+  return recording::parse_recording(live_.filename(), bytes());
 }
 
 recording::Recording ProcessFile::read() const {
@@ -47,7 +48,28 @@ recording::Recording ProcessFile::read() const {
   return earlier;
 }
 
-void ProcessFile::observe(Duration elapsed, bool suspended) {
+void ProcessFile::observe(Duration elapsed) {
+  const ProcessState state = header_->stamp.ended != 0 ? ProcessState::ended : state_of(header_->pid);
+  // A suspended process that is killed stays marked, so that `analyze` can still name it.
+  const bool was_suspended = header_->stamp.suspended != 0;
+  if (state == ProcessState::running) follow_poller(elapsed);
+  follow_progress(elapsed,
+                  state == ProcessState::suspended || (was_suspended && state != ProcessState::running));
+  if (state == ProcessState::ended) {
+    why_nccl_is_hidden_ = read_live().why_nccl_is_hidden();
+    mark_ended();
+  }
+}
+
+void ProcessFile::follow_poller(Duration elapsed) {
+  constexpr Duration kLongestSilence = 2s;
+  const std::uint64_t polled = std::atomic_ref(header_->polled);
+  poller_silent_ = polled != 0 && polled == polled_ ? poller_silent_ + elapsed : Duration();
+  polled_ = polled;
+  header_->marks_are_stale = poller_silent_ >= kLongestSilence ? 1 : 0;
+}
+
+void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
   recording::Stamp& stamp = header_->stamp;
   const auto has_aborted_since = [&](const recording::Recording& earlier) {
     return std::atomic_ref(header_->aborts).load() != earlier.header.aborts;
@@ -80,13 +102,13 @@ void ProcessFile::observe(Duration elapsed, bool suspended) {
   if (quiet() >= std::max(next_read_, recording::kAtRest)) {
     next_read_ = quiet() + 250ms;
     recording::Recording now = read_live();
-    hides_nccl_ = now.hides_nccl();
+    why_nccl_is_hidden_ = now.why_nccl_is_hidden();
     if (!has_aborted_since(now)) stalled_ = now.is_held_up() ? std::optional(std::move(now)) : std::nullopt;
   }
   // The process has gone on to a new communicator, or it is held up anew, perhaps in the abort itself.
   const Duration longer_than_abort = std::min<Duration>(5s, Duration(stamp.timeout));
-  if (before_abort_ && (header_->comms.count != before_abort_->header.comms.count ||
-                        (stalled_ && quiet() >= longer_than_abort)))
+  if (before_abort_ &&
+      (header_->comms_made != before_abort_->header.comms_made || (stalled_ && quiet() >= longer_than_abort)))
     before_abort_.reset();
 }
 
@@ -95,7 +117,8 @@ void ProcessFile::mark_ended() {
   stalled_.reset();
 }
 
-void ProcessFile::publish(bool now) {
+void ProcessFile::publish(OutFolder& out, bool now) {
+  if (out.shared().empty()) return;
   // A process that waits for nobody matters only to a verdict that is given at the timeout.
   const Duration timeout(header_->stamp.timeout);
   const Duration first_copy = header_->stamp.suspended != 0 ? recording::kAtRest
@@ -103,24 +126,17 @@ void ProcessFile::publish(bool now) {
                                                             : timeout / 2;
   const bool due =
       before_abort_ ? shown_ != Published::copy_before_abort : quiet() >= std::max(first_copy, next_copy_);
-  const fs::path hidden = published_.parent_path() / ('.' + published_.filename().string());
   if (now || due) {
     // A shared file system gets few writes, and one of them at the timeout.
     next_copy_ = quiet() + std::clamp<Duration>(quiet() / 2, 1s, std::max<Duration>(1s, timeout / 4));
     if (quiet() < timeout) next_copy_ = std::min(next_copy_, timeout);
     shown_ = before_abort_ ? Published::copy_before_abort : Published::copy;
-    write_file(hidden, serialise(read()));
+    out.copy(live_.filename(), serialise(read()));
   } else if (shown_ == Published::nothing || shown_ == Published::outdated_copy ||
              (shown_ == Published::copy_before_abort && !before_abort_)) {
     shown_ = Published::link;
-    // Some file systems have no links. Without one, `analyze` only has to wait for the copy.
-    if (symlink(live_.c_str(), hidden.c_str()) != 0) return withdraw();
-  } else {
-    return;
+    out.link(live_);
   }
-  fs::rename(hidden, published_);
 }
-
-void ProcessFile::withdraw() const { unlink(published_.c_str()); }
 
 }  // namespace scn::watch

@@ -3,228 +3,293 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstdio>
 
-#include "runtime/process/temporary_folder.hpp"
-#include "runtime/watch/inspect.hpp"
-#include "runtime/watch/job.hpp"
-#include "runtime/watch/node.hpp"
+#include "runtime/watch/blind_spots.hpp"
+#include "runtime/watch/reporter.hpp"
+#include "scenarios/evidence/recording/roster.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
-#include "scenarios/support/files.hpp"
 
 namespace scn::watch {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-using evidence::JobDiagnosis;
-using Run = std::vector<Recording>;
 
-/// Standard output belongs to the job.
-void print(const std::string& text) { (void)std::fputs(printable(text).c_str(), stderr); }
-void say(const std::string& message) { print("nccl-scenarios: " + message + '\n'); }
+/// How long a wait must last before one node reads the others' recordings, to find a deadlock between nodes.
+constexpr Duration kFirstMerge = 1500ms;
+/// After this, the node that has the turn to read is taken to be stuck.
+constexpr Duration kLongestTurn = 30s;
 
-fs::path make_out_folder(const std::string& out) {
-  if (out.empty()) return make_private_folder();
-  std::error_code error;
-  fs::create_directories(out, error);
-  if (error) throw InputError(strformat("--out: cannot make the folder {}: {}", out, error.message()));
-  if (access(out.c_str(), W_OK | X_OK) != 0)
-    throw InputError(strformat("--out: cannot write in the folder {}", out));
-  return fs::absolute(out);
+/// Whether the run has ranks or members whose recordings are not among these.
+bool has_ranks_elsewhere(const Run& run) {
+  const recording::Roster roster(run);
+  const auto lacks_member = [](const auto& comm) {
+    return std::ranges::count(comm.handles, recording::kUnknown) > 0;
+  };
+  if (roster.ranks.empty()) return run[0].header.launcher_size > std::ssize(run);
+  return std::ranges::count(roster.ranks, recording::kUnknown, &recording::Roster::Rank::process) > 0 ||
+         std::ranges::any_of(roster.comms, lacks_member);
 }
 
-/// The lowest rank that waits for another, or else the lowest that was seen. Its node speaks for the job.
-int first_waiter(const JobDiagnosis& result) {
-  for (const Position& position : result.diagnosis.positions) {
-    if (!position.waits_for.empty() && result.trace->ranks[position.rank].seen()) return position.rank;
-  }
-  return result.trace->ranks_where(&evidence::RankFacts::seen).at(0);
+bool is_worth_reporting(const JobDiagnosis& result) {
+  return result.certain || result.trace->standstill.value().waited_enough();
 }
 
 class Watcher {
  public:
-  explicit Watcher(const Options& options) : options_(options), out_(make_out_folder(options.out)) {
-    guarded([&] { node_.emplace(out_, options.timeout, std::bind_front(&Watcher::warn, this)); });
-  }
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
-  ~Watcher() {
-    std::error_code ignored;
-    if (options_.out.empty() && !has_reported_) fs::remove_all(out_, ignored);
-  }
+  Watcher(const Options& options, Node& node, Job& job, Warnings& warnings)
+      : options_(options), node_(node), job_(job), warnings_(warnings) {}
 
   std::optional<int> run() {
-    Job job(options_.command, node_ ? node_->live_folder() : "", options_.kill);
+    clean_up_live_folders();
     for (;;) {
-      const std::optional<int> status = job.wait(50ms);
-      if (node_) guarded([&] { status ? finish(*status) : look(); });
-      if (status) return status;
-      if (options_.kill && !standing_.empty()) {
+      const std::optional<int> status = job_.wait(50ms);
+      warnings_.guard([&] { status ? finish(*status) : look(); });
+      const bool kills = !status && options_.kill == Options::Kill::job && reporter_.has_standing_report();
+      if (kills) {
         say("ending the job, as --kill asks");
-        job.kill();
-        return std::nullopt;
+        job_.kill();
       }
+      if (status || kills) return status;
     }
   }
 
  private:
-  /// No fault of ours may reach the job.
-  void guarded(const std::function<void()>& work) try { work(); } catch (const std::exception& error) {
-    warn(error.what());
-  }
-
-  void warn(const std::string& fault) {
-    constexpr std::size_t kMostWarnings = 5;
-    if (warned_.size() < kMostWarnings && warned_.insert(fault).second) say(fault + "; the job goes on");
-  }
-
-  /// For how long this node's waiting processes have been quiet. If none waits, any of them may be waited
-  /// for.
-  [[nodiscard]] std::pair<bool, Duration> longest_quiet() const {
-    std::pair<bool, Duration> longest{};
-    for (const auto& [name, file] : node_->running())
-      longest = std::max(longest, {file.is_held_up(), file.quiet()});
-    return longest;
+  void observe() {
+    node_.observe();
+    if (!mailbox_ && !options_.out.empty() && node_.has_recordings())
+      mailbox_.emplace(options_.out, node_.id());
   }
 
   void look() {
-    node_->observe();
-    if (Job::take_signal()) node_->publish_all();
-    notice_progress();
-    const auto [waits, quiet] = longest_quiet();
-    if (quiet < std::exchange(quiet_, quiet)) next_merge_ = options_.timeout;
-    const bool merges = quiet >= next_merge_;
+    observe();
+    if (job_.take_signal()) node_.publish_all();
+    look_for_blind_spots();
+    reporter_.follow_progress();
+    Duration longest_quiet{};
+    Duration quiet{};  // of the processes that wait in NCCL
+    for (const auto& [name, file] : node_.running()) {
+      longest_quiet = std::max(longest_quiet, file.quiet());
+      if (file.is_held_up()) quiet = std::max(quiet, file.quiet());
+    }
     const auto start = Clock::now();
-    if (!merges && (!waits || start < next_judgement_)) return;
+    if (longest_quiet >= recording::kAtRest && start >= next_mail_) {
+      next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 100ms, 2s);
+      receive_notices();
+    }
+    if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = false;
+    if (quiet == Duration() || (quiet < next_verdict_ && start < next_judgement_)) return;
     // Whatever goes wrong below, it is not tried again at once.
     next_judgement_ = start + 1s;
-    if (merges)
-      next_merge_ =
+    const bool is_due = quiet >= next_verdict_;
+    if (is_due)
+      next_verdict_ =
           quiet < options_.timeout ? std::min(2 * quiet, options_.timeout) : quiet + options_.timeout;
-    for (const Run& run : node_->runs(merges, false)) judge(run, merges);
+    judge_own_runs(is_due);
     next_judgement_ = start + std::max<Duration>(100ms, 10 * (Clock::now() - start));
   }
 
-  /// Other nodes' recordings are read seldom, since every node would read every file.
-  void judge(const Run& run, bool merged) {
-    const JobDiagnosis result = analyze(to_trace(run));
-    const evidence::Standstill& seen = result.trace->standstill.value();
-    if (result.certain || (merged && seen.waited_enough())) {
-      report(run, result);
-    } else if (merged && seen.waited > Duration()) {
-      next_merge_ = std::min(next_merge_, quiet_ + std::max<Duration>(250ms, seen.timeout - seen.waited));
-    } else if (!merged && quiet_ < kFirstMerge && !result.trace->missing_ranks().empty() &&
-               hosts(run, result, 0)) {
-      // One node looks early, for a deadlock between nodes.
-      next_merge_ = std::min(next_merge_, kFirstMerge);
+  void look_for_blind_spots() {
+    const Duration age = Clock::now() - started_;
+    if (node_.saw_nccl() || has_said_blind_ || age < next_scan_) return;
+    next_scan_ = age + std::clamp<Duration>(age / 4, 250ms, 30s);
+    if (age < options_.timeout) next_scan_ = std::min(next_scan_, options_.timeout);
+    const NcclUsers users = find_nccl_users(job_.processes());
+    has_said_blind_ = !users.blind_spot.empty();
+    if (has_said_blind_) {
+      warnings_.warn(users.blind_spot);
+    } else if (age >= std::max<Duration>(options_.timeout, 2s) && !users.in_sight &&
+               !node_.has_recordings()) {
+      warnings_.warn(
+          "no process has used NCCL so far; if the ranks run in a container or on other nodes, start `watch` "
+          "there");
     }
   }
 
-  [[nodiscard]] bool hosts(const Run& run, const JobDiagnosis& result, int rank) const {
-    return std::ranges::any_of(run, [&](const Recording& one) {
-      return node_->is_ours(one) && one.label() == result.trace->ranks.at(rank).label;
-    });
-  }
-
-  void report(const Run& run, const JobDiagnosis& quick) {
-    // A job that is being torn down shows one new fault after another.
-    const std::string headline = format_headline(quick);
-    std::set<std::string>& said =
-        standing_[std::ranges::find_if(run, std::bind_front(&Node::is_ours, &*node_))->label()];
-    if (!said.empty() && (quick.diagnosis.culprits.empty() || std::ranges::any_of(run, &Recording::gone)))
-      return;
-    if (!said.insert(headline).second) return;
-    has_reported_ = true;
-    node_->publish_all();
-    const bool waits = longest_quiet().first;
-    for (const auto& [name, file] : node_->running()) {
-      if (waits ? file.is_held_up() : file.header().comms.count > 0)
-        waiters_[name] = file.header().stamp.progress;
-    }
-    // The first line does not wait for the symbols.
-    say(headline);
-    const JobDiagnosis result = analyze(to_trace(run, make_symbolizer()));
-    const bool speaks =
-        (result.certain && quiet_ < options_.timeout) || hosts(run, result, first_waiter(result));
-    if (speaks) print('\n' + format_findings(result) + '\n');
-    say(strformat("the recordings are in {}, for `nccl-scenarios analyze`", out_.string()));
-    if (options_.save) guarded([&] { options_.save(result); });
-    if (!result.certain) show_stacks(run, result);
-  }
-
-  void show_stacks(const Run& run, const JobDiagnosis& result) const {
-    int left = 2;
-    for (const int rank : result.named()) {
-      const evidence::RankFacts& facts = result.trace->ranks[rank];
-      if (facts.pid == 0 || !hosts(run, result, rank) || left-- <= 0) continue;
-      const std::string stack = stack_of(facts.pid, facts.thread);
-      if (!stack.empty())
-        say(strformat("the stack of rank {} ({}), innermost call first:\n{}", rank, facts.label, stack));
+  void receive_notices() {
+    if (!mailbox_) return;
+    for (const auto& [notice, files] :
+         mailbox_->receive(!options_.files.empty() || !options_.on_report.empty())) {
+      if (!notice.headline.empty()) reporter_.report(notice, files);
     }
   }
 
-  /// An abort or an exit also ends a wait, and is no progress.
-  void notice_progress() {
-    const auto went_on = [&](const auto& waiter) {
-      const auto found = node_->running().find(waiter.first);
-      return found != node_->running().end() && !found->second.gave_up() &&
-             found->second.header().stamp.progress != waiter.second;
+  /// A verdict that waiting could still change is given only when one `is_due`.
+  void judge_own_runs(bool is_due) {
+    std::vector<Run> wider;
+    for (Run& run : node_.runs(false, false)) {
+      const JobDiagnosis result = analyze(to_trace(run));
+      const evidence::Standstill& seen = result.trace->standstill.value();
+      const bool is_part = mailbox_ && has_ranks_elsewhere(run);
+      const bool is_overdue = is_due && seen.waited_enough();
+      const bool looks_early = is_part && quiet_ < options_.timeout && !result.trace->ranks.empty() &&
+                               result.trace->ranks[0].seen();
+      // A node that has run into a certain deadlock by itself still owes the others a notice.
+      if (is_part && (is_overdue || (is_due && looks_early) ||
+                      (result.certain && !reporter_.has_standing_report_on(run)))) {
+        wider.push_back(std::move(run));
+      } else if (!is_part && (result.certain || is_overdue)) {
+        reporter_.report(run, result, nullptr);
+      }
+      if (looks_early && quiet_ < kFirstMerge) next_verdict_ = std::min(next_verdict_, kFirstMerge);
+      if (is_due && seen.waited > Duration() && !seen.waited_enough())
+        next_verdict_ =
+            std::min(next_verdict_, quiet_ + std::max<Duration>(250ms, seen.timeout - seen.waited));
+    }
+    if (!wider.empty()) judge_whole_job(wider);
+  }
+
+  /// `parts` are this node's shares of the runs in question.
+  void judge_whole_job(const std::vector<Run>& parts) {
+    const auto are_reported = [&] {
+      return std::ranges::all_of(parts, std::bind_front(&Reporter::has_standing_report_on, &reporter_));
     };
-    const auto ended = [&](const auto& waiter) { return !node_->running().contains(waiter.first); };
-    if (waiters_.empty()) return;
-    if (std::ranges::all_of(waiters_, went_on)) {
-      say("progress has resumed, so that wait was no hang");
-      withdraw_report();
-    } else if (std::ranges::all_of(waiters_, ended)) {
-      waiters_.clear();
+    // Only the node that made a report looks whether it still holds.
+    if (!has_led_ && are_reported()) return;
+    const std::optional<Descriptor> turn = mailbox_->take_turn();
+    if (!turn && has_patience()) {
+      next_verdict_ = quiet_ + 250ms;
+      return;
+    }
+    waiting_for_turn_.reset();
+    receive_notices();
+    if (!has_led_ && are_reported()) return;
+    for (const Run& run : node_.runs(true, false)) {
+      const JobDiagnosis result = analyze(to_trace(run));
+      if (!is_worth_reporting(result)) continue;
+      reporter_.report(run, result, &*mailbox_);
+      has_led_ = true;
     }
   }
 
-  void withdraw_report() {
-    standing_.clear();
-    waiters_.clear();
+  bool has_patience() {
+    if (!waiting_for_turn_) waiting_for_turn_ = Clock::now();
+    return Clock::now() - *waiting_for_turn_ < kLongestTurn;
   }
 
   void finish(int status) {
-    node_->observe();
-    node_->publish_all();
+    observe();
+    node_.publish_all();
+    receive_notices();
     const bool succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
-    if (!node_->saw_nccl() && succeeded) say("the job made no NCCL communicator that the recorder could see");
-    if (succeeded && !standing_.empty()) {
-      say("the job went on, and ended with exit code 0");
-      withdraw_report();
-    }
-    if (succeeded && !options_.save) return;
-    std::vector<evidence::Trace> traces;
-    for (const Run& run : node_->runs(true, true)) {
-      const JobDiagnosis result = analyze(traces.emplace_back(to_trace(run)));
-      if (!succeeded && (result.certain || result.trace->standstill.value().waited_enough()))
-        report(run, result);
-    }
-    if (traces.empty()) traces.push_back(recording::to_trace({}));
-    if (options_.save && standing_.empty()) options_.save(analyze(std::move(traces)));
+    if (!node_.saw_nccl() && succeeded && !has_said_blind_)
+      say("the job made no NCCL communicator that the recorder could see");
+    if (succeeded) reporter_.note_success();
+    warnings_.guard([&] {
+      if (const auto spare = node_.close(); !spare.empty())
+        say(strformat("the recordings are in {}, for `nccl-scenarios analyze`", spare.string()));
+    });
+    const std::vector<Run> own = node_.runs(false, true);
+    const auto needs_verdict = [&] {
+      return (!options_.files.empty() && !reporter_.has_standing_report()) ||
+             (!succeeded && std::ranges::any_of(own, [&](const Run& run) {
+               return std::ranges::any_of(run, &Recording::is_held_up) &&
+                      !reporter_.has_standing_report_on(run);
+             }));
+    };
+    if (!needs_verdict()) return;
+    if (!mailbox_ || std::ranges::none_of(own, has_ranks_elsewhere)) return conclude(own, succeeded);
+    if (const auto turn = await_last_turn(); turn && needs_verdict())
+      conclude(node_.runs(true, true), succeeded);
   }
 
-  static constexpr Duration kFirstMerge = 1500ms;
+  /// Nodes end at about the same time, and one of them can judge for all that have. Returns nothing if
+  /// another has done so for this one.
+  std::optional<Descriptor> await_last_turn() {
+    constexpr Duration kGathering = 500ms;
+    std::map<std::string, std::filesystem::file_time_type> written;
+    std::error_code absent;
+    for (const auto& [flag, path] : options_.files)
+      written[flag] = std::filesystem::last_write_time(path, absent);
+    waiting_for_turn_.reset();
+    for (std::this_thread::sleep_for(kGathering);; std::this_thread::sleep_for(50ms)) {
+      std::optional<Descriptor> turn = mailbox_->take_turn();
+      for (auto& [notice, files] : mailbox_->receive(true)) {
+        if (!notice.headline.empty()) {
+          reporter_.report(notice, files);
+          continue;
+        }
+        // A file that has changed meanwhile is shared, and what another node wrote there may be newer.
+        for (const auto& [flag, path] : options_.files) {
+          if (std::filesystem::last_write_time(path, absent) != written[flag]) files.erase(flag);
+        }
+        if (!reporter_.has_standing_report()) write_files(options_, files, warnings_);
+        return std::nullopt;
+      }
+      if (turn || !has_patience()) return turn ? std::move(turn) : Descriptor();
+    }
+  }
+
+  void conclude(const std::vector<Run>& runs, bool succeeded) {
+    const Mailbox* const mailbox = mailbox_ ? &*mailbox_ : nullptr;
+    std::vector<evidence::Trace> traces;
+    std::map<std::uint64_t, bool> has_ended;  // by node
+    for (const Run& run : runs) {
+      const JobDiagnosis result = analyze(traces.emplace_back(to_trace(run)));
+      if (!succeeded && is_worth_reporting(result)) reporter_.report(run, result, mailbox);
+      for (const Recording& one : run)
+        has_ended.try_emplace(one.header.stamp.watcher, true).first->second &= one.header.stamp.ended != 0;
+    }
+    if (reporter_.has_standing_report()) return;
+    if (traces.empty()) traces.push_back(recording::to_trace({}));
+    const ReportFiles files = render_files(options_, analyze(std::move(traces)), warnings_);
+    write_files(options_, files, warnings_);
+    has_ended.erase(node_.id());
+    if (mailbox == nullptr || has_ended.empty()) return;
+    mailbox->pack(files);
+    for (const auto& [watcher, ended] : has_ended) {
+      if (ended) (void)mailbox->send(watcher, {});
+    }
+  }
 
   const Options& options_;
-  fs::path out_;
-  std::optional<Node> node_;  ///< empty if nothing can be recorded
-  std::set<std::string> warned_;
+  Node& node_;
+  Job& job_;
+  Warnings& warnings_;
+  Reporter reporter_{options_, node_, job_, warnings_};
+  std::optional<Mailbox> mailbox_;  ///< if there is an --out folder, and a process to speak of
+  Clock::time_point started_ = Clock::now();
+  Duration next_scan_{};  ///< since the start
+  bool has_said_blind_ = false;
   Duration quiet_{};
-  Duration next_merge_ =
-      options_.timeout;  ///< the value of `quiet_` at which to read other nodes' recordings
+  Duration next_verdict_ = options_.timeout;  ///< a value of `quiet_`
   Clock::time_point next_judgement_;
-  /// The headlines of the reports on the present wait, by a process of the run that they are about.
-  std::map<std::string, std::set<std::string>> standing_;
-  bool has_reported_ = false;
-  std::map<std::string, std::uint64_t> waiters_;  ///< this node's processes in that wait, and their progress
+  Clock::time_point next_mail_;
+  std::optional<Clock::time_point> waiting_for_turn_;
+  bool has_led_ = false;  ///< this node has judged the present wait for the others
 };
+
+/// A descriptor of ours must not take the place of a standard stream that is closed.
+void reserve_standard_descriptors() {
+  for (int number = STDIN_FILENO; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
 
 }  // namespace
 
-std::optional<int> watch(const Options& options) { return Watcher(options).run(); }
+std::optional<int> watch(const Options& options) {
+  reserve_standard_descriptors();
+  Warnings warnings;
+  try {
+    std::optional<RecorderFolder> recorder;
+    std::optional<Node> node;
+    try {
+      recorder.emplace();
+      node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings));
+    } catch (const std::exception& error) {
+      throw CannotWatch(error.what());
+    }
+    Job::Options job_options{options.command, node->live_folder(), options.kill != Options::Kill::nothing};
+    for (const auto& [flag, path] : options.files) job_options.our_files.push_back(path);
+    Job job(job_options, *recorder);
+    return Watcher(options, *node, job, warnings).run();
+  } catch (const CannotWatch& error) {
+    say(strformat("the job runs unobserved: {}", error.what()));
+  }
+  // An earlier run's report must not pass for this one's.
+  write_files(options, render_files(options, analyze(recording::to_trace({})), warnings), warnings);
+  run_unobserved(options.command);
+}
 
 }  // namespace scn::watch

@@ -1,28 +1,22 @@
 #pragma once
 
-#include "scenarios/evidence/verdict/verdict.hpp"
+#include "runtime/watch/options.hpp"
 
 // `watch` runs a job with the recorder preloaded, reads the recordings as they are written, and reports a
-// hang.
+// hang. The job must behave as it does alone.
 //
-//   job.cpp            starts the command, and passes signals and the exit code through
-//   node.cpp           keeps the recordings of this node, and publishes them in the --out folder
-//   process_file.cpp   follows one of them
-//   watcher.cpp        decides when to judge them, and when to speak
+//   job.cpp, signal_relay.cpp   start the command, and pass signals and the exit code through
+//   recorder_folder.cpp         gives the job the recorder
+//   node.cpp, process_file.cpp  follow the recordings of this node
+//   live_folder.cpp, out_folder.cpp   keep them in memory, and on disk
+//   blind_spots.cpp             finds NCCL that the recorder cannot see
+//   watcher.cpp                 decides when to judge the recordings
+//   mailbox.cpp                 shares that work between nodes
+//   reporter.cpp                tells the user, and acts
 namespace scn::watch {
 
-struct Options {
-  std::vector<std::string> command;
-  std::string out;  ///< empty for a temporary folder, which is kept only after a report
-  Duration timeout{};
-  bool kill = false;
-
-  /// If it is set, it gets each diagnosis that is reported, and in the end the one that holds.
-  std::function<void(const evidence::JobDiagnosis&)> save;
-};
-
-/// Returns the status that waitpid gave for the command; nothing if `kill` ended it. Throws InputError only
-/// before the command has started.
+/// Returns a status as waitpid gives it for the command; nothing if Kill::job ended it. Where nothing can be
+/// recorded, this process becomes the command. Throws InputError only if the command cannot be started.
 std::optional<int> watch(const Options& options);
 
 }  // namespace scn::watch

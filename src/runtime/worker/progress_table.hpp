@@ -58,7 +58,7 @@ class ProgressTable {
   void set_phase(int rank, Phase phase);
   void set_position(int rank, ThreadId thread, ThreadProgress::State state, StepIndex step);
   void tick(int rank);
-  /// Copies the marks, by thread and then by stream, that the GPU wrote to pinned memory. Null for none yet.
+  /// Copies the marks, by thread and then by stream, as the device has stored them. Null for none yet.
   void mirror(int rank, const SharedWord* marks);
   [[nodiscard]] RankProgress read(int rank) const;
 

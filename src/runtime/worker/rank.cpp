@@ -84,7 +84,7 @@ void Rank::set_up() {
   const std::size_t words = TableShape::of(program_).marks() + program_.objects.size() + 1;
   words_ = static_cast<SharedWord*>(resources_.block(Block::words, words * sizeof(SharedWord)));
   std::fill_n(words_, words, 0);
-  context_.monitor.follow(rank_, words_);
+  context_.monitor.follow(rank_, device_, words_);
   context_.table.tick(rank_);
 
   make_streams();
@@ -160,7 +160,7 @@ void Rank::plan_marks() {
     threads_[step.thread].used |= stream;
     int& timers = running_timers[step.thread];
     timers += step.op == Op::timer_start ? 1 : step.op == Op::timer_stop ? -1 : 0;
-    // A mark is a kernel, which would be timed along with a benchmark's loop.
+    // A mark would be timed along with a benchmark's loop.
     const bool timed = timers > 0 && (step.unverified || step.op == Op::graph_launch);
     if (!timed && operation(step.op).subject != Subject::timer) marks_after_[step.launched_by] |= stream;
   }
@@ -276,6 +276,7 @@ void Rank::verify() {
 }
 
 void Rank::tear_down() {
+  device_.collect_marks();  // or they would land in the next assignment's words
   for (const auto& [object, graph] : graphs_) {
     if (graph) device_.graph_destroy(*graph);
   }

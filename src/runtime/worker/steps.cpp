@@ -135,7 +135,7 @@ void Rank::one_sided(const Step& step, StepIndex index) {
 void Rank::mark(StepIndex index) {
   for (StreamSet left = marks_after_[index]; left != 0; left &= left - 1) {
     const auto stream = static_cast<StreamId>(std::countr_zero(left));
-    device_.launch_store(&mark_of(steps_[index].thread, stream), index + 1, streams_[stream]);
+    device_.queue_mark(&mark_of(steps_[index].thread, stream), index + 1, streams_[stream]);
   }
 }
 
@@ -178,7 +178,7 @@ void Rank::copy(const Step& step, StepIndex index) {
                step.op == Op::copy_to_device ? host : Memory::device, step.bytes(),
                step.blocking ? std::nullopt : std::optional(streams_[step.stream]));
   if (step.blocking && step.op == Op::copy_to_host) {
-    // It is over, and a kernel on the legacy stream would make other streams wait once more.
+    // It is over, and a mark on the legacy stream would make other streams wait once more.
     marks_after_[index] = 0;
     mark_of(step.thread, step.stream) = index + 1;
   }
@@ -192,7 +192,7 @@ void Rank::synchronise(ThreadId thread, StreamId stream, StepIndex index) {
 void Rank::start_timer(const Step& step, StepIndex index) {
   Timer& timer = threads_[step.thread].timers.at(step.object);
   // The mark goes first, to stay outside the time.
-  device_.launch_store(&mark_of(step.thread, step.stream), index + 1, streams_[step.stream]);
+  device_.queue_mark(&mark_of(step.thread, step.stream), index + 1, streams_[step.stream]);
   device_.event_record(timer.from, streams_[step.stream]);
   timer.start = index;
   timer.started = Clock::now();

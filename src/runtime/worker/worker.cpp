@@ -30,6 +30,7 @@ class Worker {
  public:
   [[noreturn]] void run() {
     boost::thread([this] { monitor_.run(kSocketDescriptor); }).detach();
+    boost::thread([this] { monitor_.collect_marks(); }).detach();
     try {
       start(wire::decode<WorkerSpec>(receive()));
       for (;;) send(run_assignment(wire::decode<Assignment>(receive())));

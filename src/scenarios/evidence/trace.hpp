@@ -72,7 +72,6 @@ struct RankFacts {
   std::uint64_t calls_made = 0;  ///< in the whole run; 0 if the evidence does not tell
   std::string host;
   int pid = 0;                  ///< 0 if it is not known, or the process has ended
-  int thread = 0;               ///< the id of the thread that last called NCCL; 0 if that is not known
   std::uint32_t last_call = 0;  ///< for Trace::cite; 0 if it made no call
 
   [[nodiscard]] bool seen() const { return !label.empty(); }

@@ -25,10 +25,7 @@ struct Close {
 using File = std::unique_ptr<std::FILE, Close>;
 
 [[noreturn]] void fail(std::string_view action, const std::string& path, int error) {
-  const std::string message =
-      strformat("cannot {} {}: {}", action, path, std::generic_category().message(error));
-  if (error == EPIPE) throw ClosedPipe(message);
-  throw InputError(message);
+  throw FileError(action, path, error);
 }
 
 /// Devices and pipes are written in place: a rename would replace them.
@@ -54,6 +51,14 @@ int put(std::FILE* file, std::string_view content) {
 }
 
 }  // namespace
+
+FileError::FileError(std::string_view action, const std::string& path, int error)
+    : InputError(strformat("cannot {} {}: {}", action, path, std::generic_category().message(error))),
+      code_(error, std::generic_category()) {}
+
+bool FileError::is_wrong_path() const {
+  return std::ranges::count(std::array{ENOENT, ENOTDIR, EISDIR, EEXIST, ENAMETOOLONG}, code_.value()) > 0;
+}
 
 std::string read_file(const std::string& path, std::size_t max_bytes) {
   const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));

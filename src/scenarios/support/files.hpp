@@ -3,16 +3,24 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "scenarios/support/input_error.hpp"
 
 // Everything here throws InputError naming the file and the cause.
 namespace scn {
 
-/// A write found that the reader has gone, as `head` does.
-class ClosedPipe : public InputError {
+/// The system refused a read or a write.
+class FileError : public InputError {
  public:
-  using InputError::InputError;
+  FileError(std::string_view action, const std::string& path, int error);
+
+  [[nodiscard]] std::error_code code() const { return code_; }
+  /// Whether the path would be wrong on any machine, and not only on one whose disk is full or out of reach.
+  [[nodiscard]] bool is_wrong_path() const;
+
+ private:
+  std::error_code code_;
 };
 
 /// The bytes of a file, or of standard input for "-".

@@ -12,6 +12,7 @@
 enum cudaError_t { cudaSuccess };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2, cudaStreamCaptureModeThreadLocal = 1 };
+enum { cudaStreamCaptureModeGlobal };
 enum { cudaDevAttrMultiProcessorCount = 16 };
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
@@ -46,11 +47,14 @@ CUDART(cudaSetDevice, cuCtxSetCurrent, (int gpu), gpu + 1)
 CUDART(cudaDeviceSynchronize, cuCtxSynchronize, ())
 CUDART(cudaStreamCreateWithFlags, cuStreamCreate, (cudaStream_t * stream, unsigned flags), stream, flags)
 CUDART(cudaStreamCreate, cuStreamCreate, (cudaStream_t * stream), stream, 0)
+CUDART(cudaDeviceReset, cuDevicePrimaryCtxReset, (), 0)
+CUDART(cudaStreamDestroy, cuStreamDestroy, (cudaStream_t stream), stream)
+CUDART(cudaEventQuery, cuEventQuery, (cudaEvent_t event), event)
 CUDART(cudaStreamSynchronize, cuStreamSynchronize, (cudaStream_t stream), stream)
 CUDART(cudaStreamWaitEvent, cuStreamWaitEvent, (cudaStream_t stream, cudaEvent_t event, unsigned = 0), stream,
        event)
-CUDART(cudaEventCreateWithFlags, cuEventCreate, (cudaEvent_t * event, unsigned), event)
-CUDART(cudaEventCreate, cuEventCreate, (cudaEvent_t * event), event)
+CUDART(cudaEventCreateWithFlags, cuEventCreate, (cudaEvent_t * event, unsigned flags), event, flags)
+CUDART(cudaEventCreate, cuEventCreate, (cudaEvent_t * event), event, 0)
 CUDART(cudaEventRecord, cuEventRecord, (cudaEvent_t event, cudaStream_t stream), event, stream)
 CUDART(cudaEventSynchronize, cuEventSynchronize, (cudaEvent_t event), event)
 CUDART(cudaMalloc, cuMemAlloc, (void* address, std::size_t bytes), address, bytes)
@@ -64,7 +68,7 @@ CUDART(cudaMemcpy, cuMemcpy, (void* to, const void* from, std::size_t bytes, cud
 CUDART(cudaMemcpyAsync, cuMemcpyAsync,
        (void* to, const void* from, std::size_t bytes, cudaMemcpyKind, cudaStream_t stream), to, from, bytes,
        stream)
-CUDART(cudaStreamBeginCapture, cuStreamBeginCapture, (cudaStream_t stream, int), stream)
+CUDART(cudaStreamBeginCapture, cuStreamBeginCapture, (cudaStream_t stream, int mode), stream, mode)
 CUDART(cudaStreamEndCapture, cuStreamEndCapture, (cudaStream_t stream, cudaGraph_t* graph), stream, graph)
 CUDART(cudaGraphInstantiateWithFlags, cuGraphInstantiateWithFlags,
        (cudaGraphExec_t * made, cudaGraph_t graph, int), made, graph)

@@ -27,6 +27,7 @@ class CudaRuntime final : public Runtime {
     SCN_RUNTIME_CALLS(SCN_ASSIGN)
 #undef SCN_ASSIGN
     prefix = "cuda";
+    queries_beside_capture = true;
     legacy_stream = StreamHandle{reinterpret_cast<std::uintptr_t>(cudaStreamLegacy)};
   }
 

@@ -136,8 +136,50 @@ void GpuDevice::launch_store(SharedWord* word, std::uint32_t value, StreamHandle
   launch(Kernel::store, 1, 1, stream, word, value);
 }
 
+// A mark is an event without timing. A kernel or a timed event behind a waiting kernel would hold up every
+// stream that shares the hardware queue.
+void GpuDevice::queue_mark(SharedWord* word, std::uint32_t value, StreamHandle stream) {
+  std::unique_lock lock(marks_mutex_);
+  std::optional<EventHandle> event;
+  if (!spare_events_.empty()) {
+    event = spare_events_.back();
+    spare_events_.pop_back();
+  }
+  lock.unlock();
+  if (!event) event = event_create(false);
+  event_record(*event, stream);
+  lock.lock();
+  marks_[word].push_back({*event, value});
+}
+
+void GpuDevice::collect_marks() {
+  const std::lock_guard alone(collecting_);
+  if (captures_ > 0 || runtime_.EventQuery == nullptr) return;
+  std::unique_lock lock(marks_mutex_);
+  for (auto& [word, marks] : marks_) {
+    for (; !marks.empty(); marks.pop_front()) {
+      const Mark mark = marks.front();
+      lock.unlock();
+      const bool reached = runtime_.EventQuery(mark.event) == 0;
+      lock.lock();
+      if (!reached) break;
+      // A thread that has synchronised the stream may have stored a later value.
+      for (std::uint32_t seen = *word; seen < mark.value && !word->compare_exchange_weak(seen, mark.value);)
+        continue;
+      spare_events_.push_back(mark.event);
+    }
+  }
+}
+
+void GpuDevice::count_captures(int change) {
+  if (runtime_.queries_beside_capture) return;
+  const std::lock_guard alone(collecting_);
+  captures_ += change;
+}
+
 // In the default mode, one rank's capture would forbid calls on the other ranks' threads.
 void GpuDevice::capture_begin(StreamHandle stream) {
+  count_captures(1);
   SCN_CALL(StreamBeginCapture, stream, common::kThreadLocalCapture);
 }
 
@@ -145,6 +187,7 @@ void GpuDevice::capture_begin(StreamHandle stream) {
 GraphHandle GpuDevice::capture_end(StreamHandle stream) {
   void* graph = nullptr;
   SCN_CALL(StreamEndCapture, stream, &graph);
+  count_captures(-1);
   const std::unique_ptr<void, int (*)(void*)> destroy(graph, runtime_.GraphDestroy);
   GraphHandle executable{};
   SCN_CALL(GraphInstantiateWithFlags, &executable, graph, 0);

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <deque>
+#include <map>
+#include <mutex>
+
 #include "runtime/backend/nccl_api/runtime.hpp"
 
 namespace scn::nccl {
@@ -38,6 +42,9 @@ class GpuDevice : public Device {
   void launch_wait(SharedWord* word, Duration deadline, StreamHandle stream) final;
   void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) final;
 
+  void queue_mark(SharedWord* word, std::uint32_t value, StreamHandle stream) final;
+  void collect_marks() final;
+
   void capture_begin(StreamHandle stream) final;
   GraphHandle capture_end(StreamHandle stream) final;
   void graph_launch(GraphHandle graph, StreamHandle stream) final;
@@ -50,8 +57,14 @@ class GpuDevice : public Device {
   void range_pop() final;
 
  private:
+  struct Mark {
+    EventHandle event;
+    std::uint32_t value;
+  };
+
   template <class... Arguments>
   void launch(Kernel kernel, unsigned blocks, unsigned threads, StreamHandle stream, Arguments... arguments);
+  void count_captures(int change);
   void launch_verify(const RegionBatch& batch, StreamHandle stream);
 
   Runtime& runtime_;
@@ -61,6 +74,12 @@ class GpuDevice : public Device {
   Tally* working_ = nullptr;
   Tally* found_ = nullptr;
   bool working_is_clean_ = false;
+
+  std::mutex collecting_;   ///< held for the whole of collect_marks()
+  int captures_ = 0;        ///< those under way that a query would spoil; `collecting_` guards it
+  std::mutex marks_mutex_;  ///< for what follows; never held during a call to the runtime
+  std::map<SharedWord*, std::deque<Mark>> marks_;
+  std::vector<EventHandle> spare_events_;
 };
 
 }  // namespace scn::nccl

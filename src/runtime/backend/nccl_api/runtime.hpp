@@ -19,6 +19,7 @@ namespace scn::nccl {
   X(EventCreateWithFlags, EventHandle*, unsigned)                          \
   X(EventDestroy, EventHandle)                                             \
   X(EventRecord, EventHandle, StreamHandle)                                \
+  X(EventQuery, EventHandle)                                               \
   X(EventSynchronize, EventHandle)                                         \
   X(EventElapsedTime, float*, EventHandle, EventHandle)                    \
   X(Malloc, void**, std::size_t)                                           \
@@ -60,6 +61,8 @@ class Runtime {
 #undef SCN_DECLARE
   std::string prefix;  ///< of the calls' names
   StreamHandle legacy_stream{};
+  /// Whether an event may be queried while the stream that it was recorded on is being captured.
+  bool queries_beside_capture = false;
 
   /// `name` has no prefix.
   template <class... Parameters, class... Arguments>

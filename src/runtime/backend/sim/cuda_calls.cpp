@@ -130,6 +130,11 @@ void SimDevice::event_sync(EventHandle event) {
   events_.at(event)->latest().ticket.wait();
 }
 
+bool SimDevice::has_happened(EventHandle event) {
+  const auto time = events_.at(event)->latest().time;
+  return !time || time->load() != Clock::time_point();
+}
+
 Seconds SimDevice::elapsed(EventHandle from, EventHandle to) {
   enter("elapsed");
   const auto time_of = [&](EventHandle handle) {

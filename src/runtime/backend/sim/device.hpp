@@ -73,10 +73,11 @@ class SimDevice final : public Device {
   void range_push(const std::string& /*name*/) override {}
   void range_pop() override {}
 
-  /// These two let a library that imitates CUDA or NCCL be built on sim. `call` is the name that faults go
+  /// These three let a library that imitates CUDA or NCCL be built on sim. `call` is the name that faults go
   /// by.
   void launch(std::string_view call, Launch work, StreamHandle stream);
   const Communicator& communicator(CommHandle comm) { return *comms_.at(comm); }
+  bool has_happened(EventHandle event);
 
  private:
   struct Event;

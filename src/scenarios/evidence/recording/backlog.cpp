@@ -12,7 +12,8 @@ namespace {
 std::string why_unreadable(const Recording& recording) {
   if (const std::string reason = text_of(recording.header.stopped); !reason.empty())
     return "the recorder stopped, because " + reason;
-  if (recording.hides_nccl()) return "its NCCL is linked statically";
+  if (std::string reason = recording.why_nccl_is_hidden(); !reason.empty()) return reason;
+  if (recording.header.marks_are_stale != 0) return "the recorder could not ask CUDA how far the GPU has got";
   if (recording.lost_records) return "records of unfinished calls are lost";
   return recording.header.stamp.ended == 0 && recording.quiet() < kAtRest ? "it was still making progress"
                                                                           : "";

@@ -2,16 +2,21 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 // The file in which the recorder keeps one process's calls. It is a Header, and then the tables that the
 // header locates. All numbers are little-endian, and all times are nanoseconds since 1970.
 //
-// Users save these files, so a change to any type or number here needs a new kVersion, and a reader for the
-// old one. The recorder includes this header, so it must depend on nothing else in the project.
+// Users save these files, so every later reader must open them. The header gives its own size and that of
+// each table's entries. A reader takes as many bytes as it knows, and any other field keeps its default. So
+// a field may be added at the end of the header or of an entry, and a table may be added. Record is the
+// exception, since Thread contains it: add to Timing instead. Any other change needs a new kVersion.
+//
+// The recorder includes this header, so it must depend on nothing else in the project.
 namespace scn::recording {
 
 inline constexpr std::array<char, 8> kMagic{'\x89', 'S', 'C', 'N', 'R', 'E', 'C', '\n'};
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 
 /// The variable that tells the recorder in which folder to make its file.
 inline constexpr const char* kFolderVariable = "NCCL_SCENARIOS_RECORD";
@@ -66,8 +71,15 @@ struct Record {
   std::uint8_t failed = 0;     ///< NCCL returned an error, at which the recorder stopped
 };
 
-/// The GPU's progress on a stream is told by marks, which the GPU itself writes into `reached`. The recorder
-/// queues an odd mark before each NCCL launch, and the next even one after it. Marks wrap round.
+/// When the recorder first saw that the GPU had started and ended a launch, in microseconds after the
+/// Record's `time`. 0 means not yet. Of a launch's records on one stream, only the first has these times.
+struct Timing {
+  std::uint32_t started = 0;
+  std::uint32_t ended = 0;
+};
+
+/// The GPU's progress on a stream is told by marks. The recorder queues an odd mark before each NCCL launch,
+/// and the next even one after it. `reached` is the latest that the GPU was seen to pass. Marks wrap round.
 struct Stream {
   std::uint32_t reached = 0;
   std::uint32_t issued = 0;  ///< the mark that follows the latest launch
@@ -80,7 +92,8 @@ struct Stream {
   }
 };
 
-/// One rank's handle of a communicator.
+/// One rank's handle of a communicator. The entry of one that was closed long ago is used again, so the table
+/// is in no order. Its children then have no parent.
 ///
 /// The old members of a grown communicator know it by its parent, and those who join know it by a unique id.
 /// The rank that made the unique id records a link between the two. A link is an entry with no rank, and with
@@ -100,6 +113,7 @@ struct Comm {
   CallKind origin = CallKind::comm_init;
   State state = State::initialising;
   std::uint32_t captured = 0;  ///< its transfers in graphs that have not been destroyed
+  std::uint64_t number = 0;    ///< how many the process made before it
 
   [[nodiscard]] constexpr bool is_grown() const { return parent != kNone && origin == CallKind::comm_init; }
   [[nodiscard]] constexpr bool is_link() const { return parent != kNone && origin == CallKind::other_nccl; }
@@ -157,6 +171,11 @@ struct Module {
 /// A kernel's mangled name, cut to fit.
 using Name = std::array<char, 128>;
 
+constexpr bool is_nccl_kernel(std::string_view name) {
+  return name.find("ncclDevKernel") != std::string_view::npos ||
+         name.find("ncclKernel") != std::string_view::npos;
+}
+
 /// What `watch` saw of the process from outside.
 struct Stamp {
   std::uint64_t watcher = 0;   ///< the same for all processes under one `watch`
@@ -173,6 +192,13 @@ struct Stamp {
 struct Table {
   std::uint32_t offset = 0;  ///< in bytes, from the start of the file
   std::uint32_t count = 0;
+};
+
+/// In bytes.
+struct Sizes {
+  std::uint16_t header = 0;
+  std::uint16_t comm = 0, stream = 0, thread = 0, sequence = 0, module = 0, name = 0, record = 0, timing = 0;
+  std::array<std::uint16_t, 7> unused{};
 };
 
 struct Header {
@@ -194,9 +220,23 @@ struct Header {
   std::array<char, 72> host{};
   std::array<char, 160> stopped{};      ///< why the recorder stopped; empty if it has not
   std::array<char, 256> environment{};  ///< lines of NAME=VALUE, for the variables that change who waits
+
+  // The header of version 1 ends here.
+  Sizes sizes;
+  Table timings;  ///< entry N belongs to the ring's entry N
+  std::uint64_t comms_made = 0;
+  std::uint64_t forgotten_calls = 0;  ///< the totals of the sequences whose entries were used again
+  /// When the recorder last asked CUDA about its marks; 0 while none is queued.
+  std::uint64_t polled = 0;
+  /// Set by `watch` while the process runs and `polled` stands still. The GPU may then be past `reached`.
+  std::uint64_t marks_are_stale = 0;
 };
 
-static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 48 && sizeof(Sequence) == 16 &&
-              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 656);
+inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(Sequence),
+                              sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing)};
+inline constexpr Sizes kSizesOfVersion1{656, 48, 16, 288, 16, 512, 128, 64};
+
+static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 56 && sizeof(Sequence) == 16 &&
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 728);
 
 }  // namespace scn::recording

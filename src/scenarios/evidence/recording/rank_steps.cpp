@@ -258,7 +258,6 @@ class RankSteps {
     const bool calls_nccl = thread.last_nccl.time != 0;
     if (calls_nccl && thread.last_nccl.time >= last_nccl_time_) {
       last_nccl_time_ = thread.last_nccl.time;
-      trace_.ranks[rank_].thread = thread.state == Thread::State::ended ? 0 : thread.id;
       trace_.ranks[rank_].last_call = where.last_nccl = line_for({process_, thread.last_nccl});
     }
     where.in_group |= thread.in_group != 0;

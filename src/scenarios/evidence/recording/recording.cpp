@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <filesystem>
+#include <numeric>
 #include <set>
 #include <span>
 
@@ -26,22 +27,37 @@ void require(bool sound) {
   if (!sound) throw InputError("a recording that is cut or damaged");
 }
 
+/// An entry that takes `size` bytes of the file. Fields that the file lacks keep their defaults.
+template <class Entry>
+Entry read_entry(std::string_view bytes, std::size_t at, std::size_t size) {
+  require(at + size <= bytes.size());
+  Entry entry{};
+  std::memcpy(static_cast<void*>(&entry), bytes.data() + at, std::min(size, sizeof entry));
+  return entry;
+}
+
 Header read_header(std::string_view bytes) {
-  Header header;
-  require(bytes.size() >= sizeof header && is_recording(bytes));
-  std::memcpy(&header, bytes.data(), sizeof header);
-  if (header.version != kVersion)
+  require(is_recording(bytes));
+  auto header = read_entry<Header>(bytes, 0, kSizesOfVersion1.header);
+  if (header.version > kVersion)
     throw InputError(
         strformat("a recording of version {}, which needs a newer nccl-scenarios", header.version));
-  return header;
+  if (header.version == 1) {
+    header.sizes = kSizesOfVersion1;
+    header.comms_made = header.comms.count;
+    return header;
+  }
+  const auto sizes = read_entry<Sizes>(bytes, offsetof(Header, sizes), sizeof(Sizes));
+  require(header.version != 0 && sizes.header >= offsetof(Header, timings) && sizes.record >= sizeof(Record));
+  return read_entry<Header>(bytes, 0, sizes.header);
 }
 
 template <class Entry>
-std::vector<Entry> read_table(std::string_view bytes, Table table) {
-  require(table.count < kNone && table.offset + std::size_t{table.count} * sizeof(Entry) <= bytes.size());
+std::vector<Entry> read_table(std::string_view bytes, Table table, std::size_t entry_size) {
+  require(table.count < kNone && entry_size > 0 && table.offset + table.count * entry_size <= bytes.size());
   std::vector<Entry> entries(table.count);
-  if (!entries.empty())
-    std::memcpy(entries.data(), bytes.data() + table.offset, entries.size() * sizeof(Entry));
+  for (std::size_t index = 0; index < entries.size(); ++index)
+    entries[index] = read_entry<Entry>(bytes, table.offset + index * entry_size, entry_size);
   return entries;
 }
 
@@ -75,9 +91,8 @@ bool is_sound_in_ring(const Recording& file, const Record& record) {
 }
 
 void check_tables(Recording& file) {
-  for (std::size_t index = 0; index < file.comms.size(); ++index) {
-    const Comm& comm = file.comms[index];
-    require(comm.state <= Comm::State::aborted && (comm.parent == kNone || comm.parent < index) &&
+  for (const Comm& comm : file.comms) {
+    require(comm.state <= Comm::State::aborted && refers_to(file.comms, comm.parent) &&
             comm.size <= limits::kRanks && comm.rank < std::max(comm.size, 0));
   }
   for (const Sequence& sequence : file.sequences) require(sequence.comm < file.comms.size());
@@ -98,10 +113,9 @@ void read_ring(Recording& file, std::string_view bytes) {
   const std::uint64_t end = file.header.records_written;
   for (std::uint64_t back = 1; back <= std::min<std::uint64_t>(end, ring.count) && context < kContext;
        ++back) {
-    const std::size_t at = ring.offset + (end - back) % ring.count * sizeof(Record);
-    Record record;
-    if (at + sizeof record > bytes.size()) break;
-    std::memcpy(&record, bytes.data() + at, sizeof record);
+    const std::size_t at = ring.offset + (end - back) % ring.count * file.header.sizes.record;
+    if (at + sizeof(Record) > bytes.size()) break;
+    const auto record = read_entry<Record>(bytes, at, sizeof(Record));
     if (record.number != end - back || !is_sound_in_ring(file, record)) break;
     const bool pending = is_marked(record.kind) && !file.has_finished(record);
     if (pending) found.emplace(record.stream, record.mark);
@@ -113,6 +127,38 @@ void read_ring(Recording& file, std::string_view bytes) {
                        !file.has_finished(file.records.back()) && file.records.back().number != 0;
   file.lost_records = found.size() != unfinished || partial;
   std::ranges::reverse(file.records);
+}
+
+void read_timings(Recording& file, std::string_view bytes) {
+  const Table table = file.header.timings;
+  const std::size_t size = file.header.sizes.timing;
+  for (const Record& record : file.records) {
+    const std::size_t at = table.offset + record.number % file.header.ring.count * size;
+    const bool present = table.count == file.header.ring.count && at + size <= bytes.size();
+    file.timings.push_back(present ? read_entry<Timing>(bytes, at, size) : Timing());
+  }
+}
+
+/// Puts the communicators in the order in which they were made, so that each comes after its parent.
+void sort_comms(Recording& file) {
+  std::vector<std::uint16_t> order(file.comms.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::uint16_t index) { return file.comms[index].number; });
+  std::ranges::stable_sort(file.comms, {}, &Comm::number);
+  std::vector<std::uint16_t> moved_to(order.size());
+  for (std::size_t index = 0; index < order.size(); ++index) moved_to[order[index]] = index;
+  const auto follow = [&](std::uint16_t& index) { index = index == kNone ? kNone : moved_to[index]; };
+  for (std::size_t index = 0; index < order.size(); ++index) {
+    std::uint16_t& parent = file.comms[index].parent;
+    follow(parent);
+    require(parent == kNone || parent < index);
+  }
+  for (Sequence& sequence : file.sequences) follow(sequence.comm);
+  for (Record& record : file.records) follow(record.comm);
+  for (Thread& thread : file.threads) {
+    follow(thread.call.comm);
+    follow(thread.last_nccl.comm);
+  }
 }
 
 }  // namespace
@@ -160,12 +206,17 @@ Duration Recording::quiet() const {
 
 bool Recording::is_held_up() const { return header.stopped[0] == '\0' && wait_in_nccl() >= kAtRest; }
 
-bool Recording::hides_nccl() const {
+std::string Recording::why_nccl_is_hidden() const {
   // The kernels of a call that the recorder saw are not recorded, unless NCCL launched them in the
   // background.
-  return comms.empty() && std::ranges::any_of(names, [](const Name& name) {
-           return contains(text_of(name), "ncclDevKernel") || contains(text_of(name), "ncclKernel");
-         });
+  const auto names_nccl = [](const Name& name) { return is_nccl_kernel(text_of(name)); };
+  if (!comms.empty() || std::ranges::none_of(names, names_nccl)) return {};
+  const auto is_nccl_library = [](const Module& module) {
+    return contains(text_of(module.path), "/libnccl.");
+  };
+  return std::ranges::any_of(modules, is_nccl_library)
+             ? "its calls to NCCL bypass the recorder, as they do if NCCL comes first in LD_PRELOAD"
+             : "its NCCL is linked statically";
 }
 
 std::string Recording::label() const { return strformat("{}:{}", text_of(header.host), header.pid); }
@@ -186,27 +237,31 @@ bool is_recording(std::string_view head) { return head.starts_with({kMagic.data(
 
 std::uint64_t progress_of(std::string_view bytes) {
   const Header header = read_header(bytes);
-  return progress_of(header, read_table<Stream>(bytes, header.streams));
+  return progress_of(header, read_table<Stream>(bytes, header.streams, header.sizes.stream));
 }
 
 Recording parse_recording(std::string file, std::string_view bytes) {
   const Header header = read_header(bytes);
   Recording recording{std::move(file),
                       header,
-                      read_table<Comm>(bytes, header.comms),
-                      read_table<Stream>(bytes, header.streams),
-                      read_table<Thread>(bytes, header.threads),
-                      read_table<Sequence>(bytes, header.sequences),
-                      read_table<Module>(bytes, header.modules),
-                      read_table<Name>(bytes, header.names)};
+                      read_table<Comm>(bytes, header.comms, header.sizes.comm),
+                      read_table<Stream>(bytes, header.streams, header.sizes.stream),
+                      read_table<Thread>(bytes, header.threads, header.sizes.thread),
+                      read_table<Sequence>(bytes, header.sequences, header.sizes.sequence),
+                      read_table<Module>(bytes, header.modules, header.sizes.module),
+                      read_table<Name>(bytes, header.names, header.sizes.name)};
   recording.gone = header.stamp.ended != 0;
   check_tables(recording);
   read_ring(recording, bytes);
+  read_timings(recording, bytes);
+  sort_comms(recording);
   return recording;
 }
 
 std::string serialise(const Recording& recording) {
   Header header = recording.header;
+  header.version = kVersion;
+  header.sizes = kSizes;
   std::string bytes(sizeof header, '\0');
   const auto add = [&](const auto& entries) {
     const Table table{static_cast<std::uint32_t>(bytes.size()), static_cast<std::uint32_t>(entries.size())};
@@ -214,7 +269,12 @@ std::string serialise(const Recording& recording) {
     return table;
   };
   std::vector<Record> ring(recording.records.size());
-  for (const Record& record : recording.records) ring[record.number % ring.size()] = record;
+  std::vector<Timing> timings(ring.size());
+  for (std::size_t index = 0; index < ring.size(); ++index) {
+    const std::size_t place = recording.records[index].number % ring.size();
+    ring[place] = recording.records[index];
+    timings[place] = recording.timings.at(index);
+  }
   header.comms = add(recording.comms);
   header.streams = add(recording.streams);
   header.threads = add(recording.threads);
@@ -222,6 +282,7 @@ std::string serialise(const Recording& recording) {
   header.modules = add(recording.modules);
   header.names = add(recording.names);
   header.ring = add(ring);
+  header.timings = add(timings);
   std::memcpy(bytes.data(), &header, sizeof header);
   return bytes;
 }

@@ -10,7 +10,8 @@
 
 namespace scn::recording {
 
-/// The part of one process's file that bears on a hang. Every index in it is valid.
+/// The part of one process's file that bears on a hang. Every index in it is valid, and its communicators are
+/// in the order made.
 struct Recording {
   std::string file;  ///< for messages
   Header header;
@@ -22,6 +23,7 @@ struct Recording {
   std::vector<Name> names;
   /// The latest records, in order, from a little before the oldest transfer that has not finished.
   std::vector<Record> records;
+  std::vector<Timing> timings;  ///< one for each record
   /// Some unfinished transfers are not among them: the ring has wrapped, or the file is cut or damaged.
   bool lost_records = false;
   /// The process has ended, whether or not `watch` lived to see that.
@@ -44,8 +46,8 @@ struct Recording {
   [[nodiscard]] Duration quiet() const;
   /// Whether it is at rest and waits in NCCL, as far as its recording can be trusted.
   [[nodiscard]] bool is_held_up() const;
-  /// Whether it launches NCCL's kernels from calls that the recorder cannot see, as with a static NCCL.
-  [[nodiscard]] bool hides_nccl() const;
+  /// Empty unless it launches NCCL's kernels from calls that the recorder cannot see.
+  [[nodiscard]] std::string why_nccl_is_hidden() const;
   /// "host:pid"
   [[nodiscard]] std::string label() const;
 };
@@ -55,7 +57,7 @@ inline constexpr Duration kAtRest = std::chrono::milliseconds(400);
 
 bool is_recording(std::string_view head);
 
-/// Throws InputError if the file is of another version, or is cut or damaged before its ring.
+/// Throws InputError if the file is of a newer version, or is cut or damaged before its ring.
 Recording parse_recording(std::string file, std::string_view bytes);
 
 /// Sets `gone` if the process is no longer on this host, or if its `watch` has long been silent.

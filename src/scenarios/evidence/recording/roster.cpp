@@ -221,8 +221,10 @@ Roster::Roster(const std::vector<Recording>& run) : handles(run.size()) {
     }
   }
   if (comms.empty()) return;
-  const auto largest =
-      std::ranges::max_element(comms, {}, [](const Communicator& comm) { return comm.members.size(); });
+  // Some members may have forgotten a closed communicator, so of equally large ones the best known is taken.
+  const auto largest = std::ranges::max_element(comms, {}, [](const Communicator& comm) {
+    return std::pair(comm.members.size(), -std::ranges::count(comm.members, kUnknown));
+  });
   int size =
       std::ssize(largest->members) <= run[0].header.launcher_size ? number_by_launcher(run, owners) : 0;
   const bool by_launcher = size != 0;

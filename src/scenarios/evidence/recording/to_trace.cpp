@@ -56,9 +56,10 @@ void describe_run(const RecordedRun& run, Trace& trace) {
   evidence::Standstill& standstill = trace.standstill.emplace();
   evidence::Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
   standstill.over = true;
-  bool hidden = false;
+  std::string hidden;
   for (const Recording& recording : run.recordings) {
     const Header& header = recording.header;
+    coverage.calls += header.forgotten_calls;
     for (const Sequence& sequence : recording.sequences) coverage.calls += sequence.total;
     coverage.left_out |= recording.wait_in_nccl() && !recording.is_held_up();
     trace.deployment.nccl_version = std::max(trace.deployment.nccl_version, header.nccl_version);
@@ -67,16 +68,16 @@ void describe_run(const RecordedRun& run, Trace& trace) {
       if (const auto parts = split(line, '='); parts.size() == 2)
         trace.program.environment.emplace(parts[0], parts[1]);
     }
-    if (recording.hides_nccl()) coverage.left_out = hidden = true;
+    if (hidden.empty()) hidden = recording.why_nccl_is_hidden();
     if (!recording.is_held_up()) continue;
     standstill.waited = std::max(standstill.waited, recording.wait_in_nccl().value_or(Duration()));
     standstill.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
     standstill.over &= recording.gone;
   }
   standstill.observation.overdue = standstill.waited_enough();
-  if (hidden)
-    coverage.notes.emplace_back(
-        "A process runs NCCL's kernels from a static NCCL, whose calls cannot be recorded.");
+  coverage.left_out |= !hidden.empty();
+  if (!hidden.empty())
+    coverage.notes.push_back(strformat("A process cannot be recorded, because {}.", hidden));
   coverage.has_work = coverage.calls > 0;
   coverage.completed = standstill.waited == Duration();
   if (trace.deployment.nccl_version > kNewestKnownNccl)

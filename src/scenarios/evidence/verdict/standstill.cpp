@@ -160,7 +160,25 @@ class StandstillJudge {
                   have(suspended), waiting_time()));
   }
 
-  /// Whether the culprits wait for each other in such a way that none can ever go on.
+  /// Whether every call that the cycle awaits is queued, or needs a communicator on which its rank is stuck.
+  /// Any other call could yet come from a thread that the recording knows nothing about.
+  [[nodiscard]] bool no_thread_can_help() const {
+    const auto comm_at = [&](const Position& position) {
+      const Step& step = result_.trial.step_at(position);
+      return is_transfer(step.op) && position.kind <= Position::Kind::stream ? step.comm : kNoComm;
+    };
+    std::set<std::pair<int, CommId>> blocked;
+    for (const Wait& wait : model_.waits) {
+      const Position& waiter = model_.positions[wait.from];
+      if (wait.causal && comm_at(waiter) != kNoComm) blocked.emplace(waiter.rank, comm_at(waiter));
+    }
+    return std::ranges::all_of(model_.waits, [&](const Wait& wait) {
+      return !wait.causal || !wait.for_absent_call ||
+             blocked.contains({model_.positions[wait.to].rank, comm_at(model_.positions[wait.from])});
+    });
+  }
+
+  /// Whether the culprits wait for each other in such a way that none of their recorded threads can go on.
   [[nodiscard]] bool is_closed() const {
     std::set<std::size_t> waiting;
     for (const Wait& wait : model_.waits) waiting.insert(wait.from);
@@ -219,7 +237,8 @@ class StandstillJudge {
     const std::vector<int>& ends = model_.culprits;
     const std::vector<int>& waiting = model_.victims;
     const bool seen_whole = std::ranges::all_of(ends, [&](int rank) { return trace_.ranks[rank].whole(); });
-    result_.certain = settled && seen_whole && is_closed();
+    const bool closed = settled && seen_whole && is_closed();
+    result_.certain = closed && no_thread_can_help();
     if (verdict == JobVerdict::cycle && seen_whole && settled && (result_.certain || seen_.waited_enough()))
       return conclude(verdict, "");
     if (verdict == JobVerdict::absent_rank && waiting.empty() && held_step(ends[0]) != nullptr) {
@@ -253,7 +272,7 @@ class StandstillJudge {
       return on_extra_call(callers);
     if (const std::vector<int> outside = awaited_in_full_barrier(); !outside.empty())
       return on_barrier(outside);
-    if (!result_.certain && held_step(ends[0]) == nullptr)
+    if (!closed && held_step(ends[0]) == nullptr)
       diagnosis_.fix =
           how_to_look_at(ends) + " If all is well there, its calls are at fault. " + diagnosis_.fix;
     return conclude(in_init() ? JobVerdict::stuck_in_init : verdict, answer);

@@ -30,8 +30,8 @@
   X(ncclCommShrink, shrink, comm_shrink, -1)                   \
   X(ncclCommGetAsyncError, poll, other_nccl, -1)               \
   X(ncclCommFinalize, close, comm_finalize, -1)                \
-  X(ncclCommDestroy, close, comm_destroy, -1)                  \
-  X(ncclCommAbort, close, comm_abort, -1)                      \
+  X(ncclCommDestroy, release, comm_destroy, -1)                \
+  X(ncclCommAbort, release, comm_abort, -1)                    \
   X(ncclCommRevoke, close, comm_abort, -1)                     \
   X(ncclCommRegister, none, other_nccl, -1)                    \
   X(ncclCommDeregister, none, other_nccl, -1)                  \
@@ -88,8 +88,13 @@
   X(, cuModuleLoadData, may_block, load_module, -1)                        \
   X(, cuModuleLoadDataEx, may_block, load_module, -1)                      \
   X(, cuLibraryGetModule, may_block, load_module, -1)                      \
-  X(, cuKernelGetFunction, none, load_module, -1)                          \
-  X(, cuModuleGetFunction, none, load_module, -1)                          \
+  X(, cuKernelGetFunction, kernel_function, load_module, -1)               \
+  X(, cuModuleGetFunction, find_kernel, load_module, -1)                   \
+  X(, cuLibraryGetKernel, find_kernel, load_module, -1)                    \
+  X(_v2, cuCtxDestroy, context_destroy, other_cuda, -1)                    \
+  X(, cuGreenCtxDestroy, green_context_destroy, other_cuda, -1)            \
+  X(_v2, cuDevicePrimaryCtxReset, context_reset, other_cuda, -1)           \
+  X(_v2, cuDevicePrimaryCtxRelease, context_reset, other_cuda, -1)         \
   X(_v2, cuStreamDestroy, stream_destroy, other_cuda, 0)                   \
   X(_v2, cuGraphInstantiate, instantiate, other_cuda, -1)                  \
   X(, cuGraphInstantiateWithFlags, instantiate, other_cuda, -1)            \

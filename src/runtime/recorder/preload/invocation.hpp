@@ -8,17 +8,21 @@
 
 #include "scenarios/evidence/recording/format.hpp"
 
-// The recorder is a library that `watch` preloads into a job. It stands between the job and the functions of
-// NCCL and the CUDA driver that hooks.hpp lists, and notes their calls in a mapped file.
+// The recorder stands between a job and the functions of NCCL and the CUDA driver that hooks.hpp lists, and
+// notes their calls in a mapped file. It must never harm the job. It waits for nothing on the GPU, and holds
+// no lock while it calls NCCL or CUDA.
 //
-//   interpose.cpp   gets the calls: by exported symbols, by dlsym and by cuGetProcAddress
-//   nccl_calls.cpp, cuda_calls.cpp   say what each call means, and queue the marks
-//   new_comms.cpp   does so for the calls that make communicators
-//   barriers.cpp    does so for the barriers of pthreads and MPI
-//   handles.cpp     tells which communicator a handle stands for
-//   journal.cpp     keeps the file
+// It is two libraries. `watch` preloads the one in this folder into every process of the job, so that one
+// must load anywhere: on any glibc, and before a sanitizer has started. It uses no C++ library, and only a
+// few old functions of the C library. It gets the calls by exported symbols, by dlsym and by
+// cuGetProcAddress. At the first call it opens the other library, which does the recording:
 //
-// It must never harm the job. It waits for nothing on the GPU, and holds no lock while it calls NCCL or CUDA.
+//   intercept.cpp                    takes each call
+//   nccl_calls.cpp, cuda_calls.cpp   say what it means
+//   new_comms.cpp, barriers.cpp      do so for the making of communicators, and for barriers on the host
+//   marks.cpp                        follows the GPU's progress
+//   stacks.cpp                       finds a call's callers
+//   journal.cpp                      keeps the file, with comm_table.cpp and handles.cpp
 namespace scn::recorder {
 
 using recording::CallKind;
@@ -34,12 +38,18 @@ enum class Action : std::uint8_t {
   // clang-format off
   none, may_block,
   transfer, group_start, group_end, group_simulate, init_rank, init_scalable, init_all,
-  id_for_growth, grow, split, shrink, window, one_sided, poll, close,
+  id_for_growth, grow, split, shrink, window, one_sided, poll, close, release,
   get_proc_address, launch, launch_ex, own_work, copy, event_record, stream_wait, event_sync, stream_sync,
   stream_destroy, capture_end, instantiate, exec_update, graph_launch, graph_destroy,
+  find_kernel, kernel_function, context_destroy, green_context_destroy, context_reset,
   thread_barrier, mpi_barrier,
   // clang-format on
 };
+
+constexpr bool may_end_context(Action action) {
+  return action == Action::context_destroy || action == Action::green_context_destroy ||
+         action == Action::context_reset;
+}
 
 struct Hook {
   std::string_view name;  ///< without a suffix such as _v2 or _ptsz
@@ -74,20 +84,31 @@ struct Invocation {
   }
 };
 
-/// Records the call, makes it, and returns its result.
-int intercept(const Invocation& call);
+struct ThreadState;
 
-// What intercept() does before and after the real function. They throw if recording cannot go on.
-void before_nccl(const Invocation& call);
-void after_nccl(const Invocation& call, int result);
-void before_cuda(const Invocation& call);
-void after_cuda(const Invocation& call, int result);
-void before_barrier(const Invocation& call);
+/// The preloaded library holds this for both, since only a library that is there from the start can use the
+/// fastest kind of thread-local variable. It is small, since it comes out of every thread's stack.
+struct ThreadSlot {
+  ThreadState* state;
+  bool inside_call;  ///< NCCL calls itself and CUDA. Only the outermost call is the job's.
+};
+
+#pragma GCC visibility push(default)
+
+/// Records the call, makes it, and returns its result. It is the one function of the second library.
+extern "C" int nccl_scenarios_intercept(const Invocation& call);
+
+extern constinit thread_local ThreadSlot this_thread;
 
 /// The C library's dlsym, which the recorder's own hides.
 void* find_symbol(void* library, const char* name);
 
 /// A symbol as the program or library that holds `address` would find it among its own dependencies.
 void* find_symbol_beside(const void* address, const char* name);
+
+/// Says on standard error that the process runs unobserved, for when `watch` cannot be told. It speaks once.
+void say_unobserved(const char* reason);
+
+#pragma GCC visibility pop
 
 }  // namespace scn::recorder

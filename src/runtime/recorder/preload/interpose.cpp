@@ -1,16 +1,13 @@
 // How a job's calls reach the recorder. A program that is linked to NCCL or the driver binds to the symbols
 // exported here. One that asks dlsym or cuGetProcAddress, as the CUDA runtime does, gets a thunk.
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <atomic>
-#include <string_view>
 #include <utility>
 
-#include "runtime/recorder/hooks.hpp"
-#include "runtime/recorder/invocation.hpp"
-#include "runtime/recorder/journal.hpp"
+#include "runtime/recorder/preload/hooks.hpp"
+#include "runtime/recorder/preload/libraries.hpp"
 
 // clang-format off
 #define SCN_WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n, T o, T p, T q, T r, T s, T t, T u, T v
@@ -26,33 +23,35 @@ namespace {
 constexpr std::array kHooks{SCN_NCCL_HOOKS(SCN_HOOK) SCN_HOST_HOOKS(SCN_HOOK) SCN_CUDA_HOOKS(SCN_CUDA_HOOK)
                                 SCN_CUDA_STREAM_HOOKS(SCN_STREAM_HOOK)};
 
-constexpr bool is_per_thread(std::string_view symbol) {
-  return symbol.ends_with("_ptsz") || symbol.ends_with("_ptds");
+// A sanitizer calls dlsym before its own strlen and memcmp work, so these three use neither.
+
+/// What follows the prefix; null if the text does not start with it.
+constexpr const char* after(const char* text, const char* prefix) {
+  while (*prefix != '\0' && *prefix == *text) ++text, ++prefix;
+  return *prefix == '\0' ? text : nullptr;
 }
 
-constexpr const Hook* hook_for(std::string_view symbol) {
-  if (is_per_thread(symbol)) symbol.remove_suffix(std::string_view("_ptsz").size());
-  if (symbol.ends_with("_v2")) symbol.remove_suffix(std::string_view("_v2").size());
-  const auto* const found =
-      std::ranges::find_if(kHooks, [&](const Hook& hook) { return hook.name == symbol; });
-  return found == kHooks.end() ? nullptr : found;
+constexpr bool is_per_thread(const char* symbol) {
+  while (*symbol != '\0' && after(symbol, "_ptsz") == nullptr && after(symbol, "_ptds") == nullptr) ++symbol;
+  return *symbol != '\0';
 }
 
-using Dlsym = void* (*)(void*, const char*);
-
-/// A sanitizer's runtime calls dlsym before any constructor has run, so this needs none.
-Dlsym real_dlsym() {
-  static constinit std::atomic<Dlsym> found = nullptr;
-  for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.17"}) {  // of x86-64, and of AArch64
-    if (found == nullptr) found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", version));
+/// kHooks.size() if the symbol has none.
+constexpr std::size_t hook_index_of(const char* symbol) {
+  for (std::size_t index = 0; index < kHooks.size(); ++index) {
+    const char* rest = after(symbol, kHooks[index].name.data());
+    if (rest == nullptr) continue;
+    for (const char* const suffix : {"_v2", "_ptsz", "_ptds"}) {
+      if (const char* const shorter = after(rest, suffix)) rest = shorter;
+    }
+    if (*rest == '\0') return index;
   }
-  return found;
+  return kHooks.size();
 }
 
-bool is_own(const void* address) {
-  Dl_info own{};
-  Dl_info other{};
-  return dladdr(&kHooks, &own) != 0 && dladdr(address, &other) != 0 && own.dli_fbase == other.dli_fbase;
+const Hook* hook_for(const char* symbol) {
+  const std::size_t index = hook_index_of(symbol);
+  return index == kHooks.size() ? nullptr : &kHooks[index];
 }
 
 /// What a thunk stands for. A process may have several copies of NCCL, and several versions of a function.
@@ -89,7 +88,7 @@ void* wrap(const Hook& hook, void* real, bool per_thread) {
   if (index == kThunks) {
     index = bindings_used++;
     if (index >= kThunks) {
-      stop_recording("the process has too many copies of NCCL or CUDA");
+      say_unobserved("it has too many copies of NCCL or CUDA");
       return real;
     }
     bindings[index].real = real;
@@ -99,8 +98,17 @@ void* wrap(const Hook& hook, void* real, bool per_thread) {
   return reinterpret_cast<void*>(kThunkAt[index]);
 }
 
+int record_or_pass_on(const Invocation& call) {
+  // A thread that has not used a GPU is no rank's.
+  const bool ignored = call.hook.kind == CallKind::host_barrier
+                           ? this_thread.state == nullptr || this_thread.inside_call
+                           : this_thread.inside_call && !may_end_context(call.hook.action);
+  const auto intercept = ignored ? nullptr : open_recorder(recording::is_nccl(call.hook.kind));
+  return intercept == nullptr ? call_with(call.real, call.words) : intercept(call);
+}
+
 int dispatch(const Invocation& call) {
-  if (call.hook.action != Action::get_proc_address) return intercept(call);
+  if (call.hook.action != Action::get_proc_address) return record_or_pass_on(call);
   constexpr Word kPerThreadFlag = 2;
   const int result = call_with(call.real, call.words);
   if (const Hook* const hook = result == 0 ? hook_for(call.argument<const char*>(0)) : nullptr) {
@@ -110,45 +118,41 @@ int dispatch(const Invocation& call) {
   return result;
 }
 
-/// Where the dynamic linker would have bound the caller's symbol, had the recorder not been there. Each copy
-/// of NCCL calls some of its own functions in this way, and must not be led to another copy.
-void* find_hidden(const char* symbol, const void* caller) {
-  if (void* const global = find_symbol(RTLD_NEXT, symbol)) return global;
-  if (void* const local = find_symbol_beside(caller, symbol); local != nullptr && !is_own(local))
-    return local;
-  // After a tail call, the return address is not in the library that named the symbol.
-  std::vector<const void*> libraries;
-  const auto list = [](dl_phdr_info* object, std::size_t /*size*/, void* found) {
-    static_cast<std::vector<const void*>*>(found)->push_back(object->dlpi_phdr);
-    return 0;
+/// Remembers what find_hidden() gave for a symbol at a place of call. An entry is written once.
+void* find_hidden_cached(const char* symbol, Word caller) {
+  struct Site {
+    std::atomic<Word> caller;
+    const char* symbol;
+    std::atomic<void*> real;
   };
-  dl_iterate_phdr(list, &libraries);
-  for (const void* const library : libraries) {
-    if (void* const found = find_symbol_beside(library, symbol); found != nullptr && !is_own(found))
-      return found;
+  static constinit std::array<Site, 8191> sites{};
+  constexpr std::size_t kMostProbes = 16;
+  const auto find = [&] { return find_hidden(symbol, reinterpret_cast<const void*>(caller)); };
+  for (std::size_t probe = 0; probe < kMostProbes; ++probe) {
+    Site& site = sites[((caller ^ reinterpret_cast<Word>(symbol)) + probe) % sites.size()];
+    Word owner = site.caller;
+    if (owner == caller && site.real != nullptr && site.symbol == symbol) return site.real;
+    if (owner != 0) continue;
+    void* const real = find();
+    if (real != nullptr && site.caller.compare_exchange_strong(owner, caller)) {
+      site.symbol = symbol;
+      site.real = real;
+    }
+    return real;
   }
-  return nullptr;
+  return find();
 }
 
 int call_export(const Hook& hook, const char* symbol, bool per_thread, Word caller, const Words& words) {
-  struct Site {
-    Word caller;
-    const char* symbol;
-    void* real;
-  };
-  static thread_local std::array<Site, 251> sites;
-  Site& site = sites[(caller ^ reinterpret_cast<Word>(symbol)) % sites.size()];
-  if (site.caller != caller || site.symbol != symbol || site.real == nullptr)
-    site = {caller, symbol,
-            find_hidden(symbol, reinterpret_cast<const void*>(caller))};  // NOLINT(*-int-to-ptr)
+  void* const real = find_hidden_cached(symbol, caller);
   // Only a weak reference can get here without a library. These are each library's words for "not supported".
-  if (site.real == nullptr) return recording::is_nccl(hook.kind) ? 5 : 801;
-  return dispatch({hook, site.real, per_thread, caller, words});
+  if (real == nullptr) return recording::is_nccl(hook.kind) ? 5 : 801;
+  return dispatch({hook, real, per_thread, caller, words});
 }
 
 [[gnu::noinline]] void* find_and_wrap(const Hook& hook, void* library, const char* symbol,
                                       const void* caller) {
-  void* real = find_symbol(library, symbol);
+  void* real = next_dlsym()(library, symbol);
   if (real != nullptr && is_own(real)) real = find_hidden(symbol, caller);
   if (real == nullptr)
     return find_symbol(library == RTLD_DEFAULT ? RTLD_NEXT : library, "") /* sets dlerror */;
@@ -158,20 +162,7 @@ int call_export(const Hook& hook, const char* symbol, bool per_thread, Word call
 
 }  // namespace
 
-[[gnu::noinline]] void* find_symbol(void* library, const char* name) {
-  void* volatile found = real_dlsym()(library, name);  // no tail call: RTLD_NEXT must count from the recorder
-  return found;
-}
-
-void* find_symbol_beside(const void* address, const char* name) {
-  Dl_info place{};
-  // The handle stays open if the function is found, so that the function stays loaded.
-  void* const library =
-      dladdr(address, &place) == 0 ? nullptr : dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  void* const found = library == nullptr ? nullptr : find_symbol(library, name);
-  if (library != nullptr && found == nullptr) dlclose(library);
-  return found;
-}
+constinit thread_local ThreadSlot this_thread{};
 
 }  // namespace scn::recorder
 
@@ -185,16 +176,17 @@ void* dlsym(void* library, const char* symbol) noexcept {
   using namespace scn::recorder;
   if (const Hook* const hook = library == RTLD_NEXT ? nullptr : hook_for(symbol))
     return find_and_wrap(*hook, library, symbol, __builtin_return_address(0));
-  return real_dlsym()(library, symbol);
+  return next_dlsym()(library, symbol);
 }
 
 // The C++ name differs from the symbol, since a system header may declare that with its true arguments.
-#define SCN_EXPORT(symbol, ...)                                                             \
-  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) __asm__(#symbol);                       \
-  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) {                                       \
-    using namespace scn::recorder;                                                          \
-    constexpr const Hook* kHook = hook_for(#symbol);                                        \
-    return call_export(*kHook, #symbol, is_per_thread(#symbol), SCN_CALLER, {SCN_WORDS()}); \
+#define SCN_EXPORT(symbol, ...)                                                \
+  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) __asm__(#symbol);          \
+  int hook_##symbol(SCN_WORDS(scn::recorder::Word)) {                          \
+    using namespace scn::recorder;                                             \
+    constexpr const Hook& kHook = kHooks[hook_index_of(#symbol)];              \
+    constexpr bool kPerThread = is_per_thread(#symbol);                        \
+    return call_export(kHook, #symbol, kPerThread, SCN_CALLER, {SCN_WORDS()}); \
   }
 #define SCN_CUDA_EXPORT(version, name, ...) SCN_EXPORT(name##version, )
 #define SCN_STREAM_EXPORT(version, per_thread, name, ...) \

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+
+// `watch` writes to standard error alone, since standard output belongs to the job.
+namespace scn::watch {
+
+void print(const std::string& text);
+/// One line, under the program's name.
+void say(const std::string& message);
+
+/// Tells of what goes wrong with watching. A job may run for weeks, so it says each thing once, and few in
+/// all.
+class Warnings {
+ public:
+  void warn(const std::string& fault);
+  /// Runs the work, and warns of what it throws. No fault of ours may reach the job.
+  void guard(const std::function<void()>& work);
+
+ private:
+  std::set<std::string> said_;
+};
+
+}  // namespace scn::watch

@@ -1,0 +1,99 @@
+#include "runtime/watch/mailbox.hpp"
+
+#include <sys/stat.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "scenarios/evidence/limits.hpp"
+#include "scenarios/evidence/recording/recording.hpp"
+#include "scenarios/support/files.hpp"
+#include "scenarios/support/text.hpp"
+
+namespace scn::watch {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice::Process, started, progress, named_rank)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, headline, is_sound, findings, processes)
+
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+constexpr const char* kPackedFiles = "packed";
+
+// CBOR, since a job's text need not be UTF-8.
+std::string encode(const json& value) {
+  std::string bytes;
+  json::to_cbor(value, bytes);
+  return bytes;
+}
+
+json decode_file(const fs::path& path) { return json::from_cbor(read_file(path, limits::kDumpBytes)); }
+
+}  // namespace
+
+Mailbox::Mailbox(const fs::path& out, std::uint64_t watcher) : out_(out), folder_(folder_of(watcher)) {
+  std::error_code ignored;  // no notice then comes, and this node reads the recordings itself
+  fs::create_directory(folder_, ignored);
+}
+
+Mailbox::~Mailbox() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+fs::path Mailbox::folder_of(std::uint64_t watcher) const {
+  return out_ / strformat(".mailbox-{:x}", watcher);
+}
+
+std::optional<Descriptor> Mailbox::take_turn() const {
+  Descriptor file(open((out_ / ".turn").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE));
+  // Some file systems pass only this kind of lock to other nodes, and not that of flock().
+  struct flock whole_file {
+    .l_type = F_WRLCK
+  };
+  if (fcntl(file.number(), F_OFD_SETLK, &whole_file) != 0 && (errno == EAGAIN || errno == EACCES)) return {};
+  return file;
+}
+
+void Mailbox::pack(const ReportFiles& files) const {
+  std::error_code ignored;
+  fs::remove(folder_ / kPackedFiles, ignored);  // other nodes may hold links to the last ones
+  std::ofstream(folder_ / kPackedFiles) << encode(files);
+}
+
+bool Mailbox::send(std::uint64_t watcher, const Notice& notice) const {
+  const std::string stem = folder_of(watcher) / std::to_string(recording::wall_time());
+  std::error_code error;
+  fs::create_hard_link(folder_ / kPackedFiles, stem + ".files", error);
+  if (error) fs::copy_file(folder_ / kPackedFiles, stem + ".files", error);
+  // There may be thousands of nodes, so this does not wait for the disk as write_file() does.
+  if (error || !(std::ofstream(stem) << encode(notice)).flush()) return false;
+  fs::rename(stem, stem + ".notice", error);
+  return !error;
+}
+
+std::vector<std::pair<Notice, ReportFiles>> Mailbox::receive(bool with_files) const {
+  std::set<fs::path> paths;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder_, ignored)) {
+    if (entry.path().extension() == ".notice") paths.insert(entry.path());
+  }
+  std::vector<std::pair<Notice, ReportFiles>> notices;
+  for (const fs::path& path : paths) {
+    const fs::path files = fs::path(path).replace_extension(".files");
+    try {
+      const auto notice = decode_file(path).get<Notice>();
+      notices.emplace_back(notice, with_files ? decode_file(files).get<ReportFiles>() : ReportFiles());
+    } catch (const std::exception&) {
+      // It is cut, so this node will read the recordings itself.
+    }
+    fs::remove(path, ignored);
+    fs::remove(files, ignored);
+  }
+  return notices;
+}
+
+}  // namespace scn::watch

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/process/descriptor.hpp"
+
+namespace scn::watch {
+
+/// The content of each kind of file, by the flag that asks for it.
+using ReportFiles = std::map<std::string, std::string>;
+
+/// What a diagnosis of the whole job means for one node.
+struct Notice {
+  struct Process {
+    std::uint64_t started = 0;  ///< this and the next are from its recording
+    std::uint64_t progress = 0;
+    int named_rank = -1;  ///< if the report points at this process, and wants its stack
+  };
+
+  /// Empty for the last diagnosis of a job that has ended with nothing to report.
+  std::string headline;
+  /// Whether it names a culprit, and no process has ended yet. A job that is being torn down shows one new
+  /// fault after another, so only such a report may follow another on the same wait.
+  bool is_sound = false;
+  /// The rest of the report. Only one node gets it, and that node speaks for the job.
+  std::string findings;
+  std::vector<Process> processes;  ///< the node's own
+};
+
+/// How the nodes of a job share the work of judging it. If every node read every recording, the reads would
+/// grow with the square of the nodes. So one node reads them, and sends each of the others a notice.
+///
+/// A node's mailbox is a hidden folder in --out, named by the id of its `watch`.
+class Mailbox {
+ public:
+  Mailbox(const std::filesystem::path& out, std::uint64_t watcher);
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  ~Mailbox();
+
+  /// The turn to read all recordings, which lasts as long as the result. Nothing if another node has it. On a
+  /// file system without locks, every node gets it.
+  [[nodiscard]] std::optional<Descriptor> take_turn() const;
+
+  /// Returns false if that node has no mailbox any more. The files must be those of the last pack().
+  [[nodiscard]] bool send(std::uint64_t watcher, const Notice& notice) const;
+  /// Stores the files once, for all the notices that follow.
+  void pack(const ReportFiles& files) const;
+
+  /// Empties the mailbox, and returns the notices in the order sent. The files are read only `with_files`.
+  [[nodiscard]] std::vector<std::pair<Notice, ReportFiles>> receive(bool with_files) const;
+
+ private:
+  [[nodiscard]] std::filesystem::path folder_of(std::uint64_t watcher) const;
+
+  std::filesystem::path out_;
+  std::filesystem::path folder_;
+};
+
+}  // namespace scn::watch

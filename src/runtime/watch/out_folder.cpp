@@ -1,0 +1,80 @@
+#include "runtime/watch/out_folder.hpp"
+
+#include "runtime/process/temporary_folder.hpp"
+#include "scenarios/support/files.hpp"
+#include "scenarios/support/host.hpp"
+
+namespace scn::watch {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Readers skip a name that starts with a dot.
+fs::path hidden_beside(const fs::path& path) { return path.parent_path() / ('.' + path.filename().string()); }
+
+}  // namespace
+
+void replace_file(const fs::path& path, std::string_view content) {
+  unlink(hidden_beside(path).c_str());  // a link that was left there would be written through
+  write_file(hidden_beside(path), content);
+  std::error_code error;
+  fs::rename(hidden_beside(path), path, error);
+  if (error) throw FileError("write", path, error.value());
+}
+
+OutFolder::OutFolder(fs::path shared)
+    : shared_(std::move(shared)), published_as_(shared_.empty() ? shared_ : shared_ / (host_name() + '-')) {}
+
+void OutFolder::link(const fs::path& live) {
+  if (shared_.empty()) return;
+  const fs::path published = published_as_.native() + live.filename().native();
+  // Some file systems have no links. Without one, `analyze` only has to wait for the copy.
+  const fs::path hidden = hidden_beside(published);
+  if (symlink(live.c_str(), hidden.c_str()) != 0 || rename(hidden.c_str(), published.c_str()) != 0)
+    unlink(published.c_str());
+}
+
+void OutFolder::copy(const std::string& name, std::string_view content) try {
+  if (!shared_.empty()) replace_file(published_as_.native() + name, content);
+  unsaved_.erase(name);
+} catch (const FileError& error) {
+  withdraw(name);  // what is there is out of date
+  unsaved_.insert(name);
+  failure_ = error.code().message();
+}
+
+void OutFolder::withdraw(const std::string& name) {
+  if (!shared_.empty()) unlink((published_as_.native() + name).c_str());
+  unsaved_.erase(name);
+}
+
+const fs::path& OutFolder::write_spare(const std::map<std::string, std::string>& files) {
+  const auto fill = [&](const fs::path& folder) {
+    try {
+      for (const auto& [name, content] : files) replace_file(folder / (host_name() + '-' + name), content);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  if (!spare_.empty() && fill(spare_)) return spare_;
+  for (const fs::path& root :
+       {temporary_root(), fs::path("/tmp"), fs::path("/var/tmp"), fs::path("/dev/shm")}) {
+    try {
+      const fs::path folder = make_private_folder(root);
+      if (fill(folder)) return spare_ = folder;
+      std::error_code ignored;
+      fs::remove_all(folder, ignored);
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  throw InputError("no folder has room for the recordings");
+}
+
+void OutFolder::remove_spare() {
+  std::error_code ignored;
+  if (!spare_.empty()) fs::remove_all(std::exchange(spare_, {}), ignored);
+}
+
+}  // namespace scn::watch

@@ -1,0 +1,83 @@
+#include "runtime/watch/processes.hpp"
+
+#include <unistd.h>
+
+#include <iterator>
+#include <map>
+#include <sstream>
+
+#include "scenarios/support/files.hpp"
+#include "scenarios/support/text.hpp"
+
+namespace scn::watch {
+namespace {
+
+enum StatusField : std::uint8_t { kState = 0, kParent = 1, kFlags = 6, kThreads = 17 };
+
+/// The fields of the process's stat file that follow its name. Empty if it has ended.
+std::vector<std::string> status_of(int pid) {
+  const std::string line = read_process_file(pid, "stat").value_or("");
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
+  // The state is that of the main thread. The others may outlive it, as when one releases a CUDA context.
+  const bool ended = fields.size() <= kThreads ||
+                     ((fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1);
+  if (ended) fields.clear();
+  return fields;
+}
+
+/// The last number of the line "NSpid: 4711 2" is the id in the process's own namespace.
+bool knows_itself_as(int pid, int own_pid) {
+  const std::string status = read_process_file(pid, "status").value_or("");
+  const std::size_t line = status.find("\nNSpid:");
+  return line != std::string::npos &&
+         status.substr(line, status.find('\n', line + 1) - line).ends_with(strformat("\t{}", own_pid));
+}
+
+}  // namespace
+
+std::optional<std::string> read_process_file(int pid, std::string_view name) try {
+  constexpr std::size_t kMostBytes = 64U << 20U;
+  return read_file(strformat("/proc/{}/{}", pid, name), kMostBytes);
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+ProcessState state_of(int pid) {
+  const std::vector<std::string> status = status_of(pid);
+  if (status.empty()) return ProcessState::ended;
+  constexpr unsigned kExiting = 4;  // Linux's PF_EXITING
+  if ((std::stoul(status[kFlags]) & kExiting) != 0) return ProcessState::ending;
+  return status[kState] == "T" || status[kState] == "t" ? ProcessState::suspended : ProcessState::running;
+}
+
+std::vector<int> descendants_of(int pid) {
+  std::multimap<int, int> children;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    const auto other = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    if (other == 0) continue;
+    if (const auto status = status_of(other); !status.empty())
+      children.emplace(std::stoi(status[kParent]), other);
+  }
+  std::vector<int> found{pid};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
+  }
+  return {found.begin() + 1, found.end()};
+}
+
+std::optional<int> find_writer(const std::filesystem::path& recording, int own_pid) {
+  const auto maps_it = [&](int pid) {
+    return pid != getpid() &&
+           contains(read_process_file(pid, "maps").value_or(""), recording.filename().native());
+  };
+  if (maps_it(own_pid)) return own_pid;
+  for (const int pid : descendants_of(getpid())) {
+    // A process may keep its memory map from us, as after a change of its privileges.
+    if (knows_itself_as(pid, own_pid) && (maps_it(pid) || !read_process_file(pid, "maps"))) return pid;
+  }
+  return std::nullopt;
+}
+
+}  // namespace scn::watch

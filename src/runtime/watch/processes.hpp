@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What /proc tells of other processes. Reading it stops none of them.
+namespace scn::watch {
+
+enum class ProcessState : std::uint8_t {
+  running,
+  suspended,  ///< by a signal or a debugger
+  ending,     ///< it exits, and runs none of its own code again
+  ended,      ///< a zombie too
+};
+ProcessState state_of(int pid);
+
+/// The running children of the process, their children, and so on.
+std::vector<int> descendants_of(int pid);
+
+/// A file in the process's folder, such as "maps". Nothing if it may not be read, or the process has ended.
+std::optional<std::string> read_process_file(int pid, std::string_view name);
+
+/// The id by which we know the process that writes a recording; nothing if it has ended. `own_pid` is the id
+/// by which it knows itself, which differs in a PID namespace.
+std::optional<int> find_writer(const std::filesystem::path& recording, int own_pid);
+
+}  // namespace scn::watch

@@ -1,0 +1,213 @@
+#include "runtime/watch/reporter.hpp"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "runtime/process/signals.hpp"
+#include "runtime/watch/inspect.hpp"
+#include "runtime/watch/processes.hpp"
+#include "scenarios/evidence/recording/to_trace.hpp"
+#include "scenarios/support/files.hpp"
+#include "scenarios/support/host.hpp"
+
+namespace scn::watch {
+namespace {
+
+/// The lowest rank that waits for another, or else the lowest that was seen. Its node speaks for the job.
+int first_waiter(const JobDiagnosis& result) {
+  for (const Position& position : result.diagnosis.positions) {
+    if (!position.waits_for.empty() && result.trace->ranks[position.rank].seen()) return position.rank;
+  }
+  return result.trace->ranks_where(&evidence::RankFacts::seen).at(0);
+}
+
+/// The ranks whose stacks the report shows, by their processes' labels. A certain deadlock needs none.
+std::map<std::string, int> ranks_to_show(const JobDiagnosis& result) {
+  constexpr std::size_t kMostStacks = 2;
+  std::map<std::string, int> ranks;
+  for (const int rank : result.certain ? std::vector<int>() : result.named()) {
+    const evidence::RankFacts& facts = result.trace->ranks[rank];
+    if (facts.pid != 0 && ranks.size() < kMostStacks) ranks.emplace(facts.label, rank);
+  }
+  return ranks;
+}
+
+/// A notice for each node of the run, by the id of its `watch`. None has the findings.
+std::map<std::uint64_t, Notice> make_notices(const Run& run, const JobDiagnosis& result) {
+  const Notice common{format_headline(result),
+                      !result.diagnosis.culprits.empty() && std::ranges::none_of(run, &Recording::gone)};
+  const std::map<std::string, int> shown = ranks_to_show(result);
+  std::map<std::uint64_t, Notice> notices;
+  for (const Recording& one : run) {
+    const auto rank = shown.find(one.label());
+    notices.try_emplace(one.header.stamp.watcher, common)
+        .first->second.processes.push_back(
+            {one.header.started, one.header.stamp.progress, rank == shown.end() ? -1 : rank->second});
+  }
+  return notices;
+}
+
+std::uint64_t watcher_of(const Run& run, const evidence::RankFacts& rank) {
+  return std::ranges::find(run, rank.label, &Recording::label)->header.stamp.watcher;
+}
+
+}  // namespace
+
+ReportFiles render_files(const Options& options, const JobDiagnosis& result, Warnings& warnings) {
+  ReportFiles files{{"json", options.render(result, "json")}};
+  for (const auto& file : options.files) {
+    if (!files.contains(file.first))
+      warnings.guard([&] { files.emplace(file.first, options.render(result, file.first)); });
+  }
+  return files;
+}
+
+void write_files(const Options& options, const ReportFiles& files, Warnings& warnings) {
+  for (const auto& file : options.files) {
+    if (files.contains(file.first)) warnings.guard([&] { write_file(file.second, files.at(file.first)); });
+  }
+}
+
+void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox* mailbox) {
+  std::map<std::uint64_t, Notice> notices = make_notices(run, result);
+  Notice own = notices.extract(node_.id()).mapped();
+  // The first line does not wait for the symbols.
+  if (!begin_report(own)) return;
+  const JobDiagnosis cited = analyze(to_trace(run, make_symbolizer()));
+  const ReportFiles files = render_files(options_, cited, warnings_);
+  own.findings = format_findings(cited);
+  if (mailbox != nullptr && !notices.empty()) {
+    const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
+    mailbox->pack(files);
+    for (auto& [watcher, notice] : notices) {
+      if (watcher == speaker) notice.findings = own.findings;
+      if (mailbox->send(watcher, notice) && watcher == speaker) own.findings.clear();
+    }
+  }
+  finish_report(own, files);
+}
+
+void Reporter::report(const Notice& notice, const ReportFiles& files) {
+  const auto is_as_seen = [&](const Notice::Process& process) {
+    return node_.progress_of(process.started) == process.progress;
+  };
+  // The node that speaks does so in any case, since the others rely on it.
+  const bool holds = !notice.findings.empty() || std::ranges::any_of(notice.processes, is_as_seen);
+  if (holds && begin_report(notice)) finish_report(notice, files);
+}
+
+bool Reporter::has_standing_report_on(const Run& run) const {
+  return std::ranges::any_of(run, [&](const Recording& one) {
+    return node_.is_ours(one) && standing_.contains(one.header.started);
+  });
+}
+
+bool Reporter::begin_report(const Notice& notice) {
+  const auto has_heard = [&](const Notice::Process& process) {
+    const auto said = standing_.find(process.started);
+    return said != standing_.end() && (!notice.is_sound || said->second.contains(notice.headline));
+  };
+  if (std::ranges::any_of(notice.processes, has_heard)) return false;
+  for (const Notice::Process& process : notice.processes) standing_[process.started].insert(notice.headline);
+  const bool waits =
+      std::ranges::any_of(node_.running(), [](const auto& entry) { return entry.second.is_held_up(); });
+  for (const auto& [name, file] : node_.running()) {
+    if (waits ? file.is_held_up() : file.header().comms.count > 0)
+      waiters_[name] = file.header().stamp.progress;
+  }
+  node_.publish_all();
+  say(notice.headline);
+  return true;
+}
+
+void Reporter::finish_report(const Notice& notice, const ReportFiles& files) {
+  if (!notice.findings.empty()) print('\n' + notice.findings + '\n');
+  write_files(options_, files, warnings_);
+  warnings_.guard([&] {
+    const std::filesystem::path folder = node_.keep_recordings();
+    say(strformat("the recordings are in {}, for `nccl-scenarios analyze`", folder.string()));
+    if (!options_.on_report.empty() && !notice.findings.empty()) run_on_report(folder, files.at("json"));
+  });
+  show_stacks(notice);
+  if (options_.kill == Options::Kill::ranks) kill_ranks(notice);
+}
+
+// The command may outlast the next report, so each gets files of its own. Its output stays off our standard
+// error, where a command that hangs would keep the job's pipe open.
+void Reporter::run_on_report(const std::filesystem::path& folder, const std::string& json) {
+  const std::string stem =
+      folder / ".reports" / strformat("{}-{}-{}", host_name(), getpid(), ++commands_run_);
+  std::filesystem::create_directories(folder / ".reports");
+  write_file(stem + ".json", json);
+  const Descriptor log(
+      checked(open((stem + ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE), "open"));
+  job_.start_beside(
+      options_.on_report, {{kReportVariable, stem + ".json"}}, log.number(), [stem](int status) {
+        const std::string how = WIFEXITED(status) ? strformat("exit code {}", WEXITSTATUS(status))
+                                                  : signal_name(WTERMSIG(status));
+        say(strformat("the --on-report command ended with {}; its output is in {}.log", how, stem));
+      });
+}
+
+void Reporter::show_stacks(const Notice& notice) const {
+  for (const Notice::Process& process : notice.processes) {
+    const ProcessFile* const file = node_.find_running(process.started);
+    const std::string stack =
+        file == nullptr || process.named_rank < 0 ? "" : python_stack_of(file->header().pid);
+    if (!stack.empty())
+      say(strformat("the stack of rank {} ({}:{}), innermost call first:\n{}", process.named_rank,
+                    host_name(), file->header().pid, stack));
+  }
+}
+
+// A rank that handled SIGTERM could exit with code 0, and its launcher would then restart nothing.
+void Reporter::kill_ranks(const Notice& notice) {
+  const std::vector<int> of_job = job_.processes();
+  const auto has_recording = [&](int pid) {
+    return std::ranges::any_of(node_.running(), [&](const auto& entry) {
+      return entry.second.header().pid == pid && entry.second.header().comms.count > 0;
+    });
+  };
+  std::vector<int> ranks;
+  for (const Notice::Process& process : notice.processes) {
+    const ProcessFile* const file = node_.find_running(process.started);
+    const int pid = file == nullptr ? 0 : file->header().pid;
+    if (std::ranges::count(of_job, pid) == 0) continue;
+    // A launcher that has used CUDA has a recording too, but no communicator.
+    if (has_recording(pid) || std::ranges::none_of(descendants_of(pid), has_recording)) ranks.push_back(pid);
+  }
+  if (ranks.empty()) return;
+  say("ending the ranks on this node, as --kill-ranks asks");
+  for (const int pid : ranks) kill(pid, SIGKILL);
+  has_killed_ranks_ = true;
+  waiters_.clear();
+}
+
+// An abort or an exit also ends a wait, and is no progress.
+void Reporter::follow_progress() {
+  const auto went_on = [&](const auto& waiter) {
+    const auto found = node_.running().find(waiter.first);
+    return found != node_.running().end() && !found->second.gave_up() &&
+           found->second.header().stamp.progress != waiter.second;
+  };
+  const auto ended = [&](const auto& waiter) { return !node_.running().contains(waiter.first); };
+  if (waiters_.empty()) return;
+  if (std::ranges::all_of(waiters_, went_on)) {
+    say("progress has resumed, so that wait was no hang");
+    standing_.clear();
+    waiters_.clear();
+  } else if (std::ranges::all_of(waiters_, ended)) {
+    waiters_.clear();
+  }
+}
+
+void Reporter::note_success() {
+  if (standing_.empty() || has_killed_ranks_) return;
+  say("the job went on, and ended with exit code 0");
+  standing_.clear();
+}
+
+}  // namespace scn::watch
