@@ -50,9 +50,9 @@ class ReleaseTest(ToolTest):
         return found[0]
 
     def assert_portable(self, program: Path) -> None:
-        # The recorder is inside the program, and is a file only while a job runs.
-        self.output_of(program, "watch", "--", "sh", "-c", 'cp "${LD_PRELOAD%%[: ]*}" recorder.so')
-        for file in (program, "recorder.so"):
+        # The recorder and the witness are inside the program, which unpacks them for a job.
+        unpacked = Path(self.output_of(program, "watch", "--", "printenv", "LD_PRELOAD").split("$")[0])
+        for file in (program, unpacked / "recorder.so", unpacked / "witness"):
             versions = self.output_of("readelf", "--version-info", file).partition("Version needs")[2]
             self.assertIn("GLIBC_", versions)
             self.assertEqual(unportable_needs(self.output_of("readelf", "--dynamic", file), versions), set())

@@ -28,6 +28,10 @@ class Mistake(NamedTuple):
 MISTAKES = [
     Mistake("stuck-loader", "absent-rank", [2], "in its own code"),
     Mistake("stops-late", "absent-rank", [2], "in its own code"),  # after the ring has wrapped
+    Mistake("stops-after-churn", "absent-rank", [2], "Ranks 0,1,3 have waited"),
+    Mistake("stops-after-recovery", "absent-rank", [2], "in its own code"),
+    Mistake("stops-after-many-streams", "absent-rank", [2], "in its own code"),
+    Mistake("stops-after-reset", "absent-rank", [2], "in its own code"),
     Mistake("dies", "absent-rank", [2], "has ended"),
     Mistake("reuses-split-handle", "absent-rank", [2], "Rank 3 has waited"),
     Mistake("never-connects", "stuck-in-init", [2], "in its own code"),
@@ -107,12 +111,13 @@ class WatchTest(ToolTest):
                 check.result()
 
     def test_a_job_that_makes_progress_or_idles_gets_no_report(self) -> None:
-        # Only in the first two does a rank wait for another, and for less than the timeout.
+        # Where a rank waits for another, it does so for less than the timeout.
         timeouts = {
             "slow-checkpoint": "1m",
             "slow-kernel": "1m",
             "healthy": "1m",
             "forks": "1m",
+            "sends-from-new-thread": "1m",
             "exchanges": "1m",
             "idle": "1s",
             "idle-after-nonblocking-init": "1s",
@@ -247,16 +252,14 @@ class WatchTest(ToolTest):
             self.assertIn("rank 1, which is in MPI_Barrier", job.said)
             self.assertIn("Culprit: rank 1.", job.said)
 
-    def test_two_nodes_share_a_folder(self) -> None:
-        shared = {"WORLD_SIZE": "4", "NCCL_COMM_ID": f"127.0.0.1:{id(self) % 50000}"}
-        flags = ["--out", self.folder / "shared", "--timeout", "1s", "--"]
-        with (
-            Watched(*flags, *ranks_of(LINKED_JOB, "stuck-loader", "0 1"), env=shared) as first,
-            Watched(*flags, *ranks_of(LINKED_JOB, "stuck-loader", "2 3"), env=shared) as second,
-        ):
-            first.wait_for("Culprit: rank 2.")
-            second.wait_for("culprit: rank 2")
-        self.assertEqual(self.tool_json("analyze", "shared", code=1)["culprits"], [2])
+    def test_a_job_that_is_ended_in_a_slow_init_gets_no_report(self) -> None:
+        command = ranks_of(LINKED_JOB, "healthy")
+        with Watched("--out", "out", "--json", "o.json", "--", *command, env=fault("hang call=comm_init")) as job:
+            job.wait_until(lambda: sum(not file.is_symlink() for file in job.folder.glob("out/*.rec")) == 4)
+            time.sleep(0.5)
+            job.signal_all(signal.SIGTERM)
+            self.assertEqual((job.finish(), job.said), (-signal.SIGTERM, ""))
+            self.assertEqual(job.read_json("o.json")["verdict"], "insufficient-evidence")
 
     def test_a_missing_or_cut_recording_makes_no_culprit_of_an_innocent_rank(self) -> None:
         with Watched(

@@ -3,27 +3,41 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from harness import BINARY, ROOT
+from harness import BINARY, ROOT, is_sanitized
 
 STAND_IN = BINARY.parent / "stand_in"
 LINKED_JOB, DLOPEN_JOB = STAND_IN / "linked_job", STAND_IN / "dlopen_job"
 PATIENCE = 120  # seconds; only a failing test waits for so long
 
-needs_stand_ins = unittest.skipUnless(STAND_IN.exists(), "a sanitized build has no stand-in libraries")
+ALL_DONE = [f"rank {rank} is done" for rank in range(4)]
+
+needs_stand_ins = unittest.skipIf(is_sanitized(), "a sanitized build has only some of the stand-in programs")
 
 
 def ranks_of(program: object, mistake: str, ranks: str = "0 1 2 3") -> list[object]:
     """The command that starts those ranks of the stand-in job, in which rank 2 makes the mistake."""
     return [ROOT / "tests/stand_in/launch", ranks, program, mistake, 2]
+
+
+def can_run(*command: str) -> bool:
+    return shutil.which(command[0]) is not None and subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def with_own_mounts(script: str) -> list[str]:
+    """A command that runs the script in a mount namespace of its own, and then the words that follow."""
+    if not can_run("unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", "/dev/shm"):
+        raise unittest.SkipTest("this machine allows no mount namespace")
+    return ["unshare", "-rm", "bash", "-ec", f'{script}\nexec "$@"', "bash"]
 
 
 def processes_in(session: int) -> list[int]:
@@ -40,12 +54,13 @@ def processes_in(session: int) -> list[int]:
 class Watched:
     """One `watch` in a scratch folder. Leaving the `with` block kills it and its job."""
 
-    def __init__(self, *arguments: object, env: dict[str, str] | None = None) -> None:
+    def __init__(self, *arguments: object, env: dict[str, str] | None = None, before: Sequence[object] = ()) -> None:
+        """`before` is a command that starts `watch`."""
         self.scratch = tempfile.TemporaryDirectory(prefix="scn tést ")
         self.folder = Path(self.scratch.name)
         with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as errors:
             self.process = subprocess.Popen(
-                [BINARY, "watch", *map(str, arguments)],
+                [*map(str, before), BINARY, "watch", *map(str, arguments)],
                 cwd=self.folder,
                 env=os.environ | {"LD_LIBRARY_PATH": str(STAND_IN)} | (env or {}),
                 stdin=subprocess.DEVNULL,

@@ -1,5 +1,7 @@
 # CUDA's driver and NCCL, imitated on sim, and a job that uses them. They let `watch` be tested with no GPU.
-set_property(DIRECTORY PROPERTY LINK_OPTIONS "")
+if(NOT SCN_SANITIZE)
+  set_property(DIRECTORY PROPERTY LINK_OPTIONS "")
+endif()
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in)
 foreach(layer support program process backend sim)
@@ -25,6 +27,9 @@ target_include_directories(dlopen_job PRIVATE include)
 target_compile_definitions(dlopen_job PRIVATE BY_DLOPEN)
 target_link_libraries(dlopen_job PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(job.cpp PROPERTIES COMPILE_OPTIONS -g1)
+
+add_dependencies(asan_tests linked_job)
+add_dependencies(tsan_tests linked_job)
 
 add_executable(call_times call_times.cpp)
 target_link_libraries(call_times PRIVATE sim_nccl ${CMAKE_DL_LIBS})

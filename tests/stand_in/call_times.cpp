@@ -1,15 +1,15 @@
 // Times kernel launches and the NCCL calls of two ranks, for tools/benchmarks/watch_cost.py.
-// Usage: call_times CALLS
-// It prints the microseconds of a launch and of an NCCL call, and then its peak memory in KiB.
-// For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times
-// The ranks share a lone GPU, which needs NCCL 2.30 and NCCL_MULTI_RANK_GPU_ENABLE=1.
+// For each number of calls on its input, it prints a line: the host's microseconds for a launch and for an
+// NCCL call, the microseconds from the end of one all-reduce to the end of the next, and its peak memory in
+// MiB. For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times The ranks
+// share a lone GPU, which needs NCCL 2.30 and NCCL_MULTI_RANK_GPU_ENABLE=1.
 #include <nccl.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdio>
 #include <fstream>
+#include <iostream>
 #include <string>
 #include <vector>
 
@@ -24,26 +24,43 @@ void launch(cudaStream_t stream) {
 }
 #endif
 
-/// The median over batches. A batch is too short to fill the launch queue, so this is the host's time.
+struct Microseconds {
+  float on_host;
+  float until_done;
+};
+
+/// The medians over batches. A batch is too short to fill the launch queue.
 template <class Call>
-double microseconds_of(Call call, long calls) {
+Microseconds time_of(Call call, long calls) {
   constexpr int kBatch = 100;
-  std::vector<float> times;
+  constexpr std::size_t kMostKept = 10'000;
+  std::array<std::vector<float>, 2> times;
   for (long made = 0; made < calls; made += kBatch) {
     const auto start = std::chrono::steady_clock::now();
+    const auto note = [&](std::vector<float>& kept) {
+      const std::chrono::duration<float, std::micro> time = std::chrono::steady_clock::now() - start;
+      if (kept.size() < kMostKept) kept.push_back(time.count() / kBatch);
+    };
     for (int index = 0; index < kBatch; ++index) call();
-    const std::chrono::duration<float, std::micro> time = std::chrono::steady_clock::now() - start;
-    if (times.size() < 10'000) times.push_back(time.count() / kBatch);
+    note(times[0]);
     cudaDeviceSynchronize();
+    note(times[1]);
   }
-  std::ranges::sort(times);
-  return times.at(times.size() / 2);
+  for (std::vector<float>& kept : times) std::ranges::sort(kept);
+  return {times[0].at(times[0].size() / 2), times[1].at(times[1].size() / 2)};
+}
+
+double peak_mebibytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  status >> word;
+  return std::stod(word) / 1024;
 }
 
 }  // namespace
 
-int main(int /*count*/, char** words) {
-  const long calls = std::stol(words[1]) / 2;
+int main() {
   int gpus = 0;
   cudaGetDeviceCount(&gpus);
   // A lone rank would only copy, and the recorder would have no launch to follow.
@@ -57,18 +74,17 @@ int main(int /*count*/, char** words) {
     cudaStreamCreateWithFlags(&streams[rank], cudaStreamNonBlocking);
     cudaMalloc(&data[rank], 64);
   }
-  const double per_launch = microseconds_of([&] { launch(streams[0]); }, calls);
   const auto all_reduce_on_both = [&] {
     ncclGroupStart();
     for (const int rank : {0, 1})
-      ncclAllReduce(data[rank], data[rank] + 8, 8, ncclFloat32, ncclSum, comms[rank], streams[rank]);
+      ncclAllReduce(data[rank], data[rank] + 8, 2, ncclFloat32, ncclSum, comms[rank], streams[rank]);
     ncclGroupEnd();
   };
-  const double per_call = microseconds_of(all_reduce_on_both, calls / 2) / 2;
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") continue;
-  status >> word;
-  std::printf("%f %f %s\n", per_launch, per_call, word.c_str());
+  for (long calls = 0; std::cin >> calls;) {
+    const Microseconds kernel = time_of([&] { launch(streams[0]); }, calls / 2);
+    const Microseconds group = time_of(all_reduce_on_both, calls / 4);
+    std::cout << kernel.on_host << ' ' << group.on_host / 2 << ' ' << group.until_done << ' '
+              << peak_mebibytes() << std::endl;
+  }
   for (ncclComm_t comm : comms) ncclCommDestroy(comm);
 }

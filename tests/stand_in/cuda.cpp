@@ -173,7 +173,7 @@ int cuStreamCreate(scn::StreamHandle* stream, unsigned flags) {
     locked([&](Driver& all) { all.streams[std::bit_cast<void*>(*stream)] = {current_gpu(), flags}; });
   });
 }
-int cuStreamDestroy_v2(void* /*stream*/) { return 0; }
+int cuStreamDestroy_v2(void* /*stream*/) { return 0; }  // sim keeps its streams
 int cuStreamGetCtx(void* stream, Word* context) {
   return give<Word>(context, locked([&](Driver& all) { return all.streams.at(stream).first + 1; }));
 }

@@ -243,6 +243,101 @@ struct Rank {
     cudaGraphExecDestroy(executable);
   }
 
+  /// Makes and closes more communicators than a recording has room for. Each is made from the one before it.
+  void churn() const {
+    Rank current = *this;
+    for (int turn = 0; turn < 2200; ++turn) {
+      ncclComm_t next = nullptr;
+      ncclComm_t none = nullptr;
+      NCCL(CommSplit)(current.comm, 0, rank, &next, nullptr);
+      // The ranks then differ in which closed communicators they still remember.
+      if (turn % 8 == 0) NCCL(CommSplit)(next, rank == 0 ? 0 : NCCL_SPLIT_NOCOLOR, rank, &none, nullptr);
+      if (current.comm != comm) NCCL(CommDestroy)(current.comm);
+      current.comm = next;
+      if (turn % 50 == 0) current.train(1);
+    }
+    stop_if_mine();
+    current.train(1);
+  }
+
+  /// As a fault-tolerant job does: a call fails, and it goes on with a new communicator.
+  void recover() const {
+    Rank part = *this;
+    NCCL(CommSplit)(comm, 0, rank, &part.comm, nullptr);
+    NCCL(Bcast)(data, 8, ncclFloat32, size, part.comm, side);
+    NCCL(CommAbort)(part.comm);
+  }
+
+  /// Rank 0 receives early, and computes what rank 1 needs before it can send.
+  void compute_beside_receive() const {
+    for (const bool waits : {false, true}) {
+      if (rank == 0) NCCL(Recv)(data, 8, ncclFloat32, 1, comm, side);
+      cudaLaunchKernel(kForward, nullptr, [] {});
+      cudaStreamSynchronize(nullptr);
+      if (waits) host_barrier();
+      if (rank == 1) NCCL(Send)(data, 8, ncclFloat32, 0, comm, side);
+      cudaStreamSynchronize(side);
+    }
+  }
+
+  /// Each rank of a pair receives on one communicator. A thread that has made no call yet sends on another.
+  void send_from_new_thread() const {
+    std::array<ncclComm_t, 2> directions{};
+    for (ncclComm_t& one : directions) NCCL(CommSplit)(comm, rank / 2, rank, &one, nullptr);
+    cudaStream_t sending = nullptr;
+    cudaStreamCreateWithFlags(&sending, cudaStreamNonBlocking);
+    const int peer = 1 - rank % 2;
+    const auto send = [&] { NCCL(Send)(data + 64, 8, ncclFloat32, peer, directions.at(peer), sending); };
+    const auto receive = [&] { NCCL(Recv)(data, 8, ncclFloat32, peer, directions.at(rank % 2), side); };
+    peer == 0 ? (receive(), send()) : (send(), receive());
+    std::thread sender([&] { sleep_for(2s), send(); });
+    receive();
+    cudaStreamSynchronize(side);
+    sender.join();
+  }
+
+  /// Leaves a mark queued for a while, so that the poller asks about it meanwhile.
+  void beside_waiting_call(const std::function<void()>& meanwhile) const {
+    if (mine) sleep_for(300ms);
+    NCCL(AllReduce)(data, data, 8, ncclFloat32, ncclSum, comm, side);
+    meanwhile();
+  }
+  void capture_globally() const {
+    cudaStream_t captured = nullptr;
+    cudaGraph_t graph = nullptr;
+    cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking);
+    cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal);
+    sleep_for(200ms);
+    if (cudaStreamEndCapture(captured, &graph) != cudaSuccess) _exit(9);
+  }
+  void reset_device() const {
+    cudaDeviceReset();
+    cudaEventCreate(&event);
+  }
+
+  /// Uses more streams than a recording has room for, and destroys each while its call may still be running.
+  void use_many_streams() const {
+    for (int turn = 0; turn < 1200; ++turn) {
+      cudaStream_t stream = nullptr;
+      cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+      NCCL(AllReduce)(data, data, 8, ncclFloat32, ncclSum, comm, stream);
+      if (turn % 20 == 19) cudaStreamSynchronize(stream);
+      cudaStreamDestroy(stream);
+    }
+  }
+
+  /// Prints the threads of the recorder, and the signals that each has blocked.
+  static void show_recorders_threads(const char* when) {
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::ifstream status(thread.path() / "status");
+      std::map<std::string, std::string> fields;
+      for (std::string name; status >> name;) std::getline(status >> std::ws, fields[name]);
+      if (fields["Name:"].starts_with("nccl-scn"))
+        std::printf("%s %s %s\n", when, fields["SigBlk:"].c_str(),
+                    fields["voluntary_ctxt_switches:"].c_str());
+    }
+  }
+
   /// As PyTorch's watchdog does at its own timeout.
   void abort_later() const {
     std::thread([this] {
@@ -272,7 +367,7 @@ struct Rank {
   int size = number_in("WORLD_SIZE");
   ncclComm_t comm = nullptr;
   cudaStream_t side = nullptr;
-  cudaEvent_t event = nullptr;
+  mutable cudaEvent_t event = nullptr;
   float* data = nullptr;
 };
 
@@ -317,6 +412,20 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
   return {
       {"healthy", [] {}},
       {"forks", Rank::fork_child},
+      {"stops-after-churn", [&] { own.churn(); }},
+      {"stops-after-recovery", [&] { own.recover(), own.train(1), own.stop_if_mine(); }},
+      {"stops-after-many-streams", [&] { own.use_many_streams(), own.stop_if_mine(); }},
+      {"stops-after-reset", [&] { own.reset_device(), own.train(1), own.stop_if_mine(); }},
+      {"computes-beside-receive", [&] { own.compute_beside_receive(); }},
+      {"sends-from-new-thread", [&] { own.send_from_new_thread(); }},
+      {"captures-globally", [&] { own.beside_waiting_call([&] { own.capture_globally(); }); }},
+      {"resets-device", [&] { own.beside_waiting_call([&] { own.reset_device(); }); }},
+      {"exits-while-waiting", [&] { own.beside_waiting_call([] { std::exit(0); }); }},
+      {"shows-threads",
+       [] {
+         for (const char* when : {"idle", "later"}) sleep_for(2s), Rank::show_recorders_threads(when);
+       }},
+      {"stops-in-first-attempt", [&] { own.stop_if_mine(number_in("ATTEMPT") == 0 ? 1h : 0h); }},
       {"idle", [] { sleep_for(2s); }},
       {"stops-late", [&] { own.train(2000), own.stop_if_mine(); }},
       {"slow-checkpoint", [&] { own.stop_if_mine(2s); }},
@@ -397,6 +506,7 @@ int main(int /*count*/, char** words) {
   cudaDeviceSynchronize();
   if (mistake == "never-connects") own.stop_if_mine();
   own.connect();
+  if (mistake == "shows-threads") Rank::show_recorders_threads("early");
   own.train(3);
   if (const auto mistakes = mistakes_of(own); mistakes.contains(mistake)) mistakes.at(mistake)();
   own.train(2);

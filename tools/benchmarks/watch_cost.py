@@ -12,7 +12,6 @@ import struct
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,7 +22,7 @@ Command = list[str | Path]
 PID, LAUNCHER_RANK, COMMS_TABLE, HOST = 12, 24, 64, 168
 RANK_IN_COMM = 24
 
-ROUNDS = 15
+MEMORY = "Peak memory, MiB"
 
 
 def alternating(binary: Path, command: Command, pairs: int) -> list[tuple[bool, Command]]:
@@ -37,38 +36,61 @@ def print_row(name: str, figures: list[tuple[bool, float]]) -> None:
     alone, watched = ([figure for kind, figure in figures if kind == wanted] for wanted in (False, True))
     error = ((statistics.variance(alone) + statistics.variance(watched)) / len(alone)) ** 0.5
     before, after = statistics.mean(alone), statistics.mean(watched)
-    print(f"| {name} | {before:.2f} | {after:.2f} | {after - before:.2f} ± {error:.2f} |", flush=True)
+    added = f"{after - before:.2f} ± {error:.2f}, or {after / before - 1:.2%} ± {error / before:.2%}"
+    print(f"| {name} | {before:.2f} | {after:.2f} | {added} |", flush=True)
 
 
-def time_calls(binary: Path, program: Path, calls: int, pairs: int) -> list[list[tuple[bool, float]]]:
-    """Each run's microseconds of a launch, microseconds of an NCCL call, and peak memory in MiB."""
-    runs = []
-    for watched, command in alternating(binary, [program, str(calls)], pairs):
-        launch, call, memory = map(float, subprocess.check_output(command).splitlines()[-1].split())
-        runs.append([(watched, launch), (watched, call), (watched, memory / 1024)])
-    return [list(column) for column in zip(*runs, strict=True)]
+class Turns:
+    """Copies of a job, alone and watched, that measure for each line of their input.
 
+    They take short turns, so the host's drift reaches all of them alike.
+    """
 
-def time_training(binary: Path, python: str, pairs: int) -> list[tuple[bool, float]]:
-    """Each process's median step. They take short turns, so the host's drift reaches all of them alike."""
-    runs = alternating(binary, [python, HERE / "training_step.py"], pairs)
-    with ExitStack() as stack:
-        jobs = [
-            stack.enter_context(
-                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-            )
+    def __init__(self, stack: ExitStack, runs: list[tuple[bool, Command]]) -> None:
+        self.watched = [watched for watched, _ in runs]
+        self.jobs = [
+            stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
             for _, command in runs
         ]
 
-        def take_turn(job: subprocess.Popen[bytes]) -> float:
-            assert job.stdin and job.stdout
-            job.stdin.write(b"\n")
-            return next(float(line) for line in job.stdout if line[:1].isdigit())
+    @staticmethod
+    def ask(job: subprocess.Popen[bytes], request: str) -> list[float]:
+        assert job.stdin and job.stdout
+        job.stdin.write(request.encode() + b"\n")
+        return next(list(map(float, line.split())) for line in job.stdout if line[:1].isdigit())
 
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            list(pool.map(take_turn, jobs))  # warms them up
-        rounds = [[take_turn(job) for job in jobs] for _ in range(ROUNDS)]
-    return [(watched, statistics.median(times)) for (watched, _), *times in zip(runs, *rounds, strict=True)]
+    def print_rows(self, request: str, names: list[str], rounds: int) -> None:
+        """A job's figure is its median over the rounds, after one that warms it up."""
+        answers = [[self.ask(job, request) for job in self.jobs] for _ in range(1 + rounds)][1:]
+        for column, name in enumerate(names):
+            medians = [statistics.median(answer[column] for answer in own) for own in zip(*answers, strict=True)]
+            print_row(name, list(zip(self.watched, medians, strict=True)))
+
+
+def time_training(binary: Path, python: str, pairs: int) -> None:
+    job: Command = [python, HERE / "training_step.py"]
+    # The large model varies less, and fewer copies of it fit on a GPU.
+    with ExitStack() as stack:
+        turns = Turns(stack, alternating(binary, [*job, "gpu-bound"], min(pairs, 4)))
+        turns.print_rows("step", ["A GPU-bound step, ms"], 10)
+    with ExitStack() as stack:
+        turns = Turns(stack, alternating(binary, [*job, "launch-bound"], pairs))
+        turns.print_rows("step", ["A launch-bound step, ms"], 15)
+        shares = Turns.ask(turns.jobs[turns.watched.index(True)], "cores")
+    for name, share in zip(("poller, busy", "`watch`, busy", "poller, idle", "`watch`, idle"), shares, strict=True):
+        print(f"| Percent of a core: {name} | | {share:.2f} | |")
+
+
+def time_calls(binary: Path, program: Path, pairs: int) -> None:
+    names = ["A kernel launch, µs", "An NCCL call, µs", "An 8-byte all-reduce until it has ended, µs", MEMORY]
+    with ExitStack() as stack:
+        Turns(stack, alternating(binary, [program], pairs)).print_rows("4000", names, 15)
+
+
+def print_memory(binary: Path, calls: int) -> None:
+    runs = alternating(binary, [binary.parent / "stand_in/call_times"], 2)
+    peaks = [float(subprocess.check_output(command, input=b"%d" % calls).split()[-1]) for _, command in runs]
+    print_row(f"{MEMORY}, after {calls:,} calls", [(run[0], peak) for run, peak in zip(runs, peaks, strict=True)])
 
 
 def copy_as_rank(recording: bytes, rank: int, ranks: int) -> bytes:
@@ -87,7 +109,7 @@ def seconds_to_analyze(binary: Path, ranks: int) -> float:
         launch, job = HERE / "../../tests/stand_in/launch", binary.parent / "stand_in/linked_job"
         watch: Command = [binary, "watch", "--out", small, "--timeout", "1s", "--kill", "--"]
         subprocess.run([*watch, launch, "0 1 2 3", job, "stops-late", "2"], capture_output=True, check=False)
-        files = [file.read_bytes() for file in small.iterdir()]
+        files = [file.read_bytes() for file in small.glob("*.rec")]
         by_rank = {struct.unpack_from("<i", file, LAUNCHER_RANK)[0]: file for file in files}
         large.mkdir()
         for rank in range(ranks):
@@ -107,26 +129,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--calls", type=Path, help="tests/stand_in/call_times.cpp, built for a GPU")
-    parser.add_argument("--python", help="a Python that has PyTorch, to time a training step")
-    parser.add_argument("--pairs", type=int, default=9)
+    parser.add_argument("--python", help="a Python that has PyTorch, to time training steps")
+    parser.add_argument("--pairs", type=int, default=9, help="of runs; 2 or more")
     arguments = parser.parse_args()
     binary = arguments.binary.resolve()
 
     print("| Figure | Alone | Under `watch` | Added |\n|---|---|---|---|")
     if arguments.python:
-        print_row("A training step, ms", time_training(binary, arguments.python, arguments.pairs))
+        time_training(binary, arguments.python, arguments.pairs)
     if arguments.calls:
-        columns = time_calls(binary, arguments.calls.resolve(), 20_000, arguments.pairs)
-        for name, figures in zip(
-            ("A kernel launch, µs", "An NCCL call, µs", "Peak memory, MiB"), columns, strict=True
-        ):
-            print_row(name, figures)
+        time_calls(binary, arguments.calls.resolve(), arguments.pairs)
     if arguments.python or arguments.calls:
         return
     os.environ["LD_LIBRARY_PATH"] = str(binary.parent / "stand_in")
     for calls in (200_000, 10_000_000):
-        memory = time_calls(binary, binary.parent / "stand_in/call_times", calls, 2)[2]
-        print_row(f"Peak memory after {calls:,} calls, MiB", memory)
+        print_memory(binary, calls)
     for ranks in (1024, 4096):
         print(f"\n`analyze` reads {ranks} recordings in {seconds_to_analyze(binary, ranks):.2f} s.")
 

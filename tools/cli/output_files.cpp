@@ -70,7 +70,8 @@ std::string prepare(std::string_view flag, const std::string& pattern, OutputFil
   try {
     require_writable(path);
   } catch (const FileError& error) {
-    if (refuses == OutputFiles::Refuses::unwritable_paths || error.is_wrong_path()) throw;
+    using enum OutputFiles::Refuses;
+    if (refuses == unwritable_paths || (refuses == wrong_paths && error.is_wrong_path())) throw;
   }
   return path;
 }

@@ -17,9 +17,10 @@ class OutputFiles {
   /// Gives the content for a flag, such as "json".
   using Content = std::function<std::string(std::string_view flag)>;
 
-  enum class Refuses : bool {
+  enum class Refuses : std::uint8_t {
     unwritable_paths,
     wrong_paths,  ///< as FileError::is_wrong_path() tells them
+    nothing,
   };
 
   /// Throws InputError now for a path that could not be written later.

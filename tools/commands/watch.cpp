@@ -44,7 +44,9 @@ Exit watch_command(const Arguments& arguments) {
       .render = AnalysisFiles::render};
   // The files may lie in that folder.
   if (!arguments.text("out").empty()) options.out = arguments.parsed("out", make_out_folder).value();
-  const AnalysisFiles outputs(arguments, AnalysisFiles::Refuses::wrong_paths);
+  const bool lacks_folder = !options.out.empty() && !is_folder(options.out);
+  const AnalysisFiles outputs(
+      arguments, lacks_folder ? AnalysisFiles::Refuses::nothing : AnalysisFiles::Refuses::wrong_paths);
   if (outputs.owns_standard_output())
     throw InputError("standard output belongs to the job; give a file to write");
   for (const auto& [flag, path] : outputs.files()) options.files[flag] = path;

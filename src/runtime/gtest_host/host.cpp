@@ -268,7 +268,7 @@ void run(const Request& request) {
   };
   set(request.environment);
   set(sharing_settings(request));
-  set({{nccl_scenarios::detail::kEventsVariable, request.events}});
+  set({{nccl_scenarios::detail::kEventsVariable, request.events}, {recording::kStopAtErrorVariable, "1"}});
   // These would make the child leave out its one test, or write over the parent's files.
   for (const char* name :
        {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_SHARD_STATUS_FILE", "TEST_PREMATURE_EXIT_FILE"})

@@ -26,8 +26,18 @@ OwnWork& add_own_work(StreamKey stream) {
   return *state.own_work;
 }
 
-void add_kernel(const Invocation& call, Record& record, StreamKey stream, Word function) {
-  if (function == 0) return;  // the driver refuses it
+bool is_launch(Action action) { return action == Action::launch || action == Action::launch_ex; }
+
+/// The stream's handle, and the kernel. Both are 0 for a launch that the driver refuses.
+std::pair<Word, Word> arguments_of_launch(const Invocation& call) {
+  if (call.hook.action == Action::launch) return {call.argument(call.hook.argument), call.argument(0)};
+  if (call.argument(0) == 0) return {};
+  return {call.argument<const LaunchConfig*>(0)->stream, call.argument(1)};
+}
+
+void add_kernel(const Invocation& call, Record& record) {
+  const auto [handle, function] = arguments_of_launch(call);
+  if (function == 0) return;
   ThreadState& state = own_state();
   auto& kernel = state.recent_kernels[function % state.recent_kernels.size()];
   if (kernel.first != function) {
@@ -40,7 +50,8 @@ void add_kernel(const Invocation& call, Record& record, StreamKey stream, Word f
     }
     kernel = *entry;
   }
-  add_own_work(stream).last_kernel.store(kernel.second, std::memory_order_relaxed);
+  add_own_work(identify_stream(handle, call.per_thread))
+      .last_kernel.store(kernel.second, std::memory_order_relaxed);
 }
 
 void add_copy(const Invocation& call, Record& record) {
@@ -87,14 +98,24 @@ void launch_graph(const Invocation& call, Record& record) {
 
 }  // namespace
 
+bool repeat_launch(const Invocation& call) {
+  const ThreadState* const state = this_thread.state;
+  if (!is_launch(call.hook.action) || state == nullptr || state->hook != &call.hook) return false;
+  const auto [handle, function] = arguments_of_launch(call);
+  const auto& [known, name] = state->recent_kernels[function % state->recent_kernels.size()];
+  const Record& last = state->entry->call;
+  if (function == 0 || function != known || last.caller != call.caller || last.kind != CallKind::own_work ||
+      identify_stream(handle, call.per_thread) != state->stream)
+    return false;
+  state->own_work->launches.fetch_add(1, std::memory_order_relaxed);
+  state->own_work->last_kernel.store(name, std::memory_order_relaxed);
+  return true;
+}
+
 void before_cuda(const Invocation& call) {
   const Action action = call.hook.action;
   Record& record = enter(call);
-  if (action == Action::launch) add_kernel(call, record, stream_of(call), call.argument(0));
-  if (action == Action::launch_ex && call.argument(0) != 0) {
-    const Word stream = call.argument<const LaunchConfig*>(0)->stream;
-    add_kernel(call, record, identify_stream(stream, call.per_thread), call.argument(1));
-  }
+  if (is_launch(action)) add_kernel(call, record);
   if (action == Action::own_work) add_own_work(stream_of(call));
   if (action == Action::copy) add_copy(call, record);
   if (action == Action::event_record) add_ordering(call, record, call.argument(0));
@@ -110,7 +131,6 @@ void before_cuda(const Invocation& call) {
 
 void after_cuda(const Invocation& call, int result) {
   const Action action = call.hook.action;
-  if (action == Action::launch || action == Action::launch_ex) return;
   if (const auto capture = action == Action::capture_end ? own_state().ending_capture : std::nullopt) {
     const Word* const graph = call.argument<const Word*>(1);
     journal().end_capture(*capture, result == 0 && graph != nullptr ? *graph : 0);

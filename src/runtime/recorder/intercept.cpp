@@ -17,9 +17,9 @@ constinit std::atomic<Journal*> the_journal = nullptr;
 constinit std::atomic<bool> stopped = false;
 constinit pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 constinit pthread_key_t thread_end = 0;
-/// Why there is no journal, once that is known.
-constinit std::array<char, 256> failure{};
-constinit std::atomic<bool> has_failed = false;
+
+constinit std::array<char, 256> why_no_journal{};
+constinit std::atomic<bool> has_no_journal = false;
 
 /// A child gets a file of its own if it makes a call. Threads that it lacks may have held the parent's locks.
 void forget_parent() {
@@ -48,8 +48,8 @@ void end_polling() {
 void stop_recording(const char* reason) noexcept {
   if (stopped.exchange(true)) return;
   Journal* const open = the_journal;
-  open != nullptr ? copy_text(open->header().stopped, reason) : copy_text(failure, reason);
-  has_failed = open == nullptr;
+  open != nullptr ? copy_text(open->header().stopped, reason) : copy_text(why_no_journal, reason);
+  has_no_journal = open == nullptr;
 }
 
 void end_thread(void* state) {
@@ -79,7 +79,7 @@ bool guarded(Work work) {
 }
 
 /// Makes a call that may destroy a context. Even a recorder that has stopped may have events there.
-int end_context(const Invocation& call) {
+[[gnu::cold]] int end_context(const Invocation& call) {
   Journal* const open = the_journal;
   if (open == nullptr) return call_with(call.real, call.words);
   Word destroyed = call.hook.action == Action::context_destroy ? call.argument(0) : 0;
@@ -95,10 +95,7 @@ int end_context(const Invocation& call) {
   return result;
 }
 
-}  // namespace
-
-Journal& journal() {
-  if (Journal* const open = the_journal) return *open;
+[[gnu::cold, gnu::noinline]] Journal& open_journal() {
   pthread_mutex_lock(&opening);
   const std::unique_ptr<pthread_mutex_t, int (*)(pthread_mutex_t*)> unlock(&opening, pthread_mutex_unlock);
   if (the_journal != nullptr) return *the_journal;
@@ -111,13 +108,20 @@ Journal& journal() {
   return *(the_journal = new Journal(folder));
 }
 
-ThreadState& own_state() {
-  if (this_thread.state == nullptr) {
-    this_thread.state = new ThreadState{&journal().add_thread()};
-    pthread_setspecific(thread_end, this_thread.state);
-  }
+[[gnu::cold, gnu::noinline]] ThreadState& add_own_state() {
+  this_thread.state = new ThreadState{&journal().add_thread()};
+  pthread_setspecific(thread_end, this_thread.state);
   return *this_thread.state;
 }
+
+}  // namespace
+
+Journal& journal() {
+  Journal* const open = the_journal;
+  return open != nullptr ? *open : open_journal();
+}
+
+ThreadState& own_state() { return this_thread.state != nullptr ? *this_thread.state : add_own_state(); }
 
 Record& enter(const Invocation& call) {
   ThreadState& state = own_state();
@@ -146,7 +150,7 @@ void begin_launch(Transfers& transfers) {
   std::atomic_ref(state.entry->state).store(State::in_call, std::memory_order_release);
   for (Mark start : state.marks_due) {
     --start.value;
-    journal().marks().queue(start);
+    start.follows_nccl ? journal().marks().infer(start) : journal().marks().queue(start);
   }
 }
 
@@ -161,21 +165,19 @@ void end_background_launch() {
   for (const Mark& mark : due) {
     // Since the call, the job may have destroyed the stream, begun to capture it, or changed its GPU.
     if (!journal().has_stream_of(mark)) {
-      journal().marks().skip(mark);
+      journal().marks().infer(mark);
       continue;
     }
     const InContext current(mark.context);
-    capture_of(mark.stream) ? journal().marks().skip(mark) : journal().marks().queue(mark);
+    capture_of(mark.stream) ? journal().marks().infer(mark) : journal().marks().queue(mark);
   }
   due.clear();
 }
 
-int nccl_scenarios_intercept(const Invocation& call) {
-  if (may_end_context(call.hook.action)) return end_context(call);
+namespace {
+
+[[gnu::noinline]] int record_call(const Invocation& call) {
   const bool barrier = call.hook.kind == CallKind::host_barrier;
-  this_thread.inside_call = true;
-  const auto leave = [](ThreadSlot* slot) { slot->inside_call = false; };
-  const std::unique_ptr<ThreadSlot, decltype(leave)> inside(&this_thread);
   const bool nccl = recording::is_nccl(call.hook.kind);
   // A poll is no call to be in: the thread is in its own loop.
   const bool shown = call.hook.action != Action::poll;
@@ -183,7 +185,7 @@ int nccl_scenarios_intercept(const Invocation& call) {
     nccl ? before_nccl(call) : barrier ? before_barrier(call) : before_cuda(call);
     if (shown) std::atomic_ref(own_state().entry->state).store(State::in_call, std::memory_order_release);
   });
-  if (!entered && nccl && has_failed) say_unobserved(failure.data());
+  if (!entered && nccl && has_no_journal) say_unobserved(why_no_journal.data());
   const int result = call_with(call.real, call.words);
   if (!entered) return result;
   guarded([&] {
@@ -191,6 +193,24 @@ int nccl_scenarios_intercept(const Invocation& call) {
     if (shown)
       std::atomic_ref(own_state().entry->state).store(State::between_calls, std::memory_order_release);
   });
+  return result;
+}
+
+}  // namespace
+
+int nccl_scenarios_intercept(const Invocation& call) {
+  if (may_end_context(call.hook.action)) return end_context(call);
+  this_thread.inside_call = true;
+  const auto leave = [](ThreadSlot* slot) { slot->inside_call = false; };
+  const std::unique_ptr<ThreadSlot, decltype(leave)> inside(&this_thread);
+  bool repeats = false;
+  guarded([&] { repeats = repeat_launch(call); });
+  if (!repeats) return record_call(call);
+  recording::Thread& thread = *this_thread.state->entry;
+  thread.call.time = time_of(call);
+  std::atomic_ref(thread.state).store(State::in_call, std::memory_order_release);
+  const int result = call_with(call.real, call.words);
+  std::atomic_ref(thread.state).store(State::between_calls, std::memory_order_release);
   return result;
 }
 

@@ -25,7 +25,7 @@ struct ThreadState {
   const Hook* hook = nullptr;   ///< of the latest call
   StreamKey stream;             ///< where the thread last queued work of its own
   OwnWork* own_work = nullptr;  ///< of that stream
-  std::array<std::pair<Word, std::uint16_t>, 127> recent_kernels{};  ///< some of `kernels`, by a hash
+  std::array<std::pair<Word, std::uint16_t>, 509> recent_kernels{};  ///< some of `kernels`, by a hash
 
   int group_depth = 0;
   Transfers group;
@@ -44,6 +44,10 @@ void after_nccl(const Invocation& call, int result);
 void before_cuda(const Invocation& call);
 void after_cuda(const Invocation& call, int result);
 void before_barrier(const Invocation& call);
+
+/// A short cut for the commonest call: a launch of a known kernel, from the same place and on the same stream
+/// as the thread's last call. If it is one, this counts it, and the thread's entry needs only the new time.
+bool repeat_launch(const Invocation& call);
 
 /// The journal of this process, and the state of the calling thread. They are for before_nccl() and its like.
 Journal& journal();

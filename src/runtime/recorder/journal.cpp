@@ -81,6 +81,27 @@ void Journal::note_growth() {
   comms_.note_growth();
 }
 
+void Journal::stop_until_closed(const std::vector<std::uint16_t>& comms, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  for (const std::uint16_t index : comms) {
+    if (index != kNone && comm(index).state < recording::Comm::State::destroyed) failed_comms_.insert(index);
+  }
+  if (!failed_comms_.empty() && header().stopped[0] == '\0') copy_text(header().stopped, reason);
+}
+
+void Journal::note_closed(std::uint16_t comm) {
+  const std::lock_guard lock(mutex_);
+  if (failed_comms_.erase(comm) != 0 && failed_comms_.empty()) header().stopped = {};
+}
+
+std::vector<std::uint16_t> Journal::comms_of_launch(const recording::Thread& thread) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::uint16_t> comms;
+  for (std::uint64_t number = thread.first_record; number < thread.first_record + thread.records; ++number)
+    comms.push_back(file_.ring[number % File::kRecords].comm);
+  return comms;
+}
+
 std::uint64_t Journal::count_split(std::uint16_t comm) {
   const std::lock_guard lock(mutex_);
   return comms_.take_turn(comm, recording::Sequence::Kind::split, 0, 1);
@@ -125,6 +146,7 @@ Journal::StreamState& Journal::settle(StreamKey stream, std::unique_lock<std::mu
                 .name = state.own_work.last_kernel.exchange(kNone),
                 .kind = CallKind::own_work};
     write(work);
+    state.ends_in_nccl = false;
   }
   return state;
 }
@@ -141,6 +163,7 @@ bool Journal::has_stream_of(const Mark& mark) {
 
 void Journal::forget(StreamState& stream) {
   // The state stays in the map, for the next stream that CUDA gives this handle.
+  stream.ends_in_nccl = false;
   stream.own_work.launches = 0;
   stream.own_work.last_kernel = kNone;
   if (stream.index != kNone) spare_streams_.push_back(std::exchange(stream.index, kNone));
@@ -177,7 +200,9 @@ OwnWork& Journal::own_work_on(StreamKey stream) {
 
 void Journal::add_ordering(Record& record, StreamKey stream) {
   std::unique_lock lock(mutex_);
-  record.stream = settle(stream, lock).index;
+  StreamState& state = settle(stream, lock);
+  state.ends_in_nccl &= record.kind != CallKind::stream_wait;
+  record.stream = state.index;
   write(record);
 }
 
@@ -187,8 +212,9 @@ void Journal::add_launch(Transfers& transfers, recording::Thread& thread, std::v
   for (auto& [record, key] : transfers) {
     auto mark = std::ranges::find(marks, key, &Mark::stream);
     if (mark == marks.end()) {
-      const StreamState& stream = settle(key, lock);
+      StreamState& stream = settle(key, lock);
       mark = marks.insert(mark, {.stream = key, .context = stream.context, .stream_index = stream.index});
+      mark->follows_nccl = std::exchange(stream.ends_in_nccl, file_.streams[stream.index].blocking == 0);
     }
     record.stream = mark->stream_index;
   }

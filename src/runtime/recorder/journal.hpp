@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "runtime/recorder/comm_table.hpp"
@@ -45,6 +46,11 @@ class Journal {
   std::uint16_t add_comm(const recording::Comm& comm);
   void retire_comm(std::uint16_t index);
   void note_growth();
+  /// Shows the recorder as stopped, until the job has closed all of these communicators. Some may be kNone.
+  void stop_until_closed(const std::vector<std::uint16_t>& comms, const std::string& reason);
+  void note_closed(std::uint16_t comm);
+  /// Those of the transfers that the thread's call launches.
+  std::vector<std::uint16_t> comms_of_launch(const recording::Thread& thread);
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
@@ -74,6 +80,8 @@ class Journal {
  private:
   struct StreamState {
     std::uint16_t index = kNone;
+    /// It is a non-blocking stream, and the last thing queued there is an NCCL launch.
+    bool ends_in_nccl = false;
     Word context = 0;
     OwnWork own_work;
   };
@@ -94,6 +102,7 @@ class Journal {
   Handles handles_{file_.comms};
   Marks marks_{file_};
   CommTable comms_{file_, handles_};
+  std::set<std::uint16_t> failed_comms_;
   std::map<StreamKey, StreamState> streams_;
   std::vector<std::uint16_t> spare_streams_;
   std::map<Word, std::uint16_t> names_;

@@ -19,7 +19,7 @@ constexpr auto kShortestPause = 10ms;
 constexpr auto kLongestPause = 50ms;
 /// Waking the poller costs the job a system call, so the poller stays up through a short gap.
 constexpr int kIdleLooksBeforeSleep = 20;
-constexpr std::size_t kEventsInBatch = 32;
+constexpr std::size_t kEventsInBatch = 128;
 
 }  // namespace
 
@@ -62,12 +62,13 @@ void Marks::queue(const Mark& mark) {
   poller_ = Poller::polling;
 }
 
-void Marks::skip(const Mark& mark) {
+void Marks::infer(const Mark& mark) {
   const std::lock_guard lock(mutex_);
   std::deque<Pending>& pending = lanes_[mark.stream_index].pending;
-  if (pending.empty())
-    return reach(mark.stream_index, {0, mark.record, mark.time, mark.value}, exact_time_now());
-  pending.back() = {pending.back().event, mark.record, mark.time, mark.value};
+  if (pending.empty()) return reach(mark.stream_index, {0, mark.record, mark.time, mark.value}, mark.time);
+  pending.back().frees_event = false;
+  pending.push_back({pending.back().event, mark.record, mark.time, mark.value});
+  pending_.store(pending_ + 1, std::memory_order_relaxed);
 }
 
 void Marks::reach(std::uint16_t stream, const Pending& mark, std::uint64_t now) {
@@ -97,7 +98,7 @@ bool Marks::collect_lane(std::uint16_t stream) {
     if (!reached) unreached = probe;
     for (; reached && lane.collected <= probe; ++lane.collected) {
       reach(stream, lane.pending.front(), now);
-      lane.context->spare_events.push_back(lane.pending.front().event);
+      if (lane.pending.front().frees_event) lane.context->spare_events.push_back(lane.pending.front().event);
       lane.pending.pop_front();
       pending_.store(pending_ - 1, std::memory_order_relaxed);
     }

@@ -19,6 +19,8 @@ struct Mark {
   std::uint32_t value = 0;             ///< as in recording::Stream
   std::uint64_t record = 0;            ///< the number of the launch's first record on this stream
   std::uint64_t time = 0;              ///< of that record
+  /// Only earlier NCCL launches can hold this one back, so it starts when they have ended.
+  bool follows_nccl = false;
 };
 
 /// Follows the GPU's progress, and writes it to the file. Any thread may call any method.
@@ -34,8 +36,8 @@ class Marks {
 
   /// Throws if CUDA refuses.
   void queue(const Mark& mark);
-  /// For a stream that can take no event any more. The mark counts as reached when the earlier ones are.
-  void skip(const Mark& mark);
+  /// Queues no event. The mark counts as reached when the stream's earlier ones are.
+  void infer(const Mark& mark);
 
   /// Writes the progress to the file now. Returns whether there was any.
   bool collect();
@@ -58,6 +60,7 @@ class Marks {
     std::uint64_t record;
     std::uint64_t time;
     std::uint32_t value;
+    bool frees_event = true;  ///< false if the next mark shares it
   };
   /// The marks on one stream that the GPU has not been seen to reach.
   struct Lane {

@@ -88,8 +88,29 @@ void end_close(const Record& record, Action action) {
   journal().comm(record.comm).state = record.kind == CallKind::comm_finalize  ? Comm::State::finalized
                                       : record.kind == CallKind::comm_destroy ? Comm::State::destroyed
                                                                               : Comm::State::aborted;
+  if (record.kind != CallKind::comm_finalize) journal().note_closed(record.comm);
   if (action == Action::release) journal().retire_comm(record.comm);
   journal().marks().collect();
+}
+
+/// The rank's turns on the call's communicators may no longer agree with NCCL's own. A job that recovers
+/// closes those communicators, and is then followed again.
+void note_failure(const Invocation& call, int result) {
+  ThreadState& state = own_state();
+  state.entry->call.failed = 1;
+  const std::string failure = std::string(call.hook.name) + " failed with code " + std::to_string(result);
+  if (getenv(recording::kStopAtErrorVariable) != nullptr) throw std::runtime_error(failure);
+  std::vector<std::uint16_t> comms = journal().comms_of_launch(*state.entry);
+  comms.push_back(state.entry->call.comm);
+  if (state.group_depth == 0) {
+    for (const NewComm& made : std::exchange(state.new_comms, {})) {
+      comms.push_back(journal().comm(made.index).parent);
+      journal().comm(made.index).state = Comm::State::aborted;
+      journal().retire_comm(made.index);
+    }
+  }
+  for (const Mark& mark : std::exchange(state.marks_due, {})) journal().marks().infer(mark);
+  journal().stop_until_closed(comms, failure + " on a communicator that is still open");
 }
 
 /// A poll that succeeds tells that NCCL has made the communicator or its split, or has launched the thread's
@@ -136,10 +157,8 @@ void before_nccl(const Invocation& call) {
 void after_nccl(const Invocation& call, int result) {
   const Action action = call.hook.action;
   if (result != 0 && result != kInProgress) {
-    // The ranks' turns may no longer agree with NCCL's own.
     if (action == Action::none || action == Action::poll || closes(action)) return;
-    own_state().entry->call.failed = 1;
-    throw std::runtime_error(std::string(call.hook.name) + " failed with code " + std::to_string(result));
+    return note_failure(call, result);
   }
   if (action == Action::poll) return end_poll(call);
   ThreadState& state = own_state();

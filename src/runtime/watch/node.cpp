@@ -64,7 +64,9 @@ void Node::observe_process(ProcessFile& file, Duration elapsed) {
   saw_nccl_ |= file.header().comms.count > 0 || !file.why_nccl_is_hidden().empty() || !stopped.empty();
   if (!file.why_nccl_is_hidden().empty())
     fault_("a process cannot be recorded, because " + file.why_nccl_is_hidden());
-  if (!stopped.empty()) fault_("the recorder has stopped in a process, because " + stopped);
+  // A job that recovers from an error of NCCL's does so at once, and the recorder then goes on.
+  const bool lasts = file.header().stamp.ended != 0 || file.quiet() >= recording::kAtRest;
+  if (!stopped.empty() && lasts) fault_("the recorder has stopped in a process, because " + stopped);
 }
 
 void Node::observe() {

@@ -32,7 +32,9 @@ bool has_ranks_elsewhere(const Run& run) {
 }
 
 bool is_worth_reporting(const JobDiagnosis& result) {
-  return result.certain || result.trace->standstill.value().waited_enough();
+  const evidence::Standstill& seen = result.trace->standstill.value();
+  // A job that ends before the timeout gets a report only if there is a rank to name.
+  return result.certain || (seen.waited_enough() && (seen.waited >= seen.timeout || !result.named().empty()));
 }
 
 class Watcher {

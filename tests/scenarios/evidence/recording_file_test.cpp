@@ -54,7 +54,66 @@ TEST(RecordingFile, Version1Opens) {
 }
 
 TEST(RecordingFile, ACopyLosesNothing) {
-  for (const std::string& file : sample("cycle")) EXPECT_EQ(serialise(parse_recording("", file)), file);
+  const auto bytes_of = [](const auto& entries) {
+    return std::string(reinterpret_cast<const char*>(entries.data()), std::span(entries).size_bytes());
+  };
+  for (const std::string& file : sample("cycle")) {
+    const std::string copy = serialise(parse_recording("", file));
+    const Recording read = parse_recording("", copy);
+    EXPECT_TRUE(serialise(read) == copy);
+    // The entries that have not changed since version 1 are in the old file, byte for byte.
+    for (const std::string& table : {bytes_of(read.streams), bytes_of(read.threads), bytes_of(read.sequences),
+                                     bytes_of(read.modules), bytes_of(read.names)})
+      EXPECT_TRUE(!table.empty() && contains(file, table));
+    EXPECT_EQ(read.records.size(), parse_recording("", file).header.ring.count);
+  }
+  EXPECT_EQ(format_analysis(analyze_changed("cycle", [](Recording& /*one*/) {})),
+            format_analysis(analyze_files(sample("cycle"))));
+}
+
+TEST(RecordingFile, AFieldThatALaterRecorderAddsIsSkipped) {
+  std::vector<std::string> files = sample("absent");
+  for (std::string& file : files) {
+    const Recording one = parse_recording("", file);
+    file = serialise(one);
+    Header header = parse_recording("", file).header;
+    header.sizes.thread += 8;
+    header.threads.offset = file.size();
+    for (const Thread& thread : one.threads)
+      file.append(reinterpret_cast<const char*>(&thread), sizeof thread).append(8, '\xff');
+    file.replace(0, sizeof header, reinterpret_cast<const char*>(&header), sizeof header);
+  }
+  EXPECT_EQ(format_analysis(analyze_files(files)), format_analysis(analyze_files(sample("absent"))));
+}
+
+TEST(RecordingFile, CommunicatorsAreReadInTheOrderMade) {
+  Recording one = parse_recording("", sample("absent")[0]);
+  one.comms.insert(one.comms.begin(), {.id = 7, .parent = 1, .origin = CallKind::comm_split, .number = 1});
+  for (Sequence& sequence : one.sequences) sequence.comm = 1;
+  for (Record& record : one.records) record.comm = record.comm == kNone ? kNone : 1;
+  const Recording read = parse_recording("", serialise(one));
+  EXPECT_EQ(read.comms.at(1).id, 7U);
+  EXPECT_EQ(read.comms.at(1).parent, 0);
+  EXPECT_EQ(read.sequences.at(0).comm, 0);
+  EXPECT_EQ(std::ranges::find(read.records, CallKind::all_reduce, &Record::kind)->comm, 0);
+}
+
+TEST(RecordingFile, StaleMarksMakeNoCulprit) {
+  const JobDiagnosis result =
+      analyze_changed("cycle", [](Recording& one) { one.header.marks_are_stale = 1; });
+  EXPECT_TRUE(result.diagnosis.culprits.empty());
+  EXPECT_FALSE(result.certain);
+  EXPECT_TRUE(contains(format_analysis(result), "could not ask CUDA"));
+}
+
+TEST(RecordingFile, NcclsKernelsWithoutACommunicatorAreExplained) {
+  Recording one = parse_recording("", sample("absent")[0]);
+  one.names.push_back({"_Z21ncclDevKernel_Genericv"});
+  EXPECT_EQ(one.why_nccl_is_hidden(), "");
+  one.comms.clear();
+  EXPECT_TRUE(contains(one.why_nccl_is_hidden(), "linked statically"));
+  one.modules.push_back({.path = {"/opt/nccl/libnccl.so.2.30.7"}});
+  EXPECT_TRUE(contains(one.why_nccl_is_hidden(), "LD_PRELOAD"));
 }
 
 TEST(RecordingFile, ANewerVersionIsNamed) {
@@ -62,7 +121,7 @@ TEST(RecordingFile, ANewerVersionIsNamed) {
   files[2][offsetof(Header, version)] = kVersion + 1;
   const JobDiagnosis result = analyze_files(files);
   EXPECT_TRUE(result.diagnosis.culprits.empty());
-  EXPECT_TRUE(contains(format_analysis(result), "version 2"));
+  EXPECT_TRUE(contains(format_analysis(result), strformat("version {}", kVersion + 1)));
 }
 
 TEST(RecordingFile, ACutFileBlamesNoOtherRank) {

@@ -58,6 +58,8 @@
   X(, _ptsz, cuLaunchHostFunc, own_work, own_work, 0)                      \
   X(_v2, _ptsz, cuStreamWaitValue32, own_work, own_work, 0)                \
   X(_v2, _ptsz, cuStreamWaitValue64, own_work, own_work, 0)                \
+  X(_v2, _ptsz, cuStreamBatchMemOp, own_work, own_work, 0)                 \
+  X(, _ptsz, cuWaitExternalSemaphoresAsync, own_work, own_work, 3)         \
   X(, _ptsz, cuMemsetD8Async, own_work, own_work, 3)                       \
   X(, _ptsz, cuMemsetD32Async, own_work, own_work, 3)                      \
   X(_v2, _ptsz, cuMemcpyDtoDAsync, own_work, own_work, 3)                  \

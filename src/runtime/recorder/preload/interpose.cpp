@@ -103,8 +103,11 @@ int record_or_pass_on(const Invocation& call) {
   const bool ignored = call.hook.kind == CallKind::host_barrier
                            ? this_thread.state == nullptr || this_thread.inside_call
                            : this_thread.inside_call && !may_end_context(call.hook.action);
-  const auto intercept = ignored ? nullptr : open_recorder(recording::is_nccl(call.hook.kind));
-  return intercept == nullptr ? call_with(call.real, call.words) : intercept(call);
+  static constinit std::atomic<Intercept> intercept = nullptr;
+  if (!ignored && intercept == nullptr) {
+    if (const Intercept opened = open_recorder(recording::is_nccl(call.hook.kind))) intercept = opened;
+  }
+  return ignored || intercept == nullptr ? call_with(call.real, call.words) : intercept.load()(call);
 }
 
 int dispatch(const Invocation& call) {

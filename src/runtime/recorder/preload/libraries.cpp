@@ -92,11 +92,11 @@ void* find_hidden(const char* symbol, const void* caller) {
   return nullptr;
 }
 
-Intercept open_recorder(bool explain) {
-  static constinit std::atomic<Intercept> found = nullptr;
+[[gnu::cold, gnu::noinline]] Intercept open_recorder(bool explain) {
   static constinit std::atomic<bool> has_failed = false;
   static constinit std::atomic<bool> has_explained = false;
-  if (found != nullptr || (has_failed && (!explain || has_explained))) return found;
+  if (has_failed && (!explain || has_explained)) return nullptr;
+  Intercept found = nullptr;
   const int job_errno = errno;
   if (void* const library = load_recorder()) {
     found = reinterpret_cast<Intercept>(find_symbol(library, "nccl_scenarios_intercept"));

@@ -19,7 +19,7 @@ void* find_hidden(const char* symbol, const void* caller);
 
 using Intercept = decltype(&nccl_scenarios_intercept);
 
-/// Opens the library that records, if that is yet to do. Null if it cannot be loaded, as on a glibc older
+/// Opens the library that records. Null if it cannot be loaded, as on a glibc older
 /// than the one that it was built for. With `explain`, it then says so.
 Intercept open_recorder(bool explain);
 

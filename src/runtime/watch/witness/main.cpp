@@ -3,14 +3,32 @@
 //
 // It sends each signal as a signalfd_siginfo. When `watch` sends a byte, it sends the signals that it has by
 // then, and after them an entry with the number 0.
+#include <dirent.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
+
+namespace {
+
+/// A pipe of the job's must end when the job closes it.
+void close_inherited_descriptors() {
+  DIR* const folder = opendir("/proc/self/fd");
+  if (folder == nullptr) return;
+  while (const dirent* const entry = readdir(folder)) {
+    const auto number = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+    if (number > STDERR_FILENO && number != dirfd(folder)) close(number);
+  }
+  closedir(folder);
+}
+
+}  // namespace
 
 int main() {
+  close_inherited_descriptors();
   sigset_t all;
   sigfillset(&all);
   const int signals = signalfd(-1, &all, SFD_NONBLOCK);

@@ -20,6 +20,8 @@ inline constexpr std::uint32_t kVersion = 2;
 
 /// The variable that tells the recorder in which folder to make its file.
 inline constexpr const char* kFolderVariable = "NCCL_SCENARIOS_RECORD";
+/// If it is set, the recorder stops for good at NCCL's first error, so that the failed call stays in view.
+inline constexpr const char* kStopAtErrorVariable = "NCCL_SCENARIOS_STOP_AT_ERROR";
 inline constexpr const char* kExtension = ".rec";
 
 /// An index into a table that refers to no entry.
@@ -68,7 +70,7 @@ struct Record {
   std::uint8_t pageable = 0;   ///< for a copy
   std::uint8_t blocking = 0;   ///< for a copy
   std::uint8_t shared = 0;     ///< for a barrier, that other processes may take part
-  std::uint8_t failed = 0;     ///< NCCL returned an error, at which the recorder stopped
+  std::uint8_t failed = 0;     ///< NCCL returned an error
 };
 
 /// When the recorder first saw that the GPU had started and ended a launch, in microseconds after the
@@ -218,7 +220,7 @@ struct Header {
   Table ring;  ///< record N is entry N modulo its count
   Stamp stamp;
   std::array<char, 72> host{};
-  std::array<char, 160> stopped{};      ///< why the recorder stopped; empty if it has not
+  std::array<char, 160> stopped{};      ///< why the recording cannot be trusted; empty while it can
   std::array<char, 256> environment{};  ///< lines of NAME=VALUE, for the variables that change who waits
 
   // The header of version 1 ends here.

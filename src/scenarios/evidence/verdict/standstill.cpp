@@ -371,7 +371,8 @@ class StandstillJudge {
   /// A thread is in an NCCL call that needs nothing more from any rank that was seen.
   JobDiagnosis on_unexplained_call() {
     const std::vector<int> starting = trace_.ranks_where(&RankFacts::in_init);
-    if (starting.empty() || !seen_.waited_enough()) {
+    // A healthy init takes seconds, so a job that is ended meanwhile has not waited enough.
+    if (starting.empty() || seen_.waited < seen_.timeout) {
       return undecided(JobVerdict::insufficient_evidence,
                        strformat("NCCL has made no progress for {}, and the recorded calls show no cause.",
                                  waiting_time()));
