@@ -17,7 +17,9 @@ def show_state() -> None:
             kind = os.fstat(int(name)).st_mode >> 12
             print("descriptor", name, kind, os.get_blocking(int(name)), os.get_inheritable(int(name)))
     for line in Path("/proc/self/status").read_text().splitlines():
-        if line.startswith(("Umask", "SigPnd", "ShdPnd", "SigBlk", "SigIgn", "SigCgt", "Threads", "NoNewPrivs")):
+        if line.startswith(
+            ("Umask", "SigPnd", "ShdPnd", "SigBlk", "SigIgn", "SigCgt", "Threads", "NoNewPrivs")
+        ):
             print(line)
     print("limits", [resource.getrlimit(limit) for limit in range(16)])
     print("variables", [name for name in os.environ if name not in ("LD_PRELOAD", "NCCL_SCENARIOS_RECORD")])

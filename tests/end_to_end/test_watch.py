@@ -254,7 +254,9 @@ class WatchTest(ToolTest):
 
     def test_a_job_that_is_ended_in_a_slow_init_gets_no_report(self) -> None:
         command = ranks_of(LINKED_JOB, "healthy")
-        with Watched("--out", "out", "--json", "o.json", "--", *command, env=fault("hang call=comm_init")) as job:
+        with Watched(
+            "--out", "out", "--json", "o.json", "--", *command, env=fault("hang call=comm_init")
+        ) as job:
             job.wait_until(lambda: sum(not file.is_symlink() for file in job.folder.glob("out/*.rec")) == 4)
             time.sleep(0.5)
             job.signal_all(signal.SIGTERM)

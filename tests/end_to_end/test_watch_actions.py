@@ -47,9 +47,13 @@ class ActionTest(ToolTest):
             self.assertEqual([mask & 0x7FFFFFFF for mask in masks], [0, 0])
 
     def test_a_command_that_fails_is_told_of(self) -> None:
-        with Watched("--timeout", "1s", "--out", "out", "--on-report", "echo no pager; exit 3", "--", *STUCK) as job:
+        with Watched(
+            "--timeout", "1s", "--out", "out", "--on-report", "echo no pager; exit 3", "--", *STUCK
+        ) as job:
             job.wait_for("the --on-report command ended with exit code 3")
-            self.assertEqual([log.read_text() for log in job.folder.glob("out/.reports/*.log")], ["no pager\n"])
+            self.assertEqual(
+                [log.read_text() for log in job.folder.glob("out/.reports/*.log")], ["no pager\n"]
+            )
 
     def test_the_job_outlives_a_watch_that_is_killed(self) -> None:
         with Watched("--out", "out", "--", *ranks_of(LINKED_JOB, "idle")) as job:
@@ -74,14 +78,22 @@ class KeepingTest(ToolTest):
             self.assert_kept(job)
 
     def test_an_out_folder_that_goes_away_loses_no_recording(self) -> None:
-        with Watched("--out", "out", "--", *ranks_of(LINKED_JOB, "idle"), env={"TMPDIR": str(self.folder)}) as job:
+        with Watched(
+            "--out", "out", "--", *ranks_of(LINKED_JOB, "idle"), env={"TMPDIR": str(self.folder)}
+        ) as job:
             job.wait_until(lambda: len(list(job.folder.glob("out/*.rec"))) == 4)
             os.rename(job.folder / "out", job.folder / "moved")
             self.assertEqual((job.finish(), sorted(job.output.splitlines())), (0, ALL_DONE))
             self.assert_kept(job)
 
     def test_a_healthy_job_leaves_no_file(self) -> None:
-        command = ["sh", "-c", 'echo "$NCCL_SCENARIOS_RECORD" >live; exec "$@"', "sh", *ranks_of(LINKED_JOB, "healthy")]
+        command = [
+            "sh",
+            "-c",
+            'echo "$NCCL_SCENARIOS_RECORD" >live; exec "$@"',
+            "sh",
+            *ranks_of(LINKED_JOB, "healthy"),
+        ]
         with Watched("--", *command, env={"TMPDIR": str(self.folder)}) as job:
             self.assertEqual((job.finish(), job.processes(), list(self.folder.iterdir())), (0, [], []))
             self.assertFalse(Path((job.folder / "live").read_text().strip()).exists())
@@ -111,24 +123,37 @@ class KeepingTest(ToolTest):
 class NodesTest(ToolTest):
     """Each rank has a `watch` of its own, as if it were on a node of its own."""
 
-    def start_nodes(self, stack: contextlib.ExitStack, count: int, behaviour: str, *flags: object, traced: bool = False) -> list[Watched]:
+    def start_nodes(
+        self, stack: contextlib.ExitStack, count: int, behaviour: str, *flags: object, traced: bool = False
+    ) -> list[Watched]:
         shared = {"WORLD_SIZE": str(count), "NCCL_COMM_ID": f"127.0.0.1:{self.folder.name}{count}"}
         before = ["strace", "-o", "trace", "-e", "trace=openat"] if traced else []
         flags = ("--out", self.folder / f"out{count}", *flags, "--")
         return [
-            stack.enter_context(Watched(*flags, *ranks_of(LINKED_JOB, behaviour, str(rank)), env=shared | {"ASAN_OPTIONS": f"detect_leaks={int(not traced)}"}, before=before))
+            stack.enter_context(
+                Watched(
+                    *flags,
+                    *ranks_of(LINKED_JOB, behaviour, str(rank)),
+                    env=shared | {"ASAN_OPTIONS": f"detect_leaks={int(not traced)}"},
+                    before=before,
+                )
+            )
             for rank in range(count)
         ]
 
     def test_every_node_acts_on_a_hang_and_one_speaks(self) -> None:
         hook = f'echo "$NCCL_SCENARIOS_REPORT" >>"{self.folder}/paths"'
         with contextlib.ExitStack() as stack:
-            nodes = self.start_nodes(stack, 4, "stuck-loader", "--timeout", "3s", "--kill", "--json", "o.json", "--on-report", hook)
+            nodes = self.start_nodes(
+                stack, 4, "stuck-loader", "--timeout", "3s", "--kill", "--json", "o.json", "--on-report", hook
+            )
             for node in nodes:
                 self.assertEqual((node.finish(), node.read_json("o.json")["culprits"]), (1, [2]), node.said)
                 self.assertEqual(node.said.count("culprit: rank 2"), 1)
             self.assertEqual(["Culprit: rank 2." in node.said for node in nodes], [True, False, False, False])
-            nodes[0].wait_until(lambda: (self.folder / "paths").exists() and (self.folder / "paths").read_text() != "")
+            nodes[0].wait_until(
+                lambda: (self.folder / "paths").exists() and (self.folder / "paths").read_text() != ""
+            )
         self.assertEqual(len((self.folder / "paths").read_text().splitlines()), 1)
         self.assertEqual(self.tool_json("analyze", "out4", code=1)["culprits"], [2])
 

@@ -59,13 +59,20 @@ class AlikeTest(ToolTest):
 
     def alike_in_shell(self, before: str, command: list[str]) -> tuple[int, bytes, bytes]:
         def observe(watch: list[str]) -> tuple[int, bytes, bytes]:
-            with started(["bash", "-c", f'{before}; exec "$@"', "bash", *watch, *command], cwd=self.folder) as job:
+            with started(
+                ["bash", "-c", f'{before}; exec "$@"', "bash", *watch, *command], cwd=self.folder
+            ) as job:
                 return ending_of(job)
 
         return self.alike(observe)
 
     def test_descriptors_limits_and_variables(self) -> None:
-        for before in ("true", "exec 7</dev/null 9>log <&-", "exec 2>&-", "umask 27; ulimit -n 90; ulimit -c 0"):
+        for before in (
+            "true",
+            "exec 7</dev/null 9>log <&-",
+            "exec 2>&-",
+            "umask 27; ulimit -n 90; ulimit -c 0",
+        ):
             with self.subTest(before):
                 self.assertIn(b"descriptor 1", self.alike_in_shell(before, [*PORTRAIT, "state"])[1])
 
@@ -145,7 +152,9 @@ class AlikeTest(ToolTest):
     def test_the_terminal_and_its_keys(self) -> None:
         def observe(watch: list[str], mode: str) -> Any:
             keyboard, terminal = pty.openpty()
-            with started(["setsid", "--ctty", *watch, *PORTRAIT, mode], stdin=terminal, start_new_session=False) as job:
+            with started(
+                ["setsid", "--ctty", *watch, *PORTRAIT, mode], stdin=terminal, start_new_session=False
+            ) as job:
                 os.close(terminal)
                 lines = [line_from(job)]
                 for key in b"\x03\x1c\x1a" if mode == "signals" else b"":
@@ -159,7 +168,9 @@ class AlikeTest(ToolTest):
 
         self.assertIn(b"in the foreground: True", self.alike(lambda watch: observe(watch, "state"))[1][1])
         keys = [str(int(number)) for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)]
-        self.assertEqual(self.alike(lambda watch: observe(watch, "signals")), (["ready", *keys], (0, b"", b"")))
+        self.assertEqual(
+            self.alike(lambda watch: observe(watch, "signals")), (["ready", *keys], (0, b"", b""))
+        )
 
     def test_the_parent_sees_the_job_stop_and_go_on(self) -> None:
         def observe(watch: list[str], send: Callable[[int, int], None]) -> Any:
@@ -176,7 +187,10 @@ class AlikeTest(ToolTest):
 
         for send in (os.kill, os.killpg):
             with self.subTest(send):
-                self.assertEqual(self.alike(lambda watch, send=send: observe(watch, send)), (signal.SIGTSTP, (0, b"on", b"")))
+                self.assertEqual(
+                    self.alike(lambda watch, send=send: observe(watch, send)),
+                    (signal.SIGTSTP, (0, b"on", b"")),
+                )
 
     def test_the_exit_status(self) -> None:
         endings = {"exit 0": 0, "exit 7": 7, "exit 255": 255, "kill -KILL $$": -9, "kill -SEGV $$": -11}

@@ -45,8 +45,17 @@ class RecorderTest(ToolTest):
             self.assertEqual(later[2], wakings)
             taken = {number for number in signal.valid_signals() if not int(mask, 16) >> number - 1 & 1}
             # A sanitizer keeps the signals of faults for itself.
-            faults = {signal.SIGSYS, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP}
-            self.assertLessEqual(taken, {signal.SIGKILL, signal.SIGSTOP} | (faults if is_sanitized() else set()))
+            faults = {
+                signal.SIGSYS,
+                signal.SIGSEGV,
+                signal.SIGBUS,
+                signal.SIGFPE,
+                signal.SIGILL,
+                signal.SIGTRAP,
+            }
+            self.assertLessEqual(
+                taken, {signal.SIGKILL, signal.SIGSTOP} | (faults if is_sanitized() else set())
+            )
 
     def test_each_start_and_end_is_dated(self) -> None:
         with Watched("--out", "out", "--", *ranks_of(LINKED_JOB, "slow-checkpoint")) as job:

@@ -34,7 +34,9 @@ class StartTest(ToolTest):
     def build(self, source: str, *command: object) -> Path:
         """Skips the test unless the program can be built and runs alone."""
         program = self.folder / "program"
-        if not can_run(*map(str, (*command, self.write("program.c", source), "-o", program))) or not can_run(str(program)):
+        if not can_run(*map(str, (*command, self.write("program.c", source), "-o", program))) or not can_run(
+            str(program)
+        ):
             self.skipTest(f"this machine cannot build and run a program with {command}")
         return program
 
@@ -109,7 +111,9 @@ class StartTest(ToolTest):
 
     def test_the_users_own_preloaded_library_keeps_working(self) -> None:
         library = self.folder / "wrapper.so"
-        subprocess.run(["g++", "-shared", "-fPIC", self.write("wrapper.cpp", WRAPPER), "-o", library], check=True)
+        subprocess.run(
+            ["g++", "-shared", "-fPIC", self.write("wrapper.cpp", WRAPPER), "-o", library], check=True
+        )
         code = "import ctypes, os; print(os.getppid(), ctypes.CDLL(None).answer())"
         # LD_PRELOAD cannot hold a path with a space, as the scratch folder's has.
         env = {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": str(self.folder)}
@@ -160,12 +164,16 @@ class StartTest(ToolTest):
                 self.assertIn(cause, self.tool("watch", *flags, "--", "./script", code=2).stderr)
                 self.assertFalse((self.folder / "ran").exists())
         self.assertIn("no-such-program", self.tool("watch", "--", "no-such-program", code=2).stderr)
-        self.tool("watch", "--out", "new", "--json", "new/o.json", "--", "./script", env={"TMPDIR": "missing"})
+        self.tool(
+            "watch", "--out", "new", "--json", "new/o.json", "--", "./script", env={"TMPDIR": "missing"}
+        )
         self.assertTrue((self.folder / "ran").exists() and (self.folder / "new/o.json").exists())
 
     def test_folders_that_cannot_be_written_do_not_stop_the_job(self) -> None:
         before = with_own_mounts("mkdir disk; mount -t tmpfs -o ro tmpfs disk")
-        with Watched("--out", "disk/out", "--json", "disk/out/o.json", "--", "sh", "-c", "exit 7", before=before) as job:
+        with Watched(
+            "--out", "disk/out", "--json", "disk/out/o.json", "--", "sh", "-c", "exit 7", before=before
+        ) as job:
             self.assertEqual(job.finish(), 7, job.said)
             self.assertIn("cannot write", job.said)
 

@@ -30,7 +30,10 @@ def ranks_of(program: object, mistake: str, ranks: str = "0 1 2 3") -> list[obje
 
 
 def can_run(*command: str) -> bool:
-    return shutil.which(command[0]) is not None and subprocess.run(command, capture_output=True, check=False).returncode == 0
+    return (
+        shutil.which(command[0]) is not None
+        and subprocess.run(command, capture_output=True, check=False).returncode == 0
+    )
 
 
 def with_own_mounts(script: str) -> list[str]:
@@ -54,7 +57,9 @@ def processes_in(session: int) -> list[int]:
 class Watched:
     """One `watch` in a scratch folder. Leaving the `with` block kills it and its job."""
 
-    def __init__(self, *arguments: object, env: dict[str, str] | None = None, before: Sequence[object] = ()) -> None:
+    def __init__(
+        self, *arguments: object, env: dict[str, str] | None = None, before: Sequence[object] = ()
+    ) -> None:
         """`before` is a command that starts `watch`."""
         self.scratch = tempfile.TemporaryDirectory(prefix="scn tést ")
         self.folder = Path(self.scratch.name)

@@ -51,7 +51,9 @@ class Training:
 
     def time_step(self) -> float:
         start = time.perf_counter()
-        losses = [model(batch).square().mean() for model, batch in zip(self.models, self.batches, strict=True)]
+        losses = [
+            model(batch).square().mean() for model, batch in zip(self.models, self.batches, strict=True)
+        ]
         for loss in losses:
             loss.backward()
         weights = [[one.grad for one in model.parameters() if one.dim() > 1] for model in self.models]
@@ -80,7 +82,9 @@ def percent_of_core(work: Callable[[], object]) -> list[float]:
     while time.monotonic() - start < 2:
         work()
     seconds = time.monotonic() - start
-    return [100 * (time.clock_gettime(clock) - then) / seconds for clock, then in zip(clocks, before, strict=True)]
+    return [
+        100 * (time.clock_gettime(clock) - then) / seconds for clock, then in zip(clocks, before, strict=True)
+    ]
 
 
 def main() -> None:

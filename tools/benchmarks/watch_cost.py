@@ -49,7 +49,9 @@ class Turns:
     def __init__(self, stack: ExitStack, runs: list[tuple[bool, Command]]) -> None:
         self.watched = [watched for watched, _ in runs]
         self.jobs = [
-            stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+            stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+            )
             for _, command in runs
         ]
 
@@ -63,7 +65,9 @@ class Turns:
         """A job's figure is its median over the rounds, after one that warms it up."""
         answers = [[self.ask(job, request) for job in self.jobs] for _ in range(1 + rounds)][1:]
         for column, name in enumerate(names):
-            medians = [statistics.median(answer[column] for answer in own) for own in zip(*answers, strict=True)]
+            medians = [
+                statistics.median(answer[column] for answer in own) for own in zip(*answers, strict=True)
+            ]
             print_row(name, list(zip(self.watched, medians, strict=True)))
 
 
@@ -77,7 +81,9 @@ def time_training(binary: Path, python: str, pairs: int) -> None:
         turns = Turns(stack, alternating(binary, [*job, "launch-bound"], pairs))
         turns.print_rows("step", ["A launch-bound step, ms"], 15)
         shares = Turns.ask(turns.jobs[turns.watched.index(True)], "cores")
-    for name, share in zip(("poller, busy", "`watch`, busy", "poller, idle", "`watch`, idle"), shares, strict=True):
+    for name, share in zip(
+        ("poller, busy", "`watch`, busy", "poller, idle", "`watch`, idle"), shares, strict=True
+    ):
         print(f"| Percent of a core: {name} | | {share:.2f} | |")
 
 
@@ -90,7 +96,9 @@ def time_calls(binary: Path, program: Path, pairs: int) -> None:
 def print_memory(binary: Path, calls: int) -> None:
     runs = alternating(binary, [binary.parent / "stand_in/call_times"], 2)
     peaks = [float(subprocess.check_output(command, input=b"%d" % calls).split()[-1]) for _, command in runs]
-    print_row(f"{MEMORY}, after {calls:,} calls", [(run[0], peak) for run, peak in zip(runs, peaks, strict=True)])
+    print_row(
+        f"{MEMORY}, after {calls:,} calls", [(run[0], peak) for run, peak in zip(runs, peaks, strict=True)]
+    )
 
 
 def copy_as_rank(recording: bytes, rank: int, ranks: int) -> bytes:

@@ -10,6 +10,7 @@ namespace scn::watch {
 void print(const std::string& text);
 /// One line, under the program's name.
 void say(const std::string& message);
+void say_where_recordings_are(const std::string& folder);
 
 /// Tells of what goes wrong with watching. A job may run for weeks, so it says each thing once, and few in
 /// all.

@@ -91,6 +91,7 @@ void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
   if (went_on) {
     stamp.quiet = 0;
     stamp.progress = progress;
+    header_->reported = 0;
     stalled_.reset();
     next_read_ = {};
   }

@@ -24,6 +24,7 @@ class ProcessFile {
   /// Looks at the process again, `elapsed` after the last time, and stamps the file.
   void observe(Duration elapsed);
   void mark_ended();
+  void mark_reported(std::uint32_t checksum) const { header_->reported = checksum; }
 
   /// Brings the --out folder up to date, if that is due. With `now`, it makes a copy in any case.
   void publish(OutFolder& out, bool now);

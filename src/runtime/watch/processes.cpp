@@ -36,6 +36,11 @@ bool knows_itself_as(int pid, int own_pid) {
 
 }  // namespace
 
+void require_own_proc() {
+  if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid()))
+    throw std::runtime_error("/proc is that of another PID namespace");
+}
+
 std::optional<std::string> read_process_file(int pid, std::string_view name) try {
   constexpr std::size_t kMostBytes = 64U << 20U;
   return read_file(strformat("/proc/{}/{}", pid, name), kMostBytes);
@@ -74,8 +79,10 @@ std::optional<int> find_writer(const std::filesystem::path& recording, int own_p
   };
   if (maps_it(own_pid)) return own_pid;
   for (const int pid : descendants_of(getpid())) {
-    // A process may keep its memory map from us, as after a change of its privileges.
-    if (knows_itself_as(pid, own_pid) && (maps_it(pid) || !read_process_file(pid, "maps"))) return pid;
+    // A process shows no memory map after a change of its privileges, or once its main thread has ended.
+    if (knows_itself_as(pid, own_pid) &&
+        (maps_it(pid) || read_process_file(pid, "maps").value_or("").empty()))
+      return pid;
   }
   return std::nullopt;
 }

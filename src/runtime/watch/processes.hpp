@@ -9,6 +9,9 @@
 // What /proc tells of other processes. Reading it stops none of them.
 namespace scn::watch {
 
+/// Throws unless /proc numbers the processes as we do. In a new PID namespace it may not.
+void require_own_proc();
+
 enum class ProcessState : std::uint8_t {
   running,
   suspended,  ///< by a signal or a debugger

@@ -50,6 +50,10 @@ std::map<std::uint64_t, Notice> make_notices(const Run& run, const JobDiagnosis&
   return notices;
 }
 
+std::uint32_t checksum_of(const std::string& headline) {
+  return static_cast<std::uint32_t>(std::hash<std::string>()(headline)) | 1U;
+}
+
 std::uint64_t watcher_of(const Run& run, const evidence::RankFacts& rank) {
   return std::ranges::find(run, rank.label, &Recording::label)->header.stamp.watcher;
 }
@@ -78,7 +82,10 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   if (!begin_report(own)) return;
   const JobDiagnosis cited = analyze(to_trace(run, make_symbolizer()));
   const ReportFiles files = render_files(options_, cited, warnings_);
-  own.findings = format_findings(cited);
+  // A node that stalls later than the others may find what they have reported already.
+  const bool is_new = std::ranges::none_of(
+      run, [&](const Recording& one) { return one.header.reported == checksum_of(own.headline); });
+  if (is_new) own.findings = format_findings(cited);
   if (mailbox != nullptr && !notices.empty()) {
     const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
     mailbox->pack(files);
@@ -87,16 +94,19 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
       if (mailbox->send(watcher, notice) && watcher == speaker) own.findings.clear();
     }
   }
-  finish_report(own, files);
+  finish_report(own, files, is_new);
 }
 
 void Reporter::report(const Notice& notice, const ReportFiles& files) {
   const auto is_as_seen = [&](const Notice::Process& process) {
     return node_.progress_of(process.started) == process.progress;
   };
-  // The node that speaks does so in any case, since the others rely on it.
-  const bool holds = !notice.findings.empty() || std::ranges::any_of(notice.processes, is_as_seen);
-  if (holds && begin_report(notice)) finish_report(notice, files);
+  if (std::ranges::any_of(notice.processes, is_as_seen) && begin_report(notice)) {
+    finish_report(notice, files, false);
+  } else if (!notice.findings.empty()) {
+    // The other nodes have printed only the headline.
+    say(notice.headline + "\n\n" + notice.findings);
+  }
 }
 
 bool Reporter::has_standing_report_on(const Run& run) const {
@@ -111,7 +121,11 @@ bool Reporter::begin_report(const Notice& notice) {
     return said != standing_.end() && (!notice.is_sound || said->second.contains(notice.headline));
   };
   if (std::ranges::any_of(notice.processes, has_heard)) return false;
-  for (const Notice::Process& process : notice.processes) standing_[process.started].insert(notice.headline);
+  for (const Notice::Process& process : notice.processes) {
+    standing_[process.started].insert(notice.headline);
+    if (const ProcessFile* const file = node_.find_running(process.started))
+      file->mark_reported(checksum_of(notice.headline));
+  }
   const bool waits =
       std::ranges::any_of(node_.running(), [](const auto& entry) { return entry.second.is_held_up(); });
   for (const auto& [name, file] : node_.running()) {
@@ -123,13 +137,13 @@ bool Reporter::begin_report(const Notice& notice) {
   return true;
 }
 
-void Reporter::finish_report(const Notice& notice, const ReportFiles& files) {
+void Reporter::finish_report(const Notice& notice, const ReportFiles& files, bool runs_command) {
   if (!notice.findings.empty()) print('\n' + notice.findings + '\n');
   write_files(options_, files, warnings_);
   warnings_.guard([&] {
     const std::filesystem::path folder = node_.keep_recordings();
-    say(strformat("the recordings are in {}, for `nccl-scenarios analyze`", folder.string()));
-    if (!options_.on_report.empty() && !notice.findings.empty()) run_on_report(folder, files.at("json"));
+    say_where_recordings_are(folder);
+    if (runs_command && !options_.on_report.empty()) run_on_report(folder, files.at("json"));
   });
   show_stacks(notice);
   if (options_.kill == Options::Kill::ranks) kill_ranks(notice);

@@ -36,7 +36,7 @@ class Reporter {
  private:
   /// Prints the headline. Returns false if it is no news.
   bool begin_report(const Notice& notice);
-  void finish_report(const Notice& notice, const ReportFiles& files);
+  void finish_report(const Notice& notice, const ReportFiles& files, bool runs_command);
   void run_on_report(const std::filesystem::path& folder, const std::string& json);
   void show_stacks(const Notice& notice) const;
   void kill_ranks(const Notice& notice);

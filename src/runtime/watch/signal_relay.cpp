@@ -142,6 +142,7 @@ SignalRelay::SignalRelay(int job, const std::filesystem::path& witness, std::vec
 }
 
 SignalRelay::~SignalRelay() {
+  for (const int number : kFaults) change_mask(SIG_BLOCK, number);
   closing_ = true;
   wake_relay();
   thread_.join();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/watch/blind_spots.hpp"
+#include "runtime/watch/processes.hpp"
 #include "runtime/watch/reporter.hpp"
 #include "scenarios/evidence/recording/roster.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
@@ -51,6 +52,7 @@ class Watcher {
       if (kills) {
         say("ending the job, as --kill asks");
         job_.kill();
+        close_node();
       }
       if (status || kills) return status;
     }
@@ -110,8 +112,7 @@ class Watcher {
 
   void receive_notices() {
     if (!mailbox_) return;
-    for (const auto& [notice, files] :
-         mailbox_->receive(!options_.files.empty() || !options_.on_report.empty())) {
+    for (const auto& [notice, files] : mailbox_->receive(!options_.files.empty())) {
       if (!notice.headline.empty()) reporter_.report(notice, files);
     }
   }
@@ -124,16 +125,16 @@ class Watcher {
       const evidence::Standstill& seen = result.trace->standstill.value();
       const bool is_part = mailbox_ && has_ranks_elsewhere(run);
       const bool is_overdue = is_due && seen.waited_enough();
-      const bool looks_early = is_part && quiet_ < options_.timeout && !result.trace->ranks.empty() &&
-                               result.trace->ranks[0].seen();
-      // A node that has run into a certain deadlock by itself still owes the others a notice.
-      if (is_part && (is_overdue || (is_due && looks_early) ||
-                      (result.certain && !reporter_.has_standing_report_on(run)))) {
+      // Before the timeout, only two kinds of node read the others' recordings: that of rank 0, and one that
+      // has seen a deadlock by itself.
+      const bool has_first_rank = !result.trace->ranks.empty() && result.trace->ranks[0].seen();
+      const bool looks_early = is_part && quiet_ < options_.timeout && (has_first_rank || result.certain);
+      if (is_part && is_due && (is_overdue || looks_early)) {
         wider.push_back(std::move(run));
       } else if (!is_part && (result.certain || is_overdue)) {
         reporter_.report(run, result, nullptr);
       }
-      if (looks_early && quiet_ < kFirstMerge) next_verdict_ = std::min(next_verdict_, kFirstMerge);
+      if (looks_early) next_verdict_ = std::min(next_verdict_, std::max(kFirstMerge, 2 * quiet_));
       if (is_due && seen.waited > Duration() && !seen.waited_enough())
         next_verdict_ =
             std::min(next_verdict_, quiet_ + std::max<Duration>(250ms, seen.timeout - seen.waited));
@@ -169,6 +170,12 @@ class Watcher {
     return Clock::now() - *waiting_for_turn_ < kLongestTurn;
   }
 
+  void close_node() {
+    warnings_.guard([&] {
+      if (const auto spare = node_.close(); !spare.empty()) say_where_recordings_are(spare);
+    });
+  }
+
   void finish(int status) {
     observe();
     node_.publish_all();
@@ -177,10 +184,7 @@ class Watcher {
     if (!node_.saw_nccl() && succeeded && !has_said_blind_)
       say("the job made no NCCL communicator that the recorder could see");
     if (succeeded) reporter_.note_success();
-    warnings_.guard([&] {
-      if (const auto spare = node_.close(); !spare.empty())
-        say(strformat("the recordings are in {}, for `nccl-scenarios analyze`", spare.string()));
-    });
+    close_node();
     const std::vector<Run> own = node_.runs(false, true);
     const auto needs_verdict = [&] {
       return (!options_.files.empty() && !reporter_.has_standing_report()) ||
@@ -277,6 +281,7 @@ std::optional<int> watch(const Options& options) {
     std::optional<RecorderFolder> recorder;
     std::optional<Node> node;
     try {
+      require_own_proc();
       recorder.emplace();
       node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings));
     } catch (const std::exception& error) {

@@ -231,7 +231,9 @@ struct Header {
   /// When the recorder last asked CUDA about its marks; 0 while none is queued.
   std::uint64_t polled = 0;
   /// Set by `watch` while the process runs and `polled` stands still. The GPU may then be past `reached`.
-  std::uint64_t marks_are_stale = 0;
+  std::uint32_t marks_are_stale = 0;
+  /// A checksum of the headline that its `watch` has printed for the present wait; 0 if there is none.
+  std::uint32_t reported = 0;
 };
 
 inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(Sequence),
