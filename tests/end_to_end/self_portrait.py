@@ -1,4 +1,7 @@
-"""A job that prints what it can see of itself, for test_watch_alike.py. Usage: self_portrait.py state|signals"""
+"""A job that prints what it can see of itself.
+
+Usage: self_portrait.py state | signals [own-group]
+"""
 
 import os
 import resource

@@ -36,7 +36,8 @@ class ActionTest(ToolTest):
             self.assertFalse((job.folder / "hacked").exists())
 
     def test_a_command_that_hangs_delays_nothing_and_outlives_kill(self) -> None:
-        hook = "until [ -e go ]; do sleep 0.05; done; grep -E 'Sig(Blk|Ign)' /proc/self/status >new; mv new state"
+        hook = "until [ -e go ]; do sleep 0.05; done; "
+        hook += "grep -E 'Sig(Blk|Ign)' /proc/self/status >new; mv new state"
         through_pipe = ["bash", "-c", 'set -o pipefail; "$@" 2>&1 | cat >&2', "bash"]
         flags = ["--timeout", "1s", "--kill", "--out", "out", "--on-report", hook]
         with Watched(*flags, "--", *STUCK, before=through_pipe) as job:
@@ -55,6 +56,31 @@ class ActionTest(ToolTest):
                 [log.read_text() for log in job.folder.glob("out/.reports/*.log")], ["no pager\n"]
             )
 
+    def test_the_command_runs_although_its_file_cannot_lie_in_out(self) -> None:
+        self.write("out/.reports", "")
+        flags = [
+            "--timeout",
+            "1s",
+            "--out",
+            self.folder / "out",
+            "--on-report",
+            'grep -q culprits "$NCCL_SCENARIOS_REPORT" && touch paged',
+        ]
+        with Watched(*flags, "--", *STUCK, env={"TMPDIR": str(self.folder)}) as job:
+            job.wait_until((job.folder / "paged").exists)
+
+    def test_ranks_that_start_after_watch_was_killed_leave_no_file(self) -> None:
+        command = ["sh", "-c", 'echo ready >&2; until [ -e go ]; do sleep 0.05; done; exec "$@"', "sh"]
+        with Watched("--", *command, *ranks_of(LINKED_JOB, "healthy")) as job:
+            job.wait_for("ready")
+            job.process.kill()
+            job.finish()
+            (job.folder / "go").touch()
+            job.wait_until(lambda: not job.processes())
+            self.assertEqual(
+                (sorted(job.output.splitlines()), job.said.count("`watch` has ended")), (ALL_DONE, 4)
+            )
+
     def test_the_job_outlives_a_watch_that_is_killed(self) -> None:
         with Watched("--out", "out", "--", *ranks_of(LINKED_JOB, "idle")) as job:
             job.wait_until(lambda: len(list(job.folder.glob("out/*.rec"))) == 4)
@@ -70,7 +96,7 @@ class KeepingTest(ToolTest):
         self.assertEqual(report["coverage"]["ranks_seen"], [0, 1, 2, 3])
 
     def test_a_full_out_folder_and_a_full_tmpdir_lose_no_recording(self) -> None:
-        script = "mkdir out; mount -t tmpfs -o size=4k tmpfs out; head -c 4096 /dev/zero >out/fill; export TMPDIR=out"
+        script = "mkdir out; mount -t tmpfs -o size=4k tmpfs out; echo >out/fill; export TMPDIR=out"
         flags = ["--out", "out", "--timeout", "1s", "--kill"]
         with Watched(*flags, "--", *STUCK, before=with_own_mounts(script)) as job:
             self.assertEqual(job.finish(), 1)
@@ -156,6 +182,17 @@ class NodesTest(ToolTest):
             )
         self.assertEqual(len((self.folder / "paths").read_text().splitlines()), 1)
         self.assertEqual(self.tool_json("analyze", "out4", code=1)["culprits"], [2])
+
+    def test_the_report_is_not_lost_with_the_node_that_would_print_it(self) -> None:
+        with contextlib.ExitStack() as stack:
+            nodes = self.start_nodes(
+                stack, 3, "stuck-loader", "--timeout", "6s", "--on-report", "touch paged"
+            )
+            copies = self.folder / "out3"
+            nodes[0].wait_until(lambda: sum(not file.is_symlink() for file in copies.glob("*.rec")) == 3)
+            nodes[0].process.kill()
+            nodes[1].wait_for("Culprit: rank 2.")
+            nodes[1].wait_until((nodes[1].folder / "paged").exists)
 
     def test_a_deadlock_between_nodes_needs_no_timeout(self) -> None:
         with contextlib.ExitStack() as stack:

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 import unittest
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,8 +25,8 @@ Job = subprocess.Popen[bytes]
 
 @contextmanager
 def started(command: list[str], **options: Any) -> Iterator[Job]:
-    options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as job:
+    options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True} | options
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as job:
         try:
             yield job
         finally:
@@ -125,6 +126,60 @@ class AlikeTest(ToolTest):
                 with self.subTest(way):
                     self.assertEqual(seen, observe([], way[0], "our-group"))
                     self.assertEqual(seen, expected(way))
+
+    def test_a_signal_to_the_process_and_soon_after_to_the_group_comes_twice(self) -> None:
+        def observe(watch: list[str]) -> bytes:
+            with started([*watch, *PORTRAIT, "signals"]) as job:
+                line_from(job)
+                for send in (os.kill, os.killpg):
+                    send(job.pid, signal.SIGUSR1)
+                    time.sleep(0.12)
+                time.sleep(0.5)
+                os.kill(job.pid, LAST)
+                return ending_of(job)[1]
+
+        self.assertEqual(self.alike(observe), b"%d\n" % signal.SIGUSR1 * 2)
+
+    def test_a_signal_to_the_jobs_parent_reaches_it(self) -> None:
+        def observe(watch: list[str]) -> tuple[int, bytes, bytes]:
+            parent = ["bash", "-c", "trap 'echo heard' USR1; \"$@\"; exit", "bash"]
+            with started([*parent, *watch, "sh", "-c", "kill -USR1 $PPID; exit 7"]) as job:
+                return ending_of(job)
+
+        self.assertEqual(self.alike(observe), (7, b"heard\n", b""))
+
+    def test_sigkill_to_the_group_ends_a_job_that_has_made_a_group_of_its_own(self) -> None:
+        def observe(watch: list[str]) -> tuple[int, bytes, bytes]:
+            with started([*watch, "timeout", "1h", "sh", "-c", "echo ready; sleep 30; echo alive"]) as job:
+                line_from(job)
+                os.killpg(job.pid, signal.SIGKILL)
+                return ending_of(job)
+
+        self.assertEqual(self.alike(observe), (-signal.SIGKILL, b"", b""))
+
+    def test_a_job_that_has_made_a_group_of_its_own_reads_from_the_terminal(self) -> None:
+        def observe(watch: list[str]) -> tuple[int, bytes, bytes]:
+            keyboard, terminal = pty.openpty()
+            command = [
+                "setsid",
+                "--ctty",
+                "bash",
+                "-mc",
+                '"$@"; exit',
+                "bash",
+                *watch,
+                "timeout",
+                "30",
+                "head",
+                "-1",
+            ]
+            with started(command, stdin=terminal, start_new_session=False, stderr=terminal) as job:
+                os.write(keyboard, b"typed\n")
+                ending = job.wait(PATIENCE), line_from(job).encode(), b""
+            os.close(keyboard), os.close(terminal)
+            return ending
+
+        self.assertEqual(self.alike(observe), (0, b"typed", b""))
 
     def test_a_queued_signal_keeps_its_value(self) -> None:
         source = """
@@ -230,7 +285,8 @@ class AlikeTest(ToolTest):
                 os.rename("a.rec.new", "a.rec")
                 while not any(file[120:128]): time.sleep(0.02)
                 os.truncate(3, 0)
-                os.execlp("sh", "sh", "-c", "trap \"exit 7\" USR1; echo ready >&2; while sleep 0.05; do :; done")'
+                wait = "trap \"exit 7\" USR1; echo ready >&2; while sleep 0.05; do :; done"
+                os.execlp("sh", "sh", "-c", wait)'
         """
         with Watched("--", "bash", "-c", script) as job:
             job.wait_for("watch has crashed")

@@ -32,6 +32,9 @@ class RecorderTest(ToolTest):
     def test_a_rank_may_fork(self) -> None:
         self.assert_completes("forks")
 
+    def test_a_rank_may_call_nccl_from_an_exit_handler(self) -> None:
+        self.assert_completes("trains-at-exit")
+
     def test_a_rank_may_exit_with_marks_queued(self) -> None:
         with Watched("--", *ranks_of(LINKED_JOB, "exits-while-waiting")) as job:
             self.assertEqual((job.finish(), job.said), (0, ""))
@@ -122,6 +125,13 @@ class RecorderTest(ToolTest):
             with self.subTest(value), Watched("--timeout", "1h", "--", *command) as job:
                 job.wait_for(cause)
                 self.assertNotIn("statically", job.said)
+
+    @preloads_nccl
+    def test_one_rank_without_the_recorder_is_told_of(self) -> None:
+        launch, ranks, *rank = ranks_of(LINKED_JOB, "stuck-loader")
+        script = '[ $RANK != 3 ] || { sleep 1; unset LD_PRELOAD; }; exec "$@"'
+        with Watched("--timeout", "1h", "--", launch, ranks, "sh", "-c", script, "sh", *rank) as job:
+            job.wait_for("started without the recorder")
 
     def test_a_job_that_has_not_loaded_nccl_by_the_timeout_is_told_so(self) -> None:
         with Watched("--timeout", "1s", "--kill", "--", "sleep", "1h") as job:

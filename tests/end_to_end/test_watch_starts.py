@@ -105,6 +105,20 @@ class StartTest(ToolTest):
             job.wait_until(lambda: not job.processes())
             self.assertEqual((job.output, job.said), ("late\n", NO_NCCL))
 
+    def test_a_script_that_expands_ld_preload_once_more(self) -> None:
+        command = [
+            "sh",
+            "-c",
+            'sh -c "LD_PRELOAD=$LD_PRELOAD grep -q nccl-scenarios-preload /proc/self/maps"',
+        ]
+        for platform in ("", "linux"):
+            with self.subTest(platform), Watched("--", *command, env={"PLATFORM": platform}) as job:
+                self.assertEqual((job.finish(), job.said), (0, NO_NCCL))
+
+    def test_a_small_stack(self) -> None:
+        with Watched("--", "true", before=["sh", "-c", 'ulimit -s 64; exec "$@"', "sh"]) as job:
+            self.assertEqual((job.finish(), job.said), (0, NO_NCCL))
+
     def test_watch_under_watch(self) -> None:
         with Watched("--", BINARY, "watch", "--", "printenv", "LD_PRELOAD") as job:
             self.assertEqual((job.finish(), job.output.count("nccl-scenarios-before")), (0, 1))
@@ -120,9 +134,10 @@ class StartTest(ToolTest):
         with Watched("--", sys.executable, "-c", code, env=env) as job:
             self.assertEqual((job.finish(), job.output), (0, f"{-job.process.pid} 42\n"), job.said)
 
-    def test_a_process_with_no_nccl_finds_none(self) -> None:
-        code = "import ctypes, sys; sys.exit(hasattr(ctypes.CDLL(None), 'ncclAllReduce'))"
-        self.assert_runs_quietly(sys.executable, "-c", code)
+    def test_a_process_with_no_global_nccl_finds_none(self) -> None:
+        code = "import ctypes, sys; {}; sys.exit(hasattr(ctypes.CDLL(None), 'ncclAllReduce'))"
+        for first in ("pass", "ctypes.CDLL('libnccl.so.2')"):
+            self.assert_runs_quietly(sys.executable, "-c", code.format(first))
 
     def test_the_recorder_is_unpacked_once_where_no_other_user_can_reach(self) -> None:
         script = """
@@ -137,10 +152,11 @@ class StartTest(ToolTest):
         self.assertFalse(self.recorder_folder().parent.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH))
 
     def test_where_nothing_can_be_recorded_the_job_runs_in_place_of_watch(self) -> None:
+        empty_places = "for place in /tmp /var/tmp /dev/shm; do mount -t tmpfs -o {} tmpfs $place; done"
         unusable = {
             "mount -t tmpfs -o ro tmpfs /dev/shm": "/dev/shm: Read-only file system",
-            "for place in /tmp /var/tmp /dev/shm; do mount -t tmpfs -o noexec tmpfs $place; done": "noexec",
-            "for place in /tmp /var/tmp /dev/shm; do mount -t tmpfs tmpfs $place; done; ulimit -f 9": "too large",
+            empty_places.format("noexec"): "noexec",
+            empty_places.format("exec") + "; ulimit -f 9": "too large",
         }
         for script, cause in unusable.items():
             # The program may itself lie in /tmp, so it is opened first.

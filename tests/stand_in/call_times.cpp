@@ -4,6 +4,7 @@
 // MiB. For a GPU, build it with: nvcc -x cu -std=c++20 -O2 call_times.cpp -lnccl -o call_times The ranks
 // share a lone GPU, which needs NCCL 2.30 and NCCL_MULTI_RANK_GPU_ENABLE=1.
 #include <nccl.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -50,6 +51,14 @@ Microseconds time_of(Call call, long calls) {
   return {times[0].at(times[0].size() / 2), times[1].at(times[1].size() / 2)};
 }
 
+/// Every copy of this program then runs on the same core, so that none is luckier than another.
+void stay_on_last_core() {
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
+  for (int core = 0; CPU_COUNT(&cores) > 1; ++core) CPU_CLR(core, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
 double peak_mebibytes() {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -80,6 +89,7 @@ int main() {
       ncclAllReduce(data[rank], data[rank] + 8, 2, ncclFloat32, ncclSum, comms[rank], streams[rank]);
     ncclGroupEnd();
   };
+  stay_on_last_core();
   for (long calls = 0; std::cin >> calls;) {
     const Microseconds kernel = time_of([&] { launch(streams[0]); }, calls / 2);
     const Microseconds group = time_of(all_reduce_on_both, calls / 4);

@@ -506,10 +506,14 @@ int main(int /*count*/, char** words) {
   cudaDeviceSynchronize();
   if (mistake == "never-connects") own.stop_if_mine();
   own.connect();
+  if (mistake == "trains-at-exit") {
+    static const Rank kKept = own;
+    if (std::atexit([] { kKept.train(1), sleep_for(4s); }) != 0) return 1;
+  }
   if (mistake == "shows-threads") Rank::show_recorders_threads("early");
   own.train(3);
   if (const auto mistakes = mistakes_of(own); mistakes.contains(mistake)) mistakes.at(mistake)();
   own.train(2);
-  NCCL(CommDestroy)(own.comm);
+  if (mistake != "trains-at-exit") NCCL(CommDestroy)(own.comm);
   std::printf("rank %d is done\n", own.rank);
 }

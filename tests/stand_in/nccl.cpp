@@ -23,6 +23,14 @@ thread_local int group_depth = 0;
 thread_local bool in_background = false;
 thread_local std::vector<std::function<ncclResult_t()>> grouped_one_sided;
 
+/// A handle stays valid to the end of the process.
+ncclComm_t keep(const ncclComm& comm) {
+  static std::mutex mutex;
+  static auto* const all = new std::deque<ncclComm>;
+  const std::lock_guard lock(mutex);
+  return &all->emplace_back(comm);
+}
+
 ncclResult_t on_gpu(int gpu, const std::function<void(SimDevice&)>& call) {
   return stand_in::attempt(gpu, call) ? ncclSuccess : ncclInvalidUsage;
 }
@@ -39,12 +47,12 @@ ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
                       const std::function<scn::CommHandle(SimDevice&)>& call) {
   return on_gpu(parent->gpu, [&](SimDevice& gpu) {
     const scn::CommHandle handle = call(gpu);
-    *made = handle == scn::CommHandle::none ? nullptr : new ncclComm{parent->gpu, parent->blocking, handle};
+    *made = handle == scn::CommHandle::none ? nullptr : keep({parent->gpu, parent->blocking, handle});
   });
 }
 
 ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
-  *made = new ncclComm(comm);
+  *made = keep(comm);
   return start(comm, [&](SimDevice& gpu) {
     (*made)->handle = gpu.comm_init({{id.internal, sizeof id}}, ranks, rank, comm.blocking, {});
   });

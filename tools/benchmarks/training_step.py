@@ -93,8 +93,8 @@ def main() -> None:
         raise SystemExit("NCCL refuses two ranks here")
     training = Training(comms, *SIZES[sys.argv[1]])
     training.time_step()
-    # Every copy of this program then runs on the same cores, so that none is luckier than another.
-    cores = sorted(os.sched_getaffinity(0))[-4:]
+    # Every copy of this program then runs on the same core, so that none is luckier than another.
+    cores = sorted(os.sched_getaffinity(0))[-1:]
     for thread in os.listdir("/proc/self/task"):
         with suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread), cores)

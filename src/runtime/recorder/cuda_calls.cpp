@@ -39,8 +39,8 @@ void add_kernel(const Invocation& call, Record& record) {
   const auto [handle, function] = arguments_of_launch(call);
   if (function == 0) return;
   ThreadState& state = own_state();
-  auto& kernel = state.recent_kernels[function % state.recent_kernels.size()];
-  if (kernel.first != function) {
+  KnownKernel& kernel = state.recent_kernels[function % state.recent_kernels.size()];
+  if (kernel.function != function) {
     const auto [entry, is_first] = state.kernels.try_emplace(function);
     if (is_first) {
       // The driver may load the kernel now, and that waits for the GPU.
@@ -48,10 +48,11 @@ void add_kernel(const Invocation& call, Record& record) {
       record.kind = CallKind::load_module;
       note_stack(call);
     }
-    kernel = *entry;
+    kernel = {.function = function, .name = entry->second};
   }
+  kernel.caller = call.caller;
   add_own_work(identify_stream(handle, call.per_thread))
-      .last_kernel.store(kernel.second, std::memory_order_relaxed);
+      .last_kernel.store(kernel.name, std::memory_order_relaxed);
 }
 
 void add_copy(const Invocation& call, Record& record) {
@@ -100,15 +101,14 @@ void launch_graph(const Invocation& call, Record& record) {
 
 bool repeat_launch(const Invocation& call) {
   const ThreadState* const state = this_thread.state;
-  if (!is_launch(call.hook.action) || state == nullptr || state->hook != &call.hook) return false;
+  if (!is_launch(call.hook.action) || state == nullptr) return false;
   const auto [handle, function] = arguments_of_launch(call);
-  const auto& [known, name] = state->recent_kernels[function % state->recent_kernels.size()];
-  const Record& last = state->entry->call;
-  if (function == 0 || function != known || last.caller != call.caller || last.kind != CallKind::own_work ||
-      identify_stream(handle, call.per_thread) != state->stream)
+  const KnownKernel& kernel = state->recent_kernels[function % state->recent_kernels.size()];
+  if (kernel.function != function || kernel.caller != call.caller ||
+      !is_surely(state->stream, handle, call.per_thread))
     return false;
   state->own_work->launches.fetch_add(1, std::memory_order_relaxed);
-  state->own_work->last_kernel.store(name, std::memory_order_relaxed);
+  state->own_work->last_kernel.store(kernel.name, std::memory_order_relaxed);
   return true;
 }
 

@@ -86,6 +86,13 @@ constinit DriverFunction function_get_name("cuFuncGetName");
 constinit DriverFunction pointer_get_attribute("cuPointerGetAttribute");
 constinit DriverFunction exchange_capture_mode("cuThreadExchangeStreamCaptureMode");
 
+constinit std::atomic<Word> first_context = 0;
+constinit std::atomic<bool> has_several_contexts = false;
+
+Word explicit_handle(Word handle, bool per_thread) {
+  return handle != 0 ? handle : per_thread ? kPerThreadHandle : kLegacyHandle;
+}
+
 Word current_context() {
   Word context = 0;
   return context_get_current(&context) ? context : 0;
@@ -105,9 +112,18 @@ NotedNames& noted_names() {
 }  // namespace
 
 StreamKey identify_stream(Word handle, bool per_thread) {
-  if (handle == 0) handle = per_thread ? kPerThreadHandle : kLegacyHandle;
+  handle = explicit_handle(handle, per_thread);
   if (handle > kPerThreadHandle) return {handle};
-  return {handle, current_context() + (handle == kPerThreadHandle ? pthread_self() : 0)};
+  const Word context = current_context();
+  if (Word first = 0;
+      context != first_context && !first_context.compare_exchange_strong(first, context) && context != 0)
+    has_several_contexts = true;
+  return {handle, context + (handle == kPerThreadHandle ? pthread_self() : 0)};
+}
+
+bool is_surely(StreamKey stream, Word handle, bool per_thread) {
+  return stream.handle == explicit_handle(handle, per_thread) &&
+         (stream.owner == 0 ? handle > kPerThreadHandle : !has_several_contexts);
 }
 
 Word context_of(StreamKey stream) {

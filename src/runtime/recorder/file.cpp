@@ -1,6 +1,7 @@
 #include "runtime/recorder/file.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -23,18 +24,26 @@ void* map_new_file(const std::string& path, std::size_t bytes) {
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes)
     throw std::runtime_error("`ulimit -f` leaves no room for the recording");
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0 && errno == ENOENT)
-    throw std::runtime_error("`watch` has ended, or runs on another node or outside this container");
-  if (file < 0 && errno == EACCES) throw std::runtime_error("`watch` runs as another user");
   if (file < 0) throw std::system_error(errno, std::generic_category(), "cannot create " + path);
   int error = posix_fallocate(file, 0, static_cast<off_t>(bytes));
-  void* const memory =
-      error != 0 ? MAP_FAILED : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* const memory = error != 0
+                           ? MAP_FAILED
+                           : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
   if (error == 0 && memory == MAP_FAILED) error = errno;
   close(file);
   if (error == 0) return memory;
   unlink(path.c_str());
   throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+/// `watch` keeps the folder locked. Without it, nothing would remove the file.
+void require_watch(const std::string& folder) {
+  const int opened = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (opened < 0 && errno == EACCES) throw std::runtime_error("`watch` runs as another user");
+  const bool has_ended = opened < 0 ? errno == ENOENT : flock(opened, LOCK_SH | LOCK_NB) == 0;
+  if (opened >= 0) close(opened);
+  if (has_ended)
+    throw std::runtime_error("`watch` has ended, or runs on another node or outside this container");
 }
 
 void describe_process(recording::Header& header) {
@@ -63,6 +72,7 @@ std::uint64_t time_now() { return time_on(CLOCK_REALTIME_COARSE); }
 std::uint64_t exact_time_now() { return time_on(CLOCK_REALTIME); }
 
 File& create_file(const std::string& folder) {
+  require_watch(folder);
   // After an exec, the process has the same id and needs another file. So the name holds the time too.
   const std::uint64_t started = exact_time_now();
   const std::string name = std::to_string(getpid()) + '-' + std::to_string(started) + recording::kExtension;

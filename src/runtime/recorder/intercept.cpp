@@ -36,12 +36,8 @@ void forget_parent() {
   pthread_setspecific(thread_end, nullptr);
 }
 
-/// CUDA shuts down at exit, and must get no query then.
 void end_polling() {
-  if (Journal* const open = the_journal) {
-    open->marks().collect();
-    open->marks().pause();
-  }
+  if (Journal* const open = the_journal) open->marks().end_polling();
 }
 
 /// Ends all recording in this process. `watch` finds the reason in the file, and says it.
@@ -60,9 +56,20 @@ void end_thread(void* state) {
 
 /// A launch is stamped with the time of `watch`'s last look. Reading the clock would be a large part of its
 /// cost.
-std::uint64_t time_of(const Invocation& call) {
-  const std::uint64_t last_look = std::atomic_ref(journal().header().stamp.time);
-  return call.hook.kind == CallKind::own_work && last_look != 0 ? last_look : time_now();
+std::uint64_t time_of(const Invocation& call, const ThreadState& state) {
+  const std::uint64_t last_look =
+      call.hook.kind == CallKind::own_work ? std::atomic_ref(*state.last_look).load() : 0;
+  return last_look != 0 ? last_look : time_now();
+}
+
+Record& show_call(const Invocation& call, ThreadState& state) {
+  recording::Thread& thread = *state.entry;
+  if (std::exchange(state.hook, &call.hook) != &call.hook) copy_text(thread.function, call.hook.name);
+  thread.call = {.time = time_of(call, state), .caller = call.caller, .kind = call.hook.kind};
+  thread.records = 0;
+  thread.frames[0] = call.caller;
+  thread.frames[1] = 0;
+  return thread.call;
 }
 
 /// Returns whether it ran to its end.
@@ -79,7 +86,7 @@ bool guarded(Work work) {
 }
 
 /// Makes a call that may destroy a context. Even a recorder that has stopped may have events there.
-[[gnu::cold]] int end_context(const Invocation& call) {
+[[gnu::cold, gnu::noinline]] int end_context(const Invocation& call) {
   Journal* const open = the_journal;
   if (open == nullptr) return call_with(call.real, call.words);
   Word destroyed = call.hook.action == Action::context_destroy ? call.argument(0) : 0;
@@ -109,7 +116,7 @@ bool guarded(Work work) {
 }
 
 [[gnu::cold, gnu::noinline]] ThreadState& add_own_state() {
-  this_thread.state = new ThreadState{&journal().add_thread()};
+  this_thread.state = new ThreadState{&journal().add_thread(), &journal().header().stamp.time};
   pthread_setspecific(thread_end, this_thread.state);
   return *this_thread.state;
 }
@@ -125,14 +132,8 @@ ThreadState& own_state() { return this_thread.state != nullptr ? *this_thread.st
 
 Record& enter(const Invocation& call) {
   ThreadState& state = own_state();
-  recording::Thread& thread = *state.entry;
-  if (call.caller != thread.call.caller) journal().note_module(call.caller);
-  if (std::exchange(state.hook, &call.hook) != &call.hook) copy_text(thread.function, call.hook.name);
-  thread.call = {.time = time_of(call), .caller = call.caller, .kind = call.hook.kind};
-  thread.records = 0;
-  thread.frames[0] = call.caller;
-  thread.frames[1] = 0;
-  return thread.call;
+  if (call.caller != state.entry->call.caller) journal().note_module(call.caller);
+  return show_call(call, state);
 }
 
 void note_stack(const Invocation& call) {
@@ -198,16 +199,14 @@ namespace {
 
 }  // namespace
 
-int nccl_scenarios_intercept(const Invocation& call) {
+[[gnu::flatten]] int nccl_scenarios_intercept(const Invocation& call) {
   if (may_end_context(call.hook.action)) return end_context(call);
   this_thread.inside_call = true;
   const auto leave = [](ThreadSlot* slot) { slot->inside_call = false; };
   const std::unique_ptr<ThreadSlot, decltype(leave)> inside(&this_thread);
-  bool repeats = false;
-  guarded([&] { repeats = repeat_launch(call); });
-  if (!repeats) return record_call(call);
+  if (stopped || !repeat_launch(call)) return record_call(call);
+  show_call(call, *this_thread.state);
   recording::Thread& thread = *this_thread.state->entry;
-  thread.call.time = time_of(call);
   std::atomic_ref(thread.state).store(State::in_call, std::memory_order_release);
   const int result = call_with(call.real, call.words);
   std::atomic_ref(thread.state).store(State::between_calls, std::memory_order_release);

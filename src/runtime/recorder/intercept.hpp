@@ -8,6 +8,10 @@ namespace scn::recorder {
 
 inline constexpr int kInProgress = 7;  ///< ncclInProgress
 
+struct UniqueId {
+  std::array<char, 128> bytes;
+};
+
 /// A communicator that the thread's present call, or its open group, makes.
 struct NewComm {
   std::uint16_t index;
@@ -16,23 +20,32 @@ struct NewComm {
   Word parent;       ///< the parent's handle, if it has a parent
 };
 
+/// A kernel that the thread has launched.
+struct alignas(32) KnownKernel {
+  Word function = 0;
+  Word caller = 0;  ///< of its latest launch
+  std::uint16_t name = kNone;
+};
+
 /// What the recorder remembers of a thread between one call and the next.
-struct ThreadState {
+struct alignas(64) ThreadState {
   recording::Thread* entry = nullptr;
 
-  // A job's own code evicts the recorder's from the caches between two launches. So these members keep what
-  // most launches need in one place.
-  const Hook* hook = nullptr;   ///< of the latest call
-  StreamKey stream;             ///< where the thread last queued work of its own
-  OwnWork* own_work = nullptr;  ///< of that stream
-  std::array<std::pair<Word, std::uint16_t>, 509> recent_kernels{};  ///< some of `kernels`, by a hash
+  // A job's own code evicts the recorder's data from the caches between two launches. So these members keep
+  // what most launches need in one cache line.
+  std::uint64_t* last_look = nullptr;             ///< the time in the file's Stamp
+  const Hook* hook = nullptr;                     ///< of the latest call
+  StreamKey stream;                               ///< where the thread last queued work of its own
+  OwnWork* own_work = nullptr;                    ///< of that stream
+  std::array<KnownKernel, 251> recent_kernels{};  ///< some of `kernels`, by a hash
 
   int group_depth = 0;
   Transfers group;
   /// The marks that follow a launch that has not returned, or that NCCL makes in the background.
   std::vector<Mark> marks_due;
   std::vector<NewComm> new_comms;
-  std::uint64_t parts_before_call = 0;  ///< another thread may begin a split while this one polls
+  std::pair<UniqueId, int> init_arguments{};  ///< the id and the rank of ncclCommInitRank
+  std::uint64_t parts_before_call = 0;        ///< another thread may begin a split while this one polls
   std::optional<std::uint64_t> ending_capture;
   std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names
   Stacks stacks;
@@ -45,8 +58,8 @@ void before_cuda(const Invocation& call);
 void after_cuda(const Invocation& call, int result);
 void before_barrier(const Invocation& call);
 
-/// A short cut for the commonest call: a launch of a known kernel, from the same place and on the same stream
-/// as the thread's last call. If it is one, this counts it, and the thread's entry needs only the new time.
+/// A short cut for the commonest call: the launch of a kernel that the thread has launched from that place
+/// before, on the stream of its last work. If it is one, this counts it. It throws nothing.
 bool repeat_launch(const Invocation& call);
 
 /// The journal of this process, and the state of the calling thread. They are for before_nccl() and its like.

@@ -111,8 +111,11 @@ void Journal::write(Record& record) {
   record.number = header().records_written;
   const std::size_t place = record.number % File::kRecords;
   file_.ring[place] = record;
-  publish(file_.timings[place].started, 0U);
-  publish(file_.timings[place].ended, 0U);
+  __builtin_prefetch(&file_.ring[(place + 1) % File::kRecords], 1);
+  if (is_marked(record.kind)) {
+    publish(file_.timings[place].started, 0U);
+    publish(file_.timings[place].ended, 0U);
+  }
   publish(header().records_written, record.number + 1);
 }
 

@@ -40,7 +40,10 @@ class Marks {
   void infer(const Mark& mark);
 
   /// Writes the progress to the file now. Returns whether there was any.
-  bool collect();
+  bool collect() { return collect_unless(pauses_); }
+
+  /// CUDA shuts down at exit, and the poller must not ask it anything then. The job's own threads still may.
+  void end_polling();
 
   /// An event dies with its context, and a query of a dead event may crash. So between these two calls no
   /// thread asks about any event. They nest.
@@ -70,6 +73,7 @@ class Marks {
   };
 
   Word take_event(Word context, Context*& state);
+  bool collect_unless(const std::atomic<int>& forbidden);
   bool collect_lane(std::uint16_t stream);
   void reach(std::uint16_t stream, const Pending& mark, std::uint64_t now);
   void start_poller();
@@ -84,6 +88,7 @@ class Marks {
   enum class Poller : std::uint8_t { not_started, asleep, polling } poller_ = Poller::not_started;
   std::atomic<int> collectors_ = 0;
   std::atomic<int> pauses_ = 0;
+  std::atomic<int> pauses_of_poller_ = 0;
 };
 
 }  // namespace scn::recorder

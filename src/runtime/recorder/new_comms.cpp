@@ -17,10 +17,6 @@ constexpr int kNextMajorNccl = 30000;
 constexpr std::uint64_t kShrinkSeed = UINT64_MAX;
 constexpr std::uint64_t kGrowSeed = UINT64_MAX - 1;
 
-struct UniqueId {
-  std::array<char, 128> bytes;
-};
-
 /// Asks the library that holds `nccl` for a number: its version, or with a handle a communicator's rank or
 /// size.
 template <class... Handle>
@@ -61,14 +57,14 @@ void begin_init(const Invocation& call, const UniqueId& id, int rank) {
 
 /// Where an argument of 128 bytes lies differs by processor, so the compiler is left to find it.
 void begin_init_rank(const Invocation& call) {
-  static thread_local std::pair<UniqueId, int> seen;
   const auto read = [](Word /*comm*/, int /*ranks*/, UniqueId id, int rank) {
-    seen = {id, rank};
+    own_state().init_arguments = {id, rank};
     return 0;
   };
   void* volatile function = reinterpret_cast<void*>(+read);
   call_with(function, call.words);
-  begin_init(call, seen.first, seen.second);
+  const auto [id, rank] = own_state().init_arguments;
+  begin_init(call, id, rank);
 }
 
 void begin_init_all(const Invocation& call) {

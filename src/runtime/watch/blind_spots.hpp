@@ -5,7 +5,7 @@
 
 namespace scn::watch {
 
-/// What the job's processes show from outside, while no communicator has been recorded.
+/// What the job's processes show from outside.
 struct NcclUsers {
   /// Why the recorder cannot see the NCCL calls of some process; empty if there is no sign of that.
   std::string blind_spot;

@@ -39,9 +39,8 @@ bool save_left_recording(const fs::path& live, const fs::path& published_as) {
   const std::optional<recording::Recording> left = read_if_whole(live);
   if (left && find_writer(live, left->header.pid)) return false;
   const fs::path published = published_as.native() + live.filename().native();
-  if (published_as == kNotPublished || !is_folder(published.parent_path())) return true;
-  // A copy that is there already is current, or from before an abort.
-  if (fs::is_regular_file(fs::symlink_status(published))) return true;
+  // A copy that is there in place of a link is current, or from before an abort.
+  if (std::error_code no_link; fs::read_symlink(published, no_link) != live) return true;
   replace_file(published, left ? serialise(*left) : read_file(live, limits::kDumpBytes));
   return true;
 }

@@ -24,8 +24,8 @@ class LiveFolder {
   Descriptor lock_;
 };
 
-/// Removes this user's live folders whose `watch` was killed. It first copies their recordings to their --out
-/// folders. A recording stays while its process runs, or while it cannot be copied.
+/// Removes this user's live folders whose `watch` was killed. It first copies the recordings that their --out
+/// folders link to. A recording stays while its process runs, or while it cannot be copied.
 void clean_up_live_folders();
 
 }  // namespace scn::watch

@@ -1,10 +1,12 @@
 #include "runtime/watch/mailbox.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <thread>
 
 #include "scenarios/evidence/limits.hpp"
 #include "scenarios/evidence/recording/recording.hpp"
@@ -32,6 +34,15 @@ std::string encode(const json& value) {
 
 json decode_file(const fs::path& path) { return json::from_cbor(read_file(path, limits::kDumpBytes)); }
 
+std::set<fs::path> notices_in(const fs::path& mailbox) {
+  std::set<fs::path> paths;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(mailbox, ignored)) {
+    if (entry.path().extension() == ".notice") paths.insert(entry.path());
+  }
+  return paths;
+}
+
 }  // namespace
 
 Mailbox::Mailbox(const fs::path& out, std::uint64_t watcher) : out_(out), folder_(folder_of(watcher)) {
@@ -48,14 +59,31 @@ fs::path Mailbox::folder_of(std::uint64_t watcher) const {
   return out_ / strformat(".mailbox-{:x}", watcher);
 }
 
-std::optional<Descriptor> Mailbox::take_turn() const {
-  Descriptor file(open((out_ / ".turn").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE));
-  // Some file systems pass only this kind of lock to other nodes, and not that of flock().
-  struct flock whole_file {
-    .l_type = F_WRLCK
-  };
-  if (fcntl(file.number(), F_OFD_SETLK, &whole_file) != 0 && (errno == EAGAIN || errno == EACCES)) return {};
-  return file;
+// Making a folder is atomic on every shared file system, and a lock is not.
+Mailbox::Turn Mailbox::take_turn() const {
+  constexpr auto kLongestTurn = std::chrono::seconds(30);
+  const fs::path turn = out_ / ".turn";
+  std::error_code absent;
+  const auto taken = fs::last_write_time(turn, absent);
+  const bool is_stale = !absent && std::chrono::abs(fs::file_time_type::clock::now() - taken) > kLongestTurn;
+  // Where the folder cannot be made or removed, every node gets the turn.
+  const bool is_usable = !is_stale || rmdir(turn.c_str()) == 0 || errno == ENOENT;
+  if (is_usable && mkdir(turn.c_str(), ACCESSPERMS) != 0 && errno == EEXIST) return {};
+  return Turn(new fs::path(turn));
+}
+
+void Mailbox::EndTurn::operator()(const fs::path* turn) const {
+  rmdir(turn->c_str());
+  delete turn;
+}
+
+bool Mailbox::await_delivery(std::uint64_t watcher) const {
+  using namespace std::chrono_literals;
+  for (auto waited = 0ms; waited < 3s; waited += 50ms) {
+    if (notices_in(folder_of(watcher)).empty()) return true;
+    std::this_thread::sleep_for(50ms);
+  }
+  return false;
 }
 
 void Mailbox::pack(const ReportFiles& files) const {
@@ -76,13 +104,9 @@ bool Mailbox::send(std::uint64_t watcher, const Notice& notice) const {
 }
 
 std::vector<std::pair<Notice, ReportFiles>> Mailbox::receive(bool with_files) const {
-  std::set<fs::path> paths;
   std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(folder_, ignored)) {
-    if (entry.path().extension() == ".notice") paths.insert(entry.path());
-  }
   std::vector<std::pair<Notice, ReportFiles>> notices;
-  for (const fs::path& path : paths) {
+  for (const fs::path& path : notices_in(folder_)) {
     const fs::path files = fs::path(path).replace_extension(".files");
     try {
       const auto notice = decode_file(path).get<Notice>();

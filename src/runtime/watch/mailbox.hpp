@@ -2,11 +2,9 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
-
-#include "runtime/process/descriptor.hpp"
 
 namespace scn::watch {
 
@@ -42,12 +40,18 @@ class Mailbox {
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox();
 
-  /// The turn to read all recordings, which lasts as long as the result. Nothing if another node has it. On a
-  /// file system without locks, every node gets it.
-  [[nodiscard]] std::optional<Descriptor> take_turn() const;
+  struct EndTurn {
+    void operator()(const std::filesystem::path* turn) const;
+  };
+  using Turn = std::unique_ptr<const std::filesystem::path, EndTurn>;
+  /// The turn to read all recordings, which lasts as long as the result. Null if another node has it. A node
+  /// that keeps it for half a minute is taken to be dead.
+  [[nodiscard]] Turn take_turn() const;
 
   /// Returns false if that node has no mailbox any more. The files must be those of the last pack().
   [[nodiscard]] bool send(std::uint64_t watcher, const Notice& notice) const;
+  /// Waits a few seconds for that node to empty its mailbox. Returns whether it did.
+  [[nodiscard]] bool await_delivery(std::uint64_t watcher) const;
   /// Stores the files once, for all the notices that follow.
   void pack(const ReportFiles& files) const;
 

@@ -22,6 +22,24 @@ void replace_file(const fs::path& path, std::string_view content) {
   if (error) throw FileError("write", path, error.value());
 }
 
+bool succeeds(const std::function<void()>& writing) try {
+  writing();
+  return true;
+} catch (const std::runtime_error&) {
+  return false;
+}
+
+fs::path fill_temporary_folder(const std::function<void(const fs::path&)>& fill) {
+  for (const fs::path& root :
+       {temporary_root(), fs::path("/tmp"), fs::path("/var/tmp"), fs::path("/dev/shm")}) {
+    fs::path folder;
+    if (succeeds([&] { fill(folder = make_private_folder(root)); })) return folder;
+    std::error_code ignored;
+    if (!folder.empty()) fs::remove_all(folder, ignored);
+  }
+  throw InputError("no temporary folder has room for the files of `watch`");
+}
+
 OutFolder::OutFolder(fs::path shared)
     : shared_(std::move(shared)), published_as_(shared_.empty() ? shared_ : shared_ / (host_name() + '-')) {}
 
@@ -50,26 +68,10 @@ void OutFolder::withdraw(const std::string& name) {
 
 const fs::path& OutFolder::write_spare(const std::map<std::string, std::string>& files) {
   const auto fill = [&](const fs::path& folder) {
-    try {
-      for (const auto& [name, content] : files) replace_file(folder / (host_name() + '-' + name), content);
-      return true;
-    } catch (const InputError&) {
-      return false;
-    }
+    for (const auto& [name, content] : files) replace_file(folder / (host_name() + '-' + name), content);
   };
-  if (!spare_.empty() && fill(spare_)) return spare_;
-  for (const fs::path& root :
-       {temporary_root(), fs::path("/tmp"), fs::path("/var/tmp"), fs::path("/dev/shm")}) {
-    try {
-      const fs::path folder = make_private_folder(root);
-      if (fill(folder)) return spare_ = folder;
-      std::error_code ignored;
-      fs::remove_all(folder, ignored);
-    } catch (const InputError&) {
-      continue;
-    }
-  }
-  throw InputError("no folder has room for the recordings");
+  if (spare_.empty() || !succeeds([&] { fill(spare_); })) spare_ = fill_temporary_folder(fill);
+  return spare_;
 }
 
 void OutFolder::remove_spare() {

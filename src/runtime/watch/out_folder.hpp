@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -10,6 +11,13 @@ namespace scn::watch {
 
 /// Replaces a file or a link, so that a reader sees the old or the new. Throws FileError.
 void replace_file(const std::filesystem::path& path, std::string_view content);
+
+/// Whether the writing throws no error.
+bool succeeds(const std::function<void()>& writing);
+
+/// Makes a temporary folder, lets `fill` write to it, and returns it. If that throws, it tries another file
+/// system. Throws InputError if none has room.
+std::filesystem::path fill_temporary_folder(const std::function<void(const std::filesystem::path&)>& fill);
 
 /// Where this node's recordings are kept: in the --out folder, and in a spare one if that is full or was not
 /// given. A recording goes by the name of its live file.
@@ -32,8 +40,7 @@ class OutFolder {
   /// Why a copy failed, if one has since the last call. Otherwise it is empty.
   std::string take_failure() { return std::exchange(failure_, {}); }
 
-  /// Writes the files, which are given by name, to the spare folder. Returns it. If that is full too, it
-  /// tries other places. Throws InputError if there is none.
+  /// Writes the files, which are given by name, to the spare folder. Returns it. Throws InputError.
   const std::filesystem::path& write_spare(const std::map<std::string, std::string>& files);
   /// Empty until it has been written to.
   [[nodiscard]] const std::filesystem::path& spare() const { return spare_; }

@@ -73,7 +73,7 @@ bool has_this_version(const fs::path& folder) try {
   return false;
 }
 
-/// glibc's loader puts the processor's name in place of $PLATFORM, and so gives a 32-bit program an empty
+/// glibc's loader puts the processor's name in place of ${PLATFORM}, and so gives a 32-bit program an empty
 /// library. musl's loader does not, finds no library, and says nothing.
 void link_platforms(const fs::path& folder) {
   const fs::path link = fs::path(kPreloadedLink).filename();
@@ -135,13 +135,17 @@ void RecorderFolder::open_in(const fs::path& root) {
   const fs::directory_iterator versions(users_folder);
   const auto found = std::find_if(begin(versions), end(versions), has_this_version);
   path_ = found == end(versions) ? unpack_into(users_folder) : found->path();
+  // A script that expands LD_PRELOAD once more puts its own variable there, which is most often empty.
+  const fs::path own_platform = own_environment()["PLATFORM"];
+  std::error_code exists;
+  if (!own_platform.has_parent_path()) fs::create_symlink(".", path_ / own_platform, exists);
   in_use_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   flock(in_use_.number(), LOCK_SH | LOCK_NB);
 }
 
 Environment RecorderFolder::job_variables(const fs::path& recordings) const {
   // The recorder comes first, or a preloaded NCCL would get the calls. That of an outer `watch` gives way.
-  std::vector<std::string> libraries{strformat("{}/$PLATFORM{}", path_.string(), kPreloadedLink)};
+  std::vector<std::string> libraries{strformat("{}/${{PLATFORM}}{}", path_.string(), kPreloadedLink)};
   std::string earlier = own_environment()["LD_PRELOAD"];
   std::ranges::replace(earlier, ' ', ':');
   for (const std::string_view library : split(earlier, ':')) {

@@ -85,21 +85,26 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   // A node that stalls later than the others may find what they have reported already.
   const bool is_new = std::ranges::none_of(
       run, [&](const Recording& one) { return one.header.reported == checksum_of(own.headline); });
-  if (is_new) own.findings = format_findings(cited);
+  const std::string findings = is_new ? format_findings(cited) : "";
+  const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
+  bool is_handed_over = false;
   if (mailbox != nullptr && !notices.empty()) {
-    const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
     mailbox->pack(files);
     for (auto& [watcher, notice] : notices) {
-      if (watcher == speaker) notice.findings = own.findings;
-      if (mailbox->send(watcher, notice) && watcher == speaker) own.findings.clear();
+      if (watcher == speaker) notice.findings = findings;
+      is_handed_over |= mailbox->send(watcher, notice) && !notice.findings.empty();
     }
   }
+  // That node's `watch` may be dead.
+  if (!is_handed_over || !mailbox->await_delivery(speaker)) own.findings = findings;
   finish_report(own, files, is_new);
 }
 
 void Reporter::report(const Notice& notice, const ReportFiles& files) {
   const auto is_as_seen = [&](const Notice::Process& process) {
-    return node_.progress_of(process.started) == process.progress;
+    // A notice about ranks that have ended must not end those that have taken their place.
+    return node_.progress_of(process.started) == process.progress &&
+           (node_.running().empty() || node_.find_running(process.started) != nullptr);
   };
   if (std::ranges::any_of(notice.processes, is_as_seen) && begin_report(notice)) {
     finish_report(notice, files, false);
@@ -140,11 +145,10 @@ bool Reporter::begin_report(const Notice& notice) {
 void Reporter::finish_report(const Notice& notice, const ReportFiles& files, bool runs_command) {
   if (!notice.findings.empty()) print('\n' + notice.findings + '\n');
   write_files(options_, files, warnings_);
-  warnings_.guard([&] {
-    const std::filesystem::path folder = node_.keep_recordings();
-    say_where_recordings_are(folder);
-    if (runs_command && !options_.on_report.empty()) run_on_report(folder, files.at("json"));
-  });
+  std::filesystem::path folder;
+  warnings_.guard([&] { say_where_recordings_are(folder = node_.keep_recordings()); });
+  if (runs_command && !options_.on_report.empty())
+    warnings_.guard([&] { run_on_report(folder, files.at("json")); });
   show_stacks(notice);
   if (options_.kill == Options::Kill::ranks) kill_ranks(notice);
 }
@@ -152,10 +156,14 @@ void Reporter::finish_report(const Notice& notice, const ReportFiles& files, boo
 // The command may outlast the next report, so each gets files of its own. Its output stays off our standard
 // error, where a command that hangs would keep the job's pipe open.
 void Reporter::run_on_report(const std::filesystem::path& folder, const std::string& json) {
-  const std::string stem =
-      folder / ".reports" / strformat("{}-{}-{}", host_name(), getpid(), ++commands_run_);
-  std::filesystem::create_directories(folder / ".reports");
-  write_file(stem + ".json", json);
+  const std::string name = strformat("{}-{}-{}", host_name(), getpid(), ++commands_run_);
+  std::string stem;
+  const auto save_in = [&](const std::filesystem::path& place) {
+    std::filesystem::create_directories(place);
+    stem = place / name;
+    write_file(stem + ".json", json);
+  };
+  if (folder.empty() || !succeeds([&] { save_in(folder / ".reports"); })) fill_temporary_folder(save_in);
   const Descriptor log(
       checked(open((stem + ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE), "open"));
   job_.start_beside(

@@ -114,9 +114,10 @@ bool SignalRelay::Witness::pair(const Signal& ours) {
     if (other.info.ssi_signo != ours.info.ssi_signo || other.info.ssi_pid != ours.info.ssi_pid ||
         other.info.ssi_code != ours.info.ssi_code)
       continue;
-    const bool merges = static_cast<int>(ours.info.ssi_signo) < SIGRTMIN &&
-                        std::chrono::abs(ours.time - other.time) < kSameMoment;
-    if (merges || (!other.paired && ours.time - other.time < kSameSending)) return other.paired = true;
+    if (!other.paired && ours.time - other.time < kSameSending) other.paired = ours.time;
+    const bool may_merge = static_cast<int>(ours.info.ssi_signo) < SIGRTMIN;
+    if (other.paired == ours.time || (may_merge && other.paired && ours.time - *other.paired < kSameMoment))
+      return true;
   }
   return false;
 }
@@ -128,17 +129,25 @@ SignalRelay::SignalRelay(int job, const std::filesystem::path& witness, std::vec
   signals_ = Descriptor(checked(signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
   fcntl(handed_over_.first.number(), F_SETFL, O_NONBLOCK);
   handover_pipe = handed_over_.second.number();
-  command.insert(command.begin(), "signal-witness");
-  for (Witness& one : witnesses_) {
-    Descriptor theirs;
-    std::tie(one.socket, theirs) = make_socket_pair();
-    const int end = theirs.number();
-    one.pid =
-        spawn(witness, command, {{STDIN_FILENO, end}, {STDOUT_FILENO, end}, {STDERR_FILENO, end}},
-              {{"LD_PRELOAD", ""}}, &one == witnesses_.data() ? ChildKind::in_our_group : ChildKind::helper);
-  }
+  start_witnesses(witness, std::move(command));
   thread_ = std::thread(&SignalRelay::run, this);
   handle_faults();
+}
+
+void SignalRelay::start_witnesses(const std::filesystem::path& program, std::vector<std::string> command) {
+  command.insert(command.begin(), "signal-witness");
+  const auto [from_first, to_second] = make_pipe();
+  for (Witness& one : witnesses_) {
+    const bool is_first = &one == witnesses_.data();
+    Descriptor theirs;
+    std::tie(one.socket, theirs) = make_socket_pair();
+    const int pipe = is_first ? to_second.number() : from_first.number();
+    const bool guards_job = !is_first && getpgrp() == getpid();
+    one.pid = spawn(program, command,
+                    {{STDIN_FILENO, theirs.number()}, {STDOUT_FILENO, pipe}, {STDERR_FILENO, pipe}},
+                    {{"LD_PRELOAD", ""}, {"JOB_GROUP", guards_job ? std::to_string(job_) : ""}},
+                    is_first ? ChildKind::in_our_group : ChildKind::helper);
+  }
 }
 
 SignalRelay::~SignalRelay() {
@@ -156,7 +165,8 @@ std::optional<int> SignalRelay::wait_for_job(Duration time) {
 }
 
 int SignalRelay::milliseconds_to_wait() const {
-  if (waiting_.empty() && !job_ended_) return -1;
+  constexpr int kTerminalLook = 50;
+  if (waiting_.empty() && !job_ended_) return terminal_ ? kTerminalLook : -1;
   const auto next = job_ended_ ? *job_ended_ + kLongestFinish : waiting_.front().time + kSameSending;
   return static_cast<int>(
       std::chrono::ceil<std::chrono::milliseconds>(std::max<Duration>(next - Clock::now(), {})).count());
@@ -218,6 +228,11 @@ void SignalRelay::pass_on(const Signal& signal) {
   const auto number = static_cast<int>(signal.info.ssi_signo);
   const auto is_continue = [](const Signal& later) { return later.info.ssi_signo == SIGCONT; };
   has_stopped_job_ |= is_stop(number) && std::ranges::any_of(waiting_, is_continue);
+  // The job meant it for its parent, as a server does that has become ready.
+  if (static_cast<int>(signal.info.ssi_pid) == job_) {
+    if (getppid() > 0) kill(getppid(), number);
+    return;
+  }
   if (signal.info.ssi_code == SI_QUEUE) {
     sigqueue(job_, number, {.sival_ptr = reinterpret_cast<void*>(signal.info.ssi_ptr)});
     return;
@@ -230,10 +245,15 @@ void SignalRelay::pass_on(const Signal& signal) {
 void SignalRelay::follow_job() {
   siginfo_t change{};
   waitid(P_PID, job_, &change, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
-  if (change.si_pid == 0) return;
-  if (change.si_code == CLD_STOPPED || change.si_code == CLD_TRAPPED) return stop_with_job();
+  if (change.si_pid == 0) return terminal_.follow_job();
+  if (change.si_code == CLD_STOPPED || change.si_code == CLD_TRAPPED) return stop_with_job(change.si_status);
   const int status = change.si_code == CLD_EXITED ? W_EXITCODE(change.si_status, 0) : change.si_status;
-  waiting_.clear();
+  read_own_signals(signals_);
+  for (const Signal& signal : std::exchange(waiting_, {})) {
+    if (static_cast<int>(signal.info.ssi_pid) != job_) continue;
+    witnesses_[0].catch_up();
+    if (!witnesses_[0].pair(signal)) pass_on(signal);
+  }
   if (!job_ended_) job_ended_ = Clock::now();
   if (has_crashed || Clock::now() >= *job_ended_ + kLongestFinish) exit_like(status);
   const std::lock_guard lock(mutex_);
@@ -242,9 +262,11 @@ void SignalRelay::follow_job() {
 }
 
 // A job that was stopped by its own id will be continued by it, and nobody would then continue us. So we stop
-// only if we got a stop signal ourselves, as from Ctrl-Z.
-void SignalRelay::stop_with_job() {
+// only if we got a stop signal ourselves, or if a shell waits for us and will offer to continue us.
+void SignalRelay::stop_with_job(int its_signal) {
   read_own_signals(signals_);
+  if (its_signal == SIGTTIN || its_signal == SIGTTOU) terminal_.follow_job();
+  if (its_signal == SIGTSTP && terminal_.is_in_foreground()) stop_signal_ = SIGTSTP;
   if (stop_signal_ == 0 || !waiting_.empty()) return;
   const int number = std::exchange(stop_signal_, 0);
   (void)std::signal(number, SIG_DFL);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/process/descriptor.hpp"
+#include "runtime/watch/terminal.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn::watch {
@@ -48,7 +49,7 @@ class SignalRelay {
   struct Signal {
     signalfd_siginfo info;
     Clock::time_point time;
-    bool paired = false;  ///< of a witness's: one of ours was found to be the same
+    std::optional<Clock::time_point> paired;  ///< of a witness's: when we got the same one
   };
   struct Witness {
     int pid = 0;
@@ -64,15 +65,17 @@ class SignalRelay {
     bool pair(const Signal& ours);
   };
 
+  void start_witnesses(const std::filesystem::path& program, std::vector<std::string> command);
   void run();
   void read_own_signals(const Descriptor& source);
   void pass_on_due_signals();
   void pass_on(const Signal& signal);
   void follow_job();
-  void stop_with_job();
+  void stop_with_job(int its_signal);
   [[nodiscard]] int milliseconds_to_wait() const;
 
   int job_;
+  Terminal terminal_{job_};
   Descriptor signals_;
   std::pair<Descriptor, Descriptor> handed_over_;  ///< a pipe for the signals that a handler takes
   std::array<Witness, 2> witnesses_;               ///< the first is in our process group

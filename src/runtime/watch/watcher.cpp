@@ -18,8 +18,6 @@ using Clock = std::chrono::steady_clock;
 
 /// How long a wait must last before one node reads the others' recordings, to find a deadlock between nodes.
 constexpr Duration kFirstMerge = 1500ms;
-/// After this, the node that has the turn to read is taken to be stuck.
-constexpr Duration kLongestTurn = 30s;
 
 /// Whether the run has ranks or members whose recordings are not among these.
 bool has_ranks_elsewhere(const Run& run) {
@@ -77,8 +75,8 @@ class Watcher {
       if (file.is_held_up()) quiet = std::max(quiet, file.quiet());
     }
     const auto start = Clock::now();
-    if (longest_quiet >= recording::kAtRest && start >= next_mail_) {
-      next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 100ms, 2s);
+    if ((longest_quiet >= recording::kAtRest || node_.running().empty()) && start >= next_mail_) {
+      next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 250ms, 1s);
       receive_notices();
     }
     if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = false;
@@ -95,10 +93,20 @@ class Watcher {
 
   void look_for_blind_spots() {
     const Duration age = Clock::now() - started_;
-    if (node_.saw_nccl() || has_said_blind_ || age < next_scan_) return;
+    if (has_said_blind_ || age < next_scan_) return;
     next_scan_ = age + std::clamp<Duration>(age / 4, 250ms, 30s);
     if (age < options_.timeout) next_scan_ = std::min(next_scan_, options_.timeout);
-    const NcclUsers users = find_nccl_users(job_.processes());
+    // Once a communicator is recorded, only a rank that is missing from it matters. One shows at the start of
+    // a job, or when others wait for it.
+    constexpr Duration kStartOfJob = 10min;
+    if (node_.saw_nccl() && ((age > kStartOfJob && quiet_ == Duration()) ||
+                             std::ranges::none_of(node_.runs(false, false), has_ranks_elsewhere)))
+      return;
+    std::vector<int> unrecorded = job_.processes();
+    for (const auto& entry : node_.running()) {
+      if (entry.second.header().comms.count > 0) std::erase(unrecorded, entry.second.header().pid);
+    }
+    const NcclUsers users = find_nccl_users(unrecorded);
     has_said_blind_ = !users.blind_spot.empty();
     if (has_said_blind_) {
       warnings_.warn(users.blind_spot);
@@ -149,12 +157,11 @@ class Watcher {
     };
     // Only the node that made a report looks whether it still holds.
     if (!has_led_ && are_reported()) return;
-    const std::optional<Descriptor> turn = mailbox_->take_turn();
-    if (!turn && has_patience()) {
+    const Mailbox::Turn turn = mailbox_->take_turn();
+    if (!turn) {
       next_verdict_ = quiet_ + 250ms;
       return;
     }
-    waiting_for_turn_.reset();
     receive_notices();
     if (!has_led_ && are_reported()) return;
     for (const Run& run : node_.runs(true, false)) {
@@ -163,11 +170,6 @@ class Watcher {
       reporter_.report(run, result, &*mailbox_);
       has_led_ = true;
     }
-  }
-
-  bool has_patience() {
-    if (!waiting_for_turn_) waiting_for_turn_ = Clock::now();
-    return Clock::now() - *waiting_for_turn_ < kLongestTurn;
   }
 
   void close_node() {
@@ -201,15 +203,14 @@ class Watcher {
 
   /// Nodes end at about the same time, and one of them can judge for all that have. Returns nothing if
   /// another has done so for this one.
-  std::optional<Descriptor> await_last_turn() {
+  Mailbox::Turn await_last_turn() {
     constexpr Duration kGathering = 500ms;
     std::map<std::string, std::filesystem::file_time_type> written;
     std::error_code absent;
     for (const auto& [flag, path] : options_.files)
       written[flag] = std::filesystem::last_write_time(path, absent);
-    waiting_for_turn_.reset();
     for (std::this_thread::sleep_for(kGathering);; std::this_thread::sleep_for(50ms)) {
-      std::optional<Descriptor> turn = mailbox_->take_turn();
+      Mailbox::Turn turn = mailbox_->take_turn();
       for (auto& [notice, files] : mailbox_->receive(true)) {
         if (!notice.headline.empty()) {
           reporter_.report(notice, files);
@@ -220,9 +221,9 @@ class Watcher {
           if (std::filesystem::last_write_time(path, absent) != written[flag]) files.erase(flag);
         }
         if (!reporter_.has_standing_report()) write_files(options_, files, warnings_);
-        return std::nullopt;
+        return {};
       }
-      if (turn || !has_patience()) return turn ? std::move(turn) : Descriptor();
+      if (turn) return turn;
     }
   }
 
@@ -261,7 +262,6 @@ class Watcher {
   Duration next_verdict_ = options_.timeout;  ///< a value of `quiet_`
   Clock::time_point next_judgement_;
   Clock::time_point next_mail_;
-  std::optional<Clock::time_point> waiting_for_turn_;
   bool has_led_ = false;  ///< this node has judged the present wait for the others
 };
 

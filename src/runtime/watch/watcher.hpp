@@ -5,14 +5,15 @@
 // `watch` runs a job with the recorder preloaded, reads the recordings as they are written, and reports a
 // hang. The job must behave as it does alone.
 //
-//   job.cpp, signal_relay.cpp   start the command, and pass signals and the exit code through
-//   recorder_folder.cpp         gives the job the recorder
-//   node.cpp, process_file.cpp  follow the recordings of this node
-//   live_folder.cpp, out_folder.cpp   keep them in memory, and on disk
-//   blind_spots.cpp             finds NCCL that the recorder cannot see
-//   watcher.cpp                 decides when to judge the recordings
-//   mailbox.cpp                 shares that work between nodes
-//   reporter.cpp                tells the user, and acts
+//   job.cpp               starts the command
+//   signal_relay.cpp      passes signals and the exit code through, with terminal.cpp and witness/
+//   recorder_folder.cpp   gives the job the recorder
+//   node.cpp              follows the recordings of this node, each with process_file.cpp
+//   live_folder.cpp       keeps them in memory, and out_folder.cpp on disk
+//   blind_spots.cpp       finds NCCL that the recorder cannot see
+//   watcher.cpp           decides when to judge the recordings
+//   mailbox.cpp           shares that work between nodes
+//   reporter.cpp          tells the user, and acts
 namespace scn::watch {
 
 /// Returns a status as waitpid gives it for the command; nothing if Kill::job ended it. Where nothing can be

@@ -67,7 +67,7 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
   struct stat status {};
   const auto known_size = fstat(fileno(file), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
   std::string bytes;
-  std::array<char, 1U << 16U> block{};
+  std::array<char, 1U << 14U> block{};
   while (const std::size_t got = std::fread(block.data(), 1, block.size(), file)) {
     if (std::max(known_size, bytes.size() + got) > max_bytes) {
       throw InputError(strformat("{}: larger than the limit of {}", path, format_bytes(max_bytes)));

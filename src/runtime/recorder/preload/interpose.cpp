@@ -110,7 +110,7 @@ int record_or_pass_on(const Invocation& call) {
   return ignored || intercept == nullptr ? call_with(call.real, call.words) : intercept.load()(call);
 }
 
-int dispatch(const Invocation& call) {
+[[gnu::noinline]] int dispatch(const Invocation& call) {
   if (call.hook.action != Action::get_proc_address) return record_or_pass_on(call);
   constexpr Word kPerThreadFlag = 2;
   const int result = call_with(call.real, call.words);
@@ -156,7 +156,12 @@ int call_export(const Hook& hook, const char* symbol, bool per_thread, Word call
 [[gnu::noinline]] void* find_and_wrap(const Hook& hook, void* library, const char* symbol,
                                       const void* caller) {
   void* real = next_dlsym()(library, symbol);
-  if (real != nullptr && is_own(real)) real = find_hidden(symbol, caller);
+  if (real != nullptr && is_own(real)) {
+    // The search has covered the global libraries. RTLD_DEFAULT goes on to those of the caller.
+    real = find_symbol(RTLD_NEXT, symbol);
+    if (real == nullptr && library == RTLD_DEFAULT) real = find_symbol_beside(caller, symbol);
+    if (real != nullptr && is_own(real)) real = nullptr;
+  }
   if (real == nullptr)
     return find_symbol(library == RTLD_DEFAULT ? RTLD_NEXT : library, "") /* sets dlerror */;
   dlerror();

@@ -3,6 +3,10 @@
 //
 // It sends each signal as a signalfd_siginfo. When `watch` sends a byte, it sends the signals that it has by
 // then, and after them an entry with the number 0.
+//
+// A pipe on standard output leads from the witness in the process group of `watch` to the other one. If the
+// first dies without a word, and `watch` dies too, then that group has got SIGKILL. The second then passes
+// it on to JOB_GROUP, in case the job has made a group of its own.
 #include <dirent.h>
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -25,10 +29,8 @@ void close_inherited_descriptors() {
   closedir(folder);
 }
 
-}  // namespace
-
-int main() {
-  close_inherited_descriptors();
+/// Returns when `watch` has ended.
+void tell_signals() {
   sigset_t all;
   sigfillset(&all);
   const int signals = signalfd(-1, &all, SFD_NONBLOCK);
@@ -40,11 +42,22 @@ int main() {
     if (poll(inputs.data(), inputs.size(), -1) < 0) continue;
     char question = 0;
     const bool is_asked = inputs[0].revents != 0;
-    if (is_asked && read(STDIN_FILENO, &question, 1) != 1) return 0;
+    if (is_asked && read(STDIN_FILENO, &question, 1) != 1) return;
     for (signalfd_siginfo signal{}; read(signals, &signal, sizeof signal) > 0;) {
-      if (!tell(signal)) return 0;
+      if (!tell(signal)) return;
     }
-    if (is_asked && !tell({})) return 0;
+    if (is_asked && !tell({})) return;
   }
-  return 1;
+}
+
+}  // namespace
+
+int main() {
+  close_inherited_descriptors();
+  tell_signals();
+  const char* const job_group = std::getenv("JOB_GROUP");
+  const auto group = job_group == nullptr ? 0 : static_cast<int>(std::strtol(job_group, nullptr, 10));
+  char word = 0;
+  if (group == 0) return write(STDOUT_FILENO, &word, 1) == 1 ? 0 : 1;
+  return read(STDOUT_FILENO, &word, 1) == 0 ? kill(-group, SIGKILL) : 0;
 }

@@ -134,7 +134,8 @@ void read_timings(Recording& file, std::string_view bytes) {
   const std::size_t size = file.header.sizes.timing;
   for (const Record& record : file.records) {
     const std::size_t at = table.offset + record.number % file.header.ring.count * size;
-    const bool present = table.count == file.header.ring.count && at + size <= bytes.size();
+    const bool present =
+        is_marked(record.kind) && table.count == file.header.ring.count && at + size <= bytes.size();
     file.timings.push_back(present ? read_entry<Timing>(bytes, at, size) : Timing());
   }
 }
@@ -187,8 +188,10 @@ std::optional<Duration> Recording::wait_in_nccl() const {
   for (std::size_t index = 0; index < comms.size(); ++index) {
     if (awaits_comm(index)) return quiet();
   }
-  if (std::ranges::any_of(streams, [](const Stream& stream) { return !stream.has_reached(stream.issued); }))
-    return quiet();
+  const auto is_busy = [](const Stream& stream) { return !stream.has_reached(stream.issued); };
+  // Stale marks may be of work that has long ended, so they count only while a thread is held up too.
+  const bool is_in_call = std::ranges::count(threads, Thread::State::in_call, &Thread::state) > 0;
+  if (std::ranges::any_of(streams, is_busy) && (header.marks_are_stale == 0 || is_in_call)) return quiet();
   // Some calls are no progress, such as a lone rank's or ncclCommDestroy. They may come after a long quiet.
   std::optional<Duration> longest;
   for (const Thread& thread : threads) {
