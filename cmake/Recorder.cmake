@@ -19,6 +19,9 @@ file(GLOB recorder_sources CONFIGURE_DEPENDS ${recorder_folder}/*.cpp)
 add_library(recorder MODULE ${recorder_sources})
 target_link_options(recorder PRIVATE -static-libstdc++ -static-libgcc
                     LINKER:--gc-sections,--version-script=${recorder_folder}/exports.map)
+if(NOT SCN_SANITIZE)
+  target_link_options(recorder PRIVATE LINKER:-z,defs)
+endif()
 target_link_libraries(recorder PRIVATE preload Threads::Threads ${CMAKE_DL_LIBS})
 
 foreach(target preload recorder)

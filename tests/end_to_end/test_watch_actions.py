@@ -25,6 +25,12 @@ class ActionTest(ToolTest):
             self.assertNotIn("went on", job.said)
             self.assertEqual(job.read_json("o.json")["culprits"], [2])
 
+    def test_an_attempt_that_the_launcher_has_replaced_is_not_reported_at_the_end(self) -> None:
+        launcher = ["bash", "-c", 'timeout 4 "$@"; sleep 0.5; ATTEMPT=1 "$@"; exit 3', "bash"]
+        command = [*launcher, *ranks_of(LINKED_JOB, "stops-in-first-attempt")]
+        with Watched("--", *command, env={"ATTEMPT": "0"}) as job:
+            self.assertEqual((job.finish(), job.said), (3, ""))
+
     def test_on_report_runs_once_for_each_report(self) -> None:
         flags = ["--timeout", "2s", "--kill-ranks", "--on-report", 'echo "$NCCL_SCENARIOS_REPORT" >>paths']
         with Watched("--out", "$(touch hacked) 'a", *flags, "--", *RESTARTS, *STUCK) as job:

@@ -54,8 +54,7 @@ void end_thread(void* state) {
   this_thread.state = nullptr;
 }
 
-/// A launch is stamped with the time of `watch`'s last look. Reading the clock would be a large part of its
-/// cost.
+/// A launch gets the time of `watch`'s last look. Reading the clock would be a large part of its cost.
 std::uint64_t time_of(const Invocation& call, const ThreadState& state) {
   const std::uint64_t last_look =
       call.hook.kind == CallKind::own_work ? std::atomic_ref(*state.last_look).load() : 0;

@@ -22,8 +22,7 @@ Stacks::Stack Stacks::unwind(const Invocation& call) {
     const Word address = _Unwind_GetIP(context);
     // The frames before the caller's are the recorder's.
     if (found == 0 && address != stack.frames[0]) return _URC_NO_REASON;
-    // A call on x86-64 pushes its return address here. Elsewhere the address is not found, and nothing is
-    // kept.
+    // A call on x86-64 pushes its return address here. On another processor no stack may be recognised.
     stack.places[found] = reinterpret_cast<const Word*>(_Unwind_GetCFA(context)) - 1;
     stack.frames[found++] = address;
     return found == stack.frames.size() ? _URC_END_OF_STACK : _URC_NO_REASON;

@@ -12,8 +12,7 @@ void print(const std::string& text);
 void say(const std::string& message);
 void say_where_recordings_are(const std::string& folder);
 
-/// Tells of what goes wrong with watching. A job may run for weeks, so it says each thing once, and few in
-/// all.
+/// Tells of what goes wrong with watching. It says each thing once, and ten things at most.
 class Warnings {
  public:
   void warn(const std::string& fault);

@@ -83,8 +83,12 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   const JobDiagnosis cited = analyze(to_trace(run, make_symbolizer()));
   const ReportFiles files = render_files(options_, cited, warnings_);
   // A node that stalls later than the others may find what they have reported already.
-  const bool is_new = std::ranges::none_of(
-      run, [&](const Recording& one) { return one.header.reported == checksum_of(own.headline); });
+  const bool is_new = std::ranges::none_of(run, [&](const Recording& one) {
+    return one.is_held_up() && one.header.reported == checksum_of(own.headline);
+  });
+  write_files(options_, files, warnings_);
+  // The command starts before any node ends its job, since a scheduler may then end this one too.
+  if (is_new && !options_.on_report.empty()) warnings_.guard([&] { run_on_report(files.at("json")); });
   const std::string findings = is_new ? format_findings(cited) : "";
   const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
   bool is_handed_over = false;
@@ -97,7 +101,7 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   }
   // That node's `watch` may be dead.
   if (!is_handed_over || !mailbox->await_delivery(speaker)) own.findings = findings;
-  finish_report(own, files, is_new);
+  finish_report(own);
 }
 
 void Reporter::report(const Notice& notice, const ReportFiles& files) {
@@ -107,7 +111,8 @@ void Reporter::report(const Notice& notice, const ReportFiles& files) {
            (node_.running().empty() || node_.find_running(process.started) != nullptr);
   };
   if (std::ranges::any_of(notice.processes, is_as_seen) && begin_report(notice)) {
-    finish_report(notice, files, false);
+    write_files(options_, files, warnings_);
+    finish_report(notice);
   } else if (!notice.findings.empty()) {
     // The other nodes have printed only the headline.
     say(notice.headline + "\n\n" + notice.findings);
@@ -131,10 +136,10 @@ bool Reporter::begin_report(const Notice& notice) {
     if (const ProcessFile* const file = node_.find_running(process.started))
       file->mark_reported(checksum_of(notice.headline));
   }
-  const bool waits =
+  has_waited_ =
       std::ranges::any_of(node_.running(), [](const auto& entry) { return entry.second.is_held_up(); });
   for (const auto& [name, file] : node_.running()) {
-    if (waits ? file.is_held_up() : file.header().comms.count > 0)
+    if (has_waited_ ? file.is_held_up() : file.header().comms.count > 0)
       waiters_[name] = file.header().stamp.progress;
   }
   node_.publish_all();
@@ -142,20 +147,16 @@ bool Reporter::begin_report(const Notice& notice) {
   return true;
 }
 
-void Reporter::finish_report(const Notice& notice, const ReportFiles& files, bool runs_command) {
+void Reporter::finish_report(const Notice& notice) {
   if (!notice.findings.empty()) print('\n' + notice.findings + '\n');
-  write_files(options_, files, warnings_);
-  std::filesystem::path folder;
-  warnings_.guard([&] { say_where_recordings_are(folder = node_.keep_recordings()); });
-  if (runs_command && !options_.on_report.empty())
-    warnings_.guard([&] { run_on_report(folder, files.at("json")); });
+  warnings_.guard([&] { say_where_recordings_are(node_.keep_recordings()); });
   show_stacks(notice);
   if (options_.kill == Options::Kill::ranks) kill_ranks(notice);
 }
 
 // The command may outlast the next report, so each gets files of its own. Its output stays off our standard
 // error, where a command that hangs would keep the job's pipe open.
-void Reporter::run_on_report(const std::filesystem::path& folder, const std::string& json) {
+void Reporter::run_on_report(const std::string& json) {
   const std::string name = strformat("{}-{}-{}", host_name(), getpid(), ++commands_run_);
   std::string stem;
   const auto save_in = [&](const std::filesystem::path& place) {
@@ -163,7 +164,7 @@ void Reporter::run_on_report(const std::filesystem::path& folder, const std::str
     stem = place / name;
     write_file(stem + ".json", json);
   };
-  if (folder.empty() || !succeeds([&] { save_in(folder / ".reports"); })) fill_temporary_folder(save_in);
+  if (!succeeds([&] { save_in(node_.keep_recordings() / ".reports"); })) fill_temporary_folder(save_in);
   const Descriptor log(
       checked(open((stem + ".log").c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE), "open"));
   job_.start_beside(
@@ -216,9 +217,15 @@ void Reporter::follow_progress() {
            found->second.header().stamp.progress != waiter.second;
   };
   const auto ended = [&](const auto& waiter) { return !node_.running().contains(waiter.first); };
+  const auto waits_anew = [&](const auto& waiter) {
+    return went_on(waiter) && node_.running().at(waiter.first).is_held_up();
+  };
   if (waiters_.empty()) return;
   if (std::ranges::all_of(waiters_, went_on)) {
     say("progress has resumed, so that wait was no hang");
+    standing_.clear();
+    waiters_.clear();
+  } else if (!has_waited_ && std::ranges::any_of(waiters_, waits_anew)) {
     standing_.clear();
     waiters_.clear();
   } else if (std::ranges::all_of(waiters_, ended)) {

@@ -36,8 +36,8 @@ class Reporter {
  private:
   /// Prints the headline. Returns false if it is no news.
   bool begin_report(const Notice& notice);
-  void finish_report(const Notice& notice, const ReportFiles& files, bool runs_command);
-  void run_on_report(const std::filesystem::path& folder, const std::string& json);
+  void finish_report(const Notice& notice);
+  void run_on_report(const std::string& json);
   void show_stacks(const Notice& notice) const;
   void kill_ranks(const Notice& notice);
 
@@ -48,6 +48,7 @@ class Reporter {
   /// The headlines of the standing reports, by the start time of each process that they are about.
   std::map<std::uint64_t, std::set<std::string>> standing_;
   std::map<std::string, std::uint64_t> waiters_;  ///< this node's processes in that wait, and their progress
+  bool has_waited_ = false;  ///< false if no process here waited; `waiters_` then holds them all
   bool has_killed_ranks_ = false;
   int commands_run_ = 0;
 };

@@ -36,6 +36,15 @@ bool is_worth_reporting(const JobDiagnosis& result) {
   return result.certain || (seen.waited_enough() && (seen.waited >= seen.timeout || !result.named().empty()));
 }
 
+/// Whether another run began after this one had ended, as when a launcher restarts the ranks.
+bool was_restarted(const Run& run, const std::vector<Run>& runs) {
+  const auto is_later = [&](const Recording& other) {
+    return std::ranges::all_of(
+        run, [&](const Recording& one) { return one.gone && one.header.stamp.time < other.header.started; });
+  };
+  return std::ranges::any_of(runs, [&](const Run& other) { return std::ranges::any_of(other, is_later); });
+}
+
 class Watcher {
  public:
   Watcher(const Options& options, Node& node, Job& job, Warnings& warnings)
@@ -233,7 +242,8 @@ class Watcher {
     std::map<std::uint64_t, bool> has_ended;  // by node
     for (const Run& run : runs) {
       const JobDiagnosis result = analyze(traces.emplace_back(to_trace(run)));
-      if (!succeeded && is_worth_reporting(result)) reporter_.report(run, result, mailbox);
+      if (!succeeded && is_worth_reporting(result) && !was_restarted(run, runs))
+        reporter_.report(run, result, mailbox);
       for (const Recording& one : run)
         has_ended.try_emplace(one.header.stamp.watcher, true).first->second &= one.header.stamp.ended != 0;
     }

@@ -196,7 +196,7 @@ struct Table {
   std::uint32_t count = 0;
 };
 
-/// In bytes.
+/// The bytes of the header, and of one entry of each table.
 struct Sizes {
   std::uint16_t header = 0;
   std::uint16_t comm = 0, stream = 0, thread = 0, sequence = 0, module = 0, name = 0, record = 0, timing = 0;
