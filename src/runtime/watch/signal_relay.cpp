@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "runtime/process/spawn.hpp"
+#include "runtime/watch/processes.hpp"
 
 namespace scn::watch {
 namespace {
@@ -102,9 +103,9 @@ bool SignalRelay::Witness::read() {
 }
 
 void SignalRelay::Witness::catch_up() {
-  constexpr int kLongestWait = 1000;  // milliseconds; the witness may be suspended
+  constexpr int kLongestWait = 1000;  // milliseconds
   read();
-  if (!socket) return;
+  if (!socket || state_of(pid) != ProcessState::running) return;
   send(socket.number(), "?", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   for (pollfd answer{socket.number(), POLLIN, 0}; poll(&answer, 1, kLongestWait) > 0 && !read();) continue;
 }
@@ -172,6 +173,8 @@ int SignalRelay::milliseconds_to_wait() const {
       std::chrono::ceil<std::chrono::milliseconds>(std::max<Duration>(next - Clock::now(), {})).count());
 }
 
+SignalRelay::Witness& SignalRelay::jobs_witness() { return witnesses_[getpgid(job_) == getpgrp() ? 0 : 1]; }
+
 void SignalRelay::run() {
   while (!closing_) {
     follow_job();
@@ -180,6 +183,9 @@ void SignalRelay::run() {
                                   {witnesses_[0].socket.number(), POLLIN, 0},
                                   {witnesses_[1].socket.number(), POLLIN, 0}}};
     poll(inputs.data(), inputs.size(), milliseconds_to_wait());
+    // Like signals merge while they are pending. The witness looks first, so that it merges none that we do
+    // not.
+    if (inputs[0].revents != 0) jobs_witness().catch_up();
     read_own_signals(signals_);
     read_own_signals(handed_over_.first);
     for (Witness& witness : witnesses_) witness.read();
@@ -201,23 +207,23 @@ void SignalRelay::read_own_signals(const Descriptor& source) {
 }
 
 void SignalRelay::pass_on_due_signals() {
-  Witness& witness = witnesses_[getpgid(job_) == getpgrp() ? 0 : 1];
+  Witness& witness = jobs_witness();
   std::optional<Clock::time_point> caught_up;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     const Signal& signal = waiting_.front();
-    // A SIGCONT that the job got itself may have come before the stop that we passed on.
-    const bool undoes_our_stop = signal.info.ssi_signo == SIGCONT && std::exchange(has_stopped_job_, false);
-    if (undoes_our_stop) {
-      pass_on(signal);
-      continue;
-    }
     if (witness.pair(signal)) continue;
     if (Clock::now() < signal.time + kSameSending) break;
     if (caught_up < signal.time + kSameSending) {
       witness.catch_up();
       caught_up = Clock::now();
     }
-    if (!witness.pair(signal)) pass_on(signal);
+    // A stop signal and SIGCONT undo each other. One of ours must not undo a later one that the job has got.
+    const auto undoes_it = [&](const Signal& later) {
+      const auto [first, second] = std::pair<int, int>(signal.info.ssi_signo, later.info.ssi_signo);
+      return ((is_stop(first) && second == SIGCONT) || (first == SIGCONT && is_stop(second))) &&
+             witness.pair(later);
+    };
+    if (!witness.pair(signal) && std::ranges::none_of(waiting_, undoes_it)) pass_on(signal);
   }
   const auto oldest = (waiting_.empty() ? Clock::now() : waiting_.front().time) - kSameSending;
   for (Witness& one : witnesses_)
@@ -226,8 +232,6 @@ void SignalRelay::pass_on_due_signals() {
 
 void SignalRelay::pass_on(const Signal& signal) {
   const auto number = static_cast<int>(signal.info.ssi_signo);
-  const auto is_continue = [](const Signal& later) { return later.info.ssi_signo == SIGCONT; };
-  has_stopped_job_ |= is_stop(number) && std::ranges::any_of(waiting_, is_continue);
   // The job meant it for its parent, as a server does that has become ready.
   if (static_cast<int>(signal.info.ssi_pid) == job_) {
     if (getppid() > 0) kill(getppid(), number);

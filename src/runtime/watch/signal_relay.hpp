@@ -66,6 +66,7 @@ class SignalRelay {
   };
 
   void start_witnesses(const std::filesystem::path& program, std::vector<std::string> command);
+  Witness& jobs_witness();
   void run();
   void read_own_signals(const Descriptor& source);
   void pass_on_due_signals();
@@ -81,7 +82,6 @@ class SignalRelay {
   std::array<Witness, 2> witnesses_;               ///< the first is in our process group
   std::deque<Signal> waiting_;                     ///< ours, until a witness tells of them or time is up
   int stop_signal_ = 0;                            ///< one that we have got since the last SIGCONT
-  bool has_stopped_job_ = false;  ///< we have passed one on, with a SIGCONT waiting behind it
   std::optional<Clock::time_point> job_ended_;
   std::atomic<bool> signalled_ = false;
   std::atomic<bool> closing_ = false;
