@@ -2,6 +2,7 @@
 
 import signal
 import struct
+import subprocess
 import unittest
 
 from harness import ToolTest, is_sanitized
@@ -11,6 +12,24 @@ from watching import ALL_DONE, LINKED_JOB, STAND_IN, Watched, ranks_of
 TIMINGS = 688
 NCCL = STAND_IN / "libnccl.so.2"
 preloads_nccl = unittest.skipIf(is_sanitized(), "a sanitized library cannot be preloaded into the shell")
+
+# A driver from before CUDA 12.3, which cannot tell a kernel's name, and a program with a static NCCL.
+OLD_DRIVER = """
+    int cuDriverGetVersion(int* version) { return *version = 12020, 0; }
+    int cuLibraryGetKernel(long* kernel) { return *kernel = 16, 0; }
+    int cuKernelGetFunction(long* function) { return *function = 32, 0; }
+    int cuLaunchKernel(void) { return 0; }
+"""
+STATIC_NCCL = """
+    int cuLibraryGetKernel(long*, long, const char*), cuKernelGetFunction(long*, long);
+    int cuLaunchKernel(long, int, int, int, int, int, int, int, long);
+    int main(void) {
+      long kernel, function;
+      cuLibraryGetKernel(&kernel, 0, "_Z21ncclDevKernel_Genericv"), cuKernelGetFunction(&function, kernel);
+      cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0);
+      return sleep(1);
+    }
+"""
 
 
 class RecorderTest(ToolTest):
@@ -104,6 +123,17 @@ class RecorderTest(ToolTest):
             self.assertEqual(job.finish(), 0)
             self.assertIn("linked statically", job.said)
             self.assertEqual(job.read_json("o.json")["verdict"], "insufficient-evidence")
+
+    @unittest.skipIf(is_sanitized(), "the program would need the sanitizer too")
+    def test_a_static_nccl_is_noticed_on_a_driver_that_names_no_kernel(self) -> None:
+        driver, program = self.folder / "libcuda.so.1", self.folder / "program"
+        build = ["cc", "-include", "unistd.h", "-o"]
+        library = ["-shared", "-fPIC", f"-Wl,-soname,{driver.name}"]
+        subprocess.run([*build, driver, self.write("driver.c", OLD_DRIVER), *library], check=True)
+        subprocess.run([*build, program, self.write("program.c", STATIC_NCCL), driver], check=True)
+        with Watched("--", program, env={"LD_LIBRARY_PATH": str(self.folder)}) as job:
+            self.assertEqual(job.finish(), 0)
+            self.assertIn("linked statically", job.said)
 
     @preloads_nccl
     def test_a_hang_is_named_with_nccl_preloaded(self) -> None:
