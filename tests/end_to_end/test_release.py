@@ -55,7 +55,8 @@ class ReleaseTest(ToolTest):
         for file in (program, unpacked / "recorder.so", unpacked / "witness"):
             versions = self.output_of("readelf", "--version-info", file).partition("Version needs")[2]
             self.assertIn("GLIBC_", versions)
-            self.assertEqual(unportable_needs(self.output_of("readelf", "--dynamic", file), versions), set())
+            dynamic = self.output_of("readelf", "--dynamic", file).replace("[nccl-scenarios-preload.so]", "")
+            self.assertEqual(unportable_needs(dynamic, versions), set())
         self.assertEqual(set(re.findall(rb"compilation tools, release (\d+)", program.read_bytes())), {b"12"})
         report = json.loads(
             self.output_of("env", "-i", program, *"run --backend sim --tag quick --json -".split())

@@ -26,7 +26,7 @@ nccl = ctypes.CDLL("libnccl.so.2")
 FLOAT32, AVERAGE = 7, 4
 GPUS = [0, min(1, torch.cuda.device_count() - 1)]
 # The layers, their width, the tokens of a sample, and the steps of one measurement.
-SIZES = {"launch-bound": (2, 64, 16, 5), "gpu-bound": (4, 1024, 256, 1)}
+SIZES = {"launch-bound": (2, 64, 16, 3), "gpu-bound": (4, 1024, 256, 1)}
 
 
 class Training:

@@ -79,7 +79,7 @@ def time_training(binary: Path, python: str, pairs: int) -> None:
         turns.print_rows("step", ["A GPU-bound step, ms"], 10)
     with ExitStack() as stack:
         turns = Turns(stack, alternating(binary, [*job, "launch-bound"], pairs))
-        turns.print_rows("step", ["A launch-bound step, ms"], 15)
+        turns.print_rows("step", ["A launch-bound step, ms"], 60)
         shares = Turns.ask(turns.jobs[turns.watched.index(True)], "cores")
     for name, share in zip(
         ("poller, busy", "`watch`, busy", "poller, idle", "`watch`, idle"), shares, strict=True
