@@ -45,10 +45,10 @@ inline std::pair<Descriptor, Descriptor> make_pipe() {
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-/// Two connected sockets that keep their messages apart.
-inline std::pair<Descriptor, Descriptor> make_socket_pair() {
+/// Two connected sockets. `type` is SOCK_STREAM, or SOCK_SEQPACKET to keep messages apart.
+inline std::pair<Descriptor, Descriptor> make_socket_pair(int type) {
   std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+  checked(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 

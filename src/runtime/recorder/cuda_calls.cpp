@@ -105,7 +105,7 @@ bool repeat_launch(const Invocation& call) {
   const auto [handle, function] = arguments_of_launch(call);
   const KnownKernel& kernel = state->recent_kernels[function % state->recent_kernels.size()];
   if (kernel.function != function || kernel.caller != call.caller ||
-      !is_surely(state->stream, handle, call.per_thread))
+      !is_known_to_be(state->stream, handle, call.per_thread))
     return false;
   state->own_work->launches.fetch_add(1, std::memory_order_relaxed);
   state->own_work->last_kernel.store(kernel.name, std::memory_order_relaxed);

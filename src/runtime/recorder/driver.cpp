@@ -121,7 +121,7 @@ StreamKey identify_stream(Word handle, bool per_thread) {
   return {handle, context + (handle == kPerThreadHandle ? pthread_self() : 0)};
 }
 
-bool is_surely(StreamKey stream, Word handle, bool per_thread) {
+bool is_known_to_be(StreamKey stream, Word handle, bool per_thread) {
   return stream.handle == explicit_handle(handle, per_thread) &&
          (stream.owner == 0 ? handle > kPerThreadHandle : !has_several_contexts);
 }

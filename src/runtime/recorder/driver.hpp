@@ -21,7 +21,7 @@ inline constexpr Word kPerThreadHandle = 2;
 StreamKey identify_stream(Word handle, bool per_thread);
 /// Whether the calling thread's handle stands for a stream that it has identified before. It does not ask
 /// CUDA, so it says no for a default stream once those of two contexts have been identified.
-bool is_surely(StreamKey stream, Word handle, bool per_thread);
+bool is_known_to_be(StreamKey stream, Word handle, bool per_thread);
 
 /// A default stream must be the calling thread's.
 Word context_of(StreamKey stream);

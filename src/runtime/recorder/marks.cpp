@@ -106,11 +106,11 @@ bool Marks::collect_lane(std::uint16_t stream) {
   return lane.collected != collected_before;
 }
 
-bool Marks::collect_unless(const std::atomic<int>& forbidden) {
+bool Marks::collect_as(Collector collector) {
   if (pending_.load(std::memory_order_relaxed) == 0) return false;
   bool progress = false;
   ++collectors_;
-  if (pauses_ == 0 && forbidden == 0) {
+  if (pauses_ == 0 && (collector == Collector::job || !is_exiting_)) {
     const RelaxedCapture relaxed;
     std::unique_lock lock(mutex_);
     // No lane is ever erased, so the loop survives the gaps in the lock.
@@ -126,18 +126,21 @@ bool Marks::collect_unless(const std::atomic<int>& forbidden) {
   return progress;
 }
 
-void Marks::pause() {
-  ++pauses_;
+void Marks::await_collectors() const {
   // The wait is bounded, since a query that is stuck in the driver must not keep the job from exiting.
   for (auto waited = 0us; collectors_ != 0 && waited < 5s; waited += 100us)
     std::this_thread::sleep_for(100us);
 }
 
+void Marks::pause() {
+  ++pauses_;
+  await_collectors();
+}
+
 void Marks::end_polling() {
   collect();
-  ++pauses_of_poller_;
-  pause();
-  resume();
+  is_exiting_ = true;
+  await_collectors();
 }
 
 std::vector<Word> Marks::drop_dead_contexts(Word destroyed) {
@@ -185,7 +188,7 @@ void Marks::poll() {
   int idle_looks = 0;
   for (auto pause = kShortestPause;;) {
     std::this_thread::sleep_for(pause);
-    pause = collect_unless(pauses_of_poller_) ? kShortestPause : std::min(pause + pause / 4, kLongestPause);
+    pause = collect_as(Collector::poller) ? kShortestPause : std::min(pause + pause / 4, kLongestPause);
     std::unique_lock lock(mutex_);
     idle_looks = pending_ == 0 ? idle_looks + 1 : 0;
     if (pending_ == 0) publish(file_.header.polled, time_now());

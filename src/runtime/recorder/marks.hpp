@@ -40,7 +40,7 @@ class Marks {
   void infer(const Mark& mark);
 
   /// Writes the progress to the file now. Returns whether there was any.
-  bool collect() { return collect_unless(pauses_); }
+  bool collect() { return collect_as(Collector::job); }
 
   /// CUDA shuts down at exit, and the poller must not ask it anything then. The job's own threads still may.
   void end_polling();
@@ -54,6 +54,7 @@ class Marks {
   std::vector<Word> drop_dead_contexts(Word destroyed);
 
  private:
+  enum class Collector : bool { job, poller };
   struct Context {
     std::optional<std::uint64_t> id;
     std::vector<Word> spare_events;
@@ -73,7 +74,8 @@ class Marks {
   };
 
   Word take_event(Word context, Context*& state);
-  bool collect_unless(const std::atomic<int>& forbidden);
+  bool collect_as(Collector collector);
+  void await_collectors() const;
   bool collect_lane(std::uint16_t stream);
   void reach(std::uint16_t stream, const Pending& mark, std::uint64_t now);
   void start_poller();
@@ -88,7 +90,7 @@ class Marks {
   enum class Poller : std::uint8_t { not_started, asleep, polling } poller_ = Poller::not_started;
   std::atomic<int> collectors_ = 0;
   std::atomic<int> pauses_ = 0;
-  std::atomic<int> pauses_of_poller_ = 0;
+  std::atomic<bool> is_exiting_ = false;
 };
 
 }  // namespace scn::recorder

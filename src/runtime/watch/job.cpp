@@ -70,9 +70,9 @@ Job::Job(const Options& options, const RecorderFolder& recorder) {
   block_all_signals();
   Descriptor to_child;
   try {
-    auto [ours, theirs] = make_socket_pair();
+    auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
     to_child = std::move(ours);
-    // Unlike posix_spawn, fork leaves even the C library's own two signals as they are.
+    // posix_spawn would make the job ignore signals 32 and 33, which glibc keeps for itself.
     pid_ = checked(fork(), "fork");
     if (pid_ == 0) {
       to_child = Descriptor();
@@ -116,7 +116,9 @@ void Job::kill() {
   for (Duration waited{}; waited < 15s; waited += 20ms) {
     const std::vector<int> left = processes();
     if (left.empty()) break;
-    for (const int pid : waited < 5s ? std::vector<int>() : left) ::kill(pid, SIGKILL);
+    if (waited >= 5s) {
+      for (const int pid : left) ::kill(pid, SIGKILL);
+    }
     std::this_thread::sleep_for(20ms);
   }
   relay_.reset();

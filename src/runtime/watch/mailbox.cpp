@@ -16,7 +16,7 @@
 namespace scn::watch {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice::Process, started, progress, named_rank)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, headline, is_sound, findings, processes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, headline, may_follow_another, findings, processes)
 
 namespace {
 

@@ -23,7 +23,7 @@ struct Notice {
   std::string headline;
   /// Whether it names a culprit, and no process has ended yet. A job that is being torn down shows one new
   /// fault after another, so only such a report may follow another on the same wait.
-  bool is_sound = false;
+  bool may_follow_another = false;
   /// The rest of the report. Only one node gets it.
   std::string findings;
   std::vector<Process> processes;  ///< the node's own

@@ -109,15 +109,19 @@ fs::path Node::keep_recordings() { return out_.is_complete() ? out_.shared() : k
 
 fs::path Node::close() {
   const bool is_needed = !kept_in_.empty() || (!out_.shared().empty() && !out_.is_complete());
-  if (!is_needed) out_.remove_spare();
-  return is_needed && write_spare() != kept_in_ ? kept_in_ = out_.spare() : fs::path();
+  if (!is_needed) {
+    out_.remove_spare();
+    return {};
+  }
+  const fs::path spare = write_spare();
+  return spare == kept_in_ ? fs::path() : spare;
 }
 
 std::vector<Run> Node::runs(bool whole_job, bool ended_too) const {
   std::vector<Recording> recordings = ended_;
   for (const auto& [name, file] : running_) recordings.push_back(file.read());
-  std::set<std::string> own_files;
-  for (const Recording& one : recordings) own_files.insert(out_.published_as().native() + one.file);
+  std::set<fs::path> own_files;
+  for (const Recording& one : recordings) own_files.insert(out_.path_of(one.file));
   std::error_code ignored;
   for (const auto& entry :
        whole_job ? fs::directory_iterator(out_.shared(), ignored) : fs::directory_iterator()) {

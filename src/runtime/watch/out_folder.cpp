@@ -44,8 +44,7 @@ OutFolder::OutFolder(fs::path shared)
     : shared_(std::move(shared)), published_as_(shared_.empty() ? shared_ : shared_ / (host_name() + '-')) {}
 
 void OutFolder::link(const fs::path& live) {
-  if (shared_.empty()) return;
-  const fs::path published = published_as_.native() + live.filename().native();
+  const fs::path published = path_of(live.filename());
   // Some file systems have no links. Without one, `analyze` only has to wait for the copy.
   const fs::path hidden = hidden_beside(published);
   if (symlink(live.c_str(), hidden.c_str()) != 0 || rename(hidden.c_str(), published.c_str()) != 0)
@@ -53,7 +52,7 @@ void OutFolder::link(const fs::path& live) {
 }
 
 void OutFolder::copy(const std::string& name, std::string_view content) try {
-  if (!shared_.empty()) replace_file(published_as_.native() + name, content);
+  replace_file(path_of(name), content);
   unsaved_.erase(name);
 } catch (const FileError& error) {
   withdraw(name);  // what is there is out of date
@@ -62,7 +61,7 @@ void OutFolder::copy(const std::string& name, std::string_view content) try {
 }
 
 void OutFolder::withdraw(const std::string& name) {
-  if (!shared_.empty()) unlink((published_as_.native() + name).c_str());
+  if (!shared_.empty()) unlink(path_of(name).c_str());
   unsaved_.erase(name);
 }
 

@@ -30,9 +30,14 @@ class OutFolder {
   /// What comes before a recording's name in its path there; empty if there is no such folder.
   [[nodiscard]] const std::filesystem::path& published_as() const { return published_as_; }
 
-  // These three do nothing if there is no --out folder.
+  [[nodiscard]] std::filesystem::path path_of(const std::string& name) const {
+    return published_as_.native() + name;
+  }
+
+  // These two need an --out folder.
   void link(const std::filesystem::path& live);
   void copy(const std::string& name, std::string_view content);
+
   void withdraw(const std::string& name);
 
   /// Whether the --out folder has the latest copy of every recording.
@@ -42,8 +47,6 @@ class OutFolder {
 
   /// Writes the files, which are given by name, to the spare folder. Returns it. Throws InputError.
   const std::filesystem::path& write_spare(const std::map<std::string, std::string>& files);
-  /// Empty until it has been written to.
-  [[nodiscard]] const std::filesystem::path& spare() const { return spare_; }
   void remove_spare();
 
  private:

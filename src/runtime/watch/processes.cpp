@@ -73,16 +73,13 @@ std::vector<int> descendants_of(int pid) {
 }
 
 std::optional<int> find_writer(const std::filesystem::path& recording, int own_pid) {
-  const auto maps_it = [&](int pid) {
-    return pid != getpid() &&
-           contains(read_process_file(pid, "maps").value_or(""), recording.filename().native());
-  };
-  if (maps_it(own_pid)) return own_pid;
+  const auto maps_of = [](int pid) { return read_process_file(pid, "maps").value_or(""); };
+  const std::string name = recording.filename();
+  if (own_pid != getpid() && contains(maps_of(own_pid), name)) return own_pid;
   for (const int pid : descendants_of(getpid())) {
+    if (!knows_itself_as(pid, own_pid)) continue;
     // A process shows no memory map after a change of its privileges, or once its main thread has ended.
-    if (knows_itself_as(pid, own_pid) &&
-        (maps_it(pid) || read_process_file(pid, "maps").value_or("").empty()))
-      return pid;
+    if (const std::string maps = maps_of(pid); maps.empty() || contains(maps, name)) return pid;
   }
   return std::nullopt;
 }

@@ -128,7 +128,7 @@ bool Reporter::has_standing_report_on(const Run& run) const {
 bool Reporter::begin_report(const Notice& notice) {
   const auto has_heard = [&](const Notice::Process& process) {
     const auto said = standing_.find(process.started);
-    return said != standing_.end() && (!notice.is_sound || said->second.contains(notice.headline));
+    return said != standing_.end() && (!notice.may_follow_another || said->second.contains(notice.headline));
   };
   if (std::ranges::any_of(notice.processes, has_heard)) return false;
   for (const Notice::Process& process : notice.processes) {
@@ -189,7 +189,7 @@ void Reporter::show_stacks(const Notice& notice) const {
 // A rank that handled SIGTERM could exit with code 0, and its launcher would then restart nothing.
 void Reporter::kill_ranks(const Notice& notice) {
   const std::vector<int> of_job = job_.processes();
-  const auto has_recording = [&](int pid) {
+  const auto has_communicator = [&](int pid) {
     return std::ranges::any_of(node_.running(), [&](const auto& entry) {
       return entry.second.header().pid == pid && entry.second.header().comms.count > 0;
     });
@@ -200,7 +200,8 @@ void Reporter::kill_ranks(const Notice& notice) {
     const int pid = file == nullptr ? 0 : file->header().pid;
     if (std::ranges::count(of_job, pid) == 0) continue;
     // A launcher that has used CUDA has a recording too, but no communicator.
-    if (has_recording(pid) || std::ranges::none_of(descendants_of(pid), has_recording)) ranks.push_back(pid);
+    if (has_communicator(pid) || std::ranges::none_of(descendants_of(pid), has_communicator))
+      ranks.push_back(pid);
   }
   if (ranks.empty()) return;
   say("ending the ranks on this node, as --kill-ranks asks");
@@ -221,16 +222,11 @@ void Reporter::follow_progress() {
     return went_on(waiter) && node_.running().at(waiter.first).is_held_up();
   };
   if (waiters_.empty()) return;
-  if (std::ranges::all_of(waiters_, went_on)) {
-    say("progress has resumed, so that wait was no hang");
-    standing_.clear();
-    waiters_.clear();
-  } else if (!has_waited_ && std::ranges::any_of(waiters_, waits_anew)) {
-    standing_.clear();
-    waiters_.clear();
-  } else if (std::ranges::all_of(waiters_, ended)) {
-    waiters_.clear();
-  }
+  const bool has_resumed = std::ranges::all_of(waiters_, went_on);
+  if (has_resumed) say("progress has resumed, so that wait was no hang");
+  const bool is_over = has_resumed || (!has_waited_ && std::ranges::any_of(waiters_, waits_anew));
+  if (is_over) standing_.clear();
+  if (is_over || std::ranges::all_of(waiters_, ended)) waiters_.clear();
 }
 
 void Reporter::note_success() {

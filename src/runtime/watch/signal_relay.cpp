@@ -141,7 +141,7 @@ void SignalRelay::start_witnesses(const std::filesystem::path& program, std::vec
   for (Witness& one : witnesses_) {
     const bool is_first = &one == witnesses_.data();
     Descriptor theirs;
-    std::tie(one.socket, theirs) = make_socket_pair();
+    std::tie(one.socket, theirs) = make_socket_pair(SOCK_SEQPACKET);
     const int pipe = is_first ? to_second.number() : from_first.number();
     const bool guards_job = !is_first && getpgrp() == getpid();
     one.pid = spawn(program, command,
@@ -183,8 +183,8 @@ void SignalRelay::run() {
                                   {witnesses_[0].socket.number(), POLLIN, 0},
                                   {witnesses_[1].socket.number(), POLLIN, 0}}};
     poll(inputs.data(), inputs.size(), milliseconds_to_wait());
-    // Like signals merge while they are pending. The witness looks first, so that it merges none that we do
-    // not.
+    // The kernel merges two pending signals of one number. The witness reads its signals before we read ours,
+    // so that it never counts fewer than we do.
     if (inputs[0].revents != 0) jobs_witness().catch_up();
     read_own_signals(signals_);
     read_own_signals(handed_over_.first);
@@ -217,7 +217,8 @@ void SignalRelay::pass_on_due_signals() {
       witness.catch_up();
       caught_up = Clock::now();
     }
-    // A stop signal and SIGCONT undo each other. One of ours must not undo a later one that the job has got.
+    // A stop signal and SIGCONT cancel each other. If the job has since got the opposite one directly,
+    // passing this one on would reverse their order.
     const auto undoes_it = [&](const Signal& later) {
       const auto [first, second] = std::pair<int, int>(signal.info.ssi_signo, later.info.ssi_signo);
       return ((is_stop(first) && second == SIGCONT) || (first == SIGCONT && is_stop(second))) &&

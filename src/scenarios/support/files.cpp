@@ -24,10 +24,6 @@ struct Close {
 };
 using File = std::unique_ptr<std::FILE, Close>;
 
-[[noreturn]] void fail(std::string_view action, const std::string& path, int error) {
-  throw FileError(action, path, error);
-}
-
 /// Devices and pipes are written in place: a rename would replace them.
 bool is_special(const std::string& path) {
   std::error_code ignored;
@@ -63,7 +59,7 @@ bool FileError::is_wrong_path() const {
 std::string read_file(const std::string& path, std::size_t max_bytes) {
   const File opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
   std::FILE* file = path == "-" ? stdin : opened.get();
-  if (file == nullptr) fail("read", path, errno);
+  if (file == nullptr) throw FileError("read", path, errno);
   struct stat status {};
   const auto known_size = fstat(fileno(file), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
   std::string bytes;
@@ -74,7 +70,7 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
     }
     bytes.append(block.data(), got);
   }
-  if (std::ferror(file) != 0) fail("read", path, errno);
+  if (std::ferror(file) != 0) throw FileError("read", path, errno);
   return bytes;
 }
 
@@ -98,7 +94,7 @@ void write_file(const std::string& path, std::string_view content) {
     }
     if (error != 0) unlink(temporary.c_str());
   }
-  if (error != 0) fail("write", path == "-" ? "standard output" : path, error);
+  if (error != 0) throw FileError("write", path == "-" ? "standard output" : path, error);
 }
 
 bool is_folder(const std::string& path) {
@@ -109,11 +105,11 @@ bool is_folder(const std::string& path) {
 void require_writable(const std::string& path) {
   if (path == "-") return;
   std::error_code ignored;
-  if (path.empty() || is_folder(path)) fail("write", path, path.empty() ? ENOENT : EISDIR);
-  if (fs::exists(path, ignored) && access(path.c_str(), W_OK) != 0) fail("write", path, errno);
+  if (path.empty() || is_folder(path)) throw FileError("write", path, path.empty() ? ENOENT : EISDIR);
+  if (fs::exists(path, ignored) && access(path.c_str(), W_OK) != 0) throw FileError("write", path, errno);
   if (is_special(path)) return;
   const std::string temporary = temporary_beside(through_links(path));
-  if (File(std::fopen(temporary.c_str(), "wbe")) == nullptr) fail("write", path, errno);
+  if (File(std::fopen(temporary.c_str(), "wbe")) == nullptr) throw FileError("write", path, errno);
   unlink(temporary.c_str());
 }
 

@@ -32,10 +32,8 @@ Environment user_environment(BackendKind backend) {
 }
 
 WorkerProcess::WorkerProcess(WorkerSpec spec, int table) : spec_(std::move(spec)) {
-  std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-  socket_ = MessageSocket(Descriptor(ends[0]));
-  const Descriptor their_socket(ends[1]);
+  auto [our_socket, their_socket] = make_socket_pair(SOCK_STREAM);
+  socket_ = MessageSocket(std::move(our_socket));
   Descriptor their_output;
   std::tie(output_, their_output) = make_pipe();
   checked(fcntl(output_.number(), F_SETFL, O_NONBLOCK), "fcntl");
