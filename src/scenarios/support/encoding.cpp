@@ -33,6 +33,7 @@ std::string decode_text(std::string_view bytes, const std::string& name) try {
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   if (text.find('\0') != std::string::npos)
     throw InputError("a binary file, or UTF-16 text with no byte-order mark");
+  if (text.find('\r') == std::string::npos) return text;
   boost::replace_all(text, "\r\n", "\n");
   boost::replace_all(text, "\r", "\n");
   return text;

@@ -24,6 +24,11 @@ TEST(Text, RanksFoldIntoRanges) {
   EXPECT_EQ(rank_ranges({0, 2, 4, 6}, 2), "0,2 and 2 more");
 }
 
+TEST(Text, OnlyAsciiLettersChangeCase) {
+  EXPECT_EQ(lowercase("@AZ[`az{É"), "@az[`az{É");
+  EXPECT_EQ(uppercase("@AZ[`az{é"), "@AZ[`AZ{é");
+}
+
 TEST(Text, ForeignBytesCannotDriveATerminal) { EXPECT_EQ(printable("é\x1b[2J\xff\n"), "é?[2J?\n"); }
 
 TEST(Text, OnlyCloseWordsAreSuggested) {
