@@ -22,7 +22,7 @@ struct Block {
 class Expander {
  public:
   Expander(const Case& the_case, int ranks)
-      : case_(the_case), file_(*the_case.scenario->file), bindings_(the_case.bindings), ranks_(ranks) {}
+      : case_(the_case), file_(*the_case.scenario->file), scope_(the_case.bindings), ranks_(ranks) {}
 
   Program run() && {
     bind_common_values();
@@ -46,18 +46,19 @@ class Expander {
 
  private:
   [[nodiscard]] std::vector<Word> resolved(const Statement& statement) const {
-    return tree_.resolved(statement, bindings_);
+    return tree_.resolved(statement, scope_.bindings());
   }
-  const StatementTree::Form& form_of(Node& node) { return tree_.form_of(node, bindings_, thread_); }
+  const StatementTree::Form& form_of(Node& node) { return tree_.form_of(node, scope_, thread_); }
 
-  void bind(const Node& node, const std::string& name, std::string value) {
-    if (!bindings_.emplace(name, std::move(value)).second)
+  std::string& add_variable(const Node& node, const std::string& name) {
+    if (scope_.bindings().contains(name))
       file_.fail(node.statement->words[1].place, strformat("'{}' is a variable already", name));
+    return scope_.add(name);
   }
 
   const std::string& bind_value(Node& node) {
     const NamedValue& value = std::get<NamedValue>(form_of(node));
-    bind(node, value.name(), value.value(rank_, ranks_));
+    add_variable(node, value.name()) = value.value(rank_, ranks_);
     return value.name();
   }
 
@@ -79,7 +80,7 @@ class Expander {
         values_of_rank_.push_back(std::move(node));
       }
     }
-    common_bindings_ = bindings_;
+    common_bindings_ = scope_.bindings();
   }
 
   void declare() {
@@ -137,14 +138,12 @@ class Expander {
   template <class Action>
   void each_round(const Node& node, const Loop& loop, const Loop::Rounds& rounds, Action action) {
     const std::string& name = loop.variable();
-    if (bindings_.contains(name)) {
-      file_.fail(node.statement->words[1].place, strformat("'{}' is a variable already", name));
-    }
-    for (std::int64_t round = 0; round < rounds.count; ++round) {
-      if (!name.empty()) bindings_[name] = loop.value(rounds, round);
+    std::string* const value = name.empty() ? nullptr : &add_variable(node, name);
+    for (std::int64_t round = 0; round < rounds.count && !node.body.empty(); ++round) {
+      if (value != nullptr) *value = loop.value(rounds, round);
       action();
     }
-    bindings_.erase(name);
+    if (value != nullptr) scope_.remove(name);
   }
 
   /// Counts before anything is built, so that a file past the limit costs no memory.
@@ -166,7 +165,7 @@ class Expander {
   void count_body(Node& parent, std::uint64_t times) {
     if (parent.body.empty()) charge(parent, times);
     for (Node& node : parent.body) {
-      if (!node.statement->is_loop()) {
+      if (!node.is_loop) {
         charge(node, times);
         continue;
       }
@@ -206,12 +205,12 @@ class Expander {
     comms_.begin_rank(rank_);
     written_.clear();
     started_.assign(program_.threads.size(), false);
-    if (!values_of_rank_.empty()) bindings_ = common_bindings_;
+    if (!values_of_rank_.empty()) scope_.replace(common_bindings_);
     for (Node& node : values_of_rank_) {
       if (only_count_) charge(node, 1);
       bind_value(node);
     }
-    if (!values_of_rank_.empty()) rank_bindings_ = bindings_;
+    if (!values_of_rank_.empty()) rank_bindings_ = scope_.bindings();
     expand_thread(kMainThread);
     if (comms_.incomplete() || only_count_) return;
     for (const Block* block : blocks_of_[static_cast<std::size_t>(rank_)]) {
@@ -242,7 +241,7 @@ class Expander {
     std::vector<std::string> own_values;
     for (Node& node : body) {
       const std::size_t parses = tree_.parses();
-      const StatementTree::Form* form = node.statement->keyword == "use" ? nullptr : &form_of(node);
+      const StatementTree::Form* form = node.is_use ? nullptr : &form_of(node);
       // Parsing a line takes about as long as expanding this many steps.
       constexpr std::uint64_t kCostOfLine = 8;
       if (only_count_) charge(node, form == nullptr || tree_.parses() != parses ? kCostOfLine : 1);
@@ -258,7 +257,7 @@ class Expander {
         own_values.push_back(bind_value(node));
       }
     }
-    for (const std::string& name : own_values) bindings_.erase(name);
+    for (const std::string& name : own_values) scope_.remove(name);
   }
 
   void expand_loop(Node& node, const Loop& loop) {
@@ -274,16 +273,16 @@ class Expander {
   }
 
   void expand_use(const Node& node) {
-    auto [definition, arguments] = tree_.definition_for(*node.statement, bindings_, thread_);
+    auto [definition, arguments] = tree_.definition_for(*node.statement, scope_.bindings(), thread_);
     if (std::ranges::count(open_uses_, &definition) != 0)
       file_.fail(node.statement->place(), "a `define` cannot use itself");
     if (open_uses_.size() == limits::kNesting)
       file_.fail(node.statement->place(), strformat("over the limit of {} nested uses", limits::kNesting));
     open_uses_.push_back(&definition);
-    Bindings outer = std::exchange(bindings_, file_bindings());
-    for (auto& [name, value] : arguments) bind(definition, name, std::move(value));
+    Bindings outer = scope_.replace(file_bindings());
+    for (auto& [name, value] : arguments) add_variable(definition, name) = std::move(value);
     expand_body(definition.body);
-    bindings_ = std::move(outer);
+    scope_.replace(std::move(outer));
     open_uses_.pop_back();
   }
 
@@ -324,15 +323,15 @@ class Expander {
     if (started_[step.object]) fail("is started twice");
     started_[step.object] = true;
     const std::size_t before = written_.size();
-    Bindings outer = std::exchange(bindings_, file_bindings());
+    Bindings outer = scope_.replace(file_bindings());
     expand_thread(static_cast<ThreadId>(step.object));
-    bindings_ = std::move(outer);
+    scope_.replace(std::move(outer));
     if (written_.size() == before && !comms_.incomplete() && !only_count_) fail("has no steps");
   }
 
   const Case& case_;
   const SourceFile& file_;
-  Bindings bindings_;
+  VariableScope scope_;
   int ranks_;
   Program program_;
   Names names_{program_};

@@ -15,11 +15,11 @@ StatementTree::StatementTree(const Case& the_case, Names& names)
 }
 
 StatementTree::Node StatementTree::select(const Statement& statement) const {
-  Node node{&statement, statement.has_variable()};
+  Node node{&statement, statement.has_variable(), statement.is_loop(), statement.keyword == "use"};
   for (const Statement& inner : statement.body) {
     if (!inner.applies_to(case_.variant)) continue;
     const Node& child = node.body.emplace_back(select(inner));
-    node.variable_loops |= child.variable_loops || (inner.is_loop() && child.variable);
+    node.variable_loops |= child.variable_loops || (child.is_loop && child.variable);
   }
   for (const Statement& inner : statement.otherwise) {
     if (inner.applies_to(case_.variant)) node.otherwise.push_back(select(inner));
@@ -41,23 +41,51 @@ StatementTree::Form StatementTree::parse(const Statement& statement, const std::
   return parse_step(file_, words, thread, names_);
 }
 
-const StatementTree::Form& StatementTree::form_of(Node& node, const Bindings& bindings, ThreadId thread) {
+/// A variable that the scope lacks leaves the key a part short, so that it finds no form.
+void StatementTree::set_key(Forms& forms, const VariableScope& scope) {
+  if (std::exchange(forms.scope_version, scope.version()) != scope.version()) {
+    forms.values.clear();
+    for (const std::string& name : forms.variables) {
+      const auto found = scope.bindings().find(name);
+      if (found != scope.bindings().end()) forms.values.push_back(&found->second);
+    }
+  }
+  key_.clear();
+  for (const std::string* value : forms.values) {
+    key_ += *value;
+    key_ += '\0';
+  }
+}
+
+StatementTree::Forms::Entry& StatementTree::find_or_parse(Node& node, const Bindings& bindings,
+                                                          ThreadId thread) {
+  auto& entries = node.forms->by_values;
+  if (const auto found = entries.find(key_); found != entries.end()) return found->second;
+  Form form = parse(*node.statement, resolved(*node.statement, bindings), thread);
+  constexpr std::size_t kMostCached = 1U << 15U;
+  if (++parses_ > kMostCached) {
+    entries.clear();
+    node.forms->latest = nullptr;
+  }
+  auto& [key, entry] = *entries.emplace(key_, Forms::Entry{std::move(form)}).first;
+  entry.key = key;
+  return entry;
+}
+
+const StatementTree::Form& StatementTree::form_of(Node& node, const VariableScope& scope, ThreadId thread) {
   const Statement& statement = *node.statement;
   if (!node.variable) {
     if (!node.fixed) node.fixed = std::make_unique<Form>(parse(statement, statement.words, thread));
     return *node.fixed;
   }
-  std::string key;
-  for (const Word& word : statement.words) {
-    if (word.text.find('$') == std::string::npos) continue;
-    key += at(file_, word.place, [&] { return substitute(word.text, bindings); }) + ' ';
-  }
-  if (!node.forms) node.forms = std::make_unique<std::unordered_map<std::string, Form>>();
-  if (const auto found = node.forms->find(key); found != node.forms->end()) return found->second;
-  constexpr std::size_t kMostCached = 1U << 15U;
-  if (++parses_ > kMostCached) node.forms->clear();
-  return node.forms->emplace(std::move(key), parse(statement, resolved(statement, bindings), thread))
-      .first->second;
+  if (!node.forms) node.forms = std::make_unique<Forms>(Forms{statement.variables()});
+  Forms& forms = *node.forms;
+  set_key(forms, scope);
+  Forms::Entry* entry = forms.latest == nullptr ? nullptr : forms.latest->next;
+  if (entry == nullptr || entry->key != key_) entry = &find_or_parse(node, scope.bindings(), thread);
+  if (forms.latest != nullptr) forms.latest->next = entry;
+  forms.latest = entry;
+  return entry->form;
 }
 
 std::pair<StatementTree::Node&, Bindings> StatementTree::definition_for(const Statement& use,

@@ -6,6 +6,7 @@
 #include "scenarios/language/condition.hpp"
 #include "scenarios/language/loop.hpp"
 #include "scenarios/language/step_form.hpp"
+#include "scenarios/language/variable_scope.hpp"
 
 namespace scn {
 
@@ -14,14 +15,31 @@ class StatementTree {
  public:
   using Form = std::variant<StepForm, Loop, Condition, NamedValue>;
 
+  /// The forms of a statement that has variables.
+  struct Forms {
+    struct Entry {
+      Form form;
+      std::string_view key;
+      /// What was last asked for after it. Ranks mostly ask in one order, so this saves most searches.
+      Entry* next = nullptr;
+    };
+    std::vector<std::string> variables;
+    std::vector<const std::string*> values;  ///< of those variables that the scope has
+    std::uint64_t scope_version = 0;         ///< when `values` were looked up
+    std::unordered_map<std::string, Entry> by_values;
+    Entry* latest = nullptr;
+  };
+
   struct Node {
     const Statement* statement;
     bool variable;
+    bool is_loop;
+    bool is_use;
     bool variable_loops = false;  ///< a loop inside has bounds that may change from round to round
     std::vector<Node> body;
     std::vector<Node> otherwise;
     std::unique_ptr<Form> fixed;
-    std::unique_ptr<std::unordered_map<std::string, Form>> forms;
+    std::unique_ptr<Forms> forms;
   };
 
   StatementTree(const Case& the_case, Names& names);
@@ -32,8 +50,8 @@ class StatementTree {
   /// The statement's words, with its variables replaced.
   [[nodiscard]] std::vector<Word> resolved(const Statement& statement, const Bindings& bindings) const;
 
-  /// Valid until the node is next asked. A node belongs to one thread.
-  const Form& form_of(Node& node, const Bindings& bindings, ThreadId thread);
+  /// Valid until the node is next asked. A node belongs to one thread and one scope.
+  const Form& form_of(Node& node, const VariableScope& scope, ThreadId thread);
 
   /// The `define` that a `use` names, and a value for each of its parameters.
   std::pair<Node&, Bindings> definition_for(const Statement& use, const Bindings& bindings, ThreadId thread);
@@ -43,6 +61,8 @@ class StatementTree {
 
  private:
   Form parse(const Statement& statement, const std::vector<Word>& words, ThreadId thread);
+  void set_key(Forms& forms, const VariableScope& scope);
+  Forms::Entry& find_or_parse(Node& node, const Bindings& bindings, ThreadId thread);
 
   const Case& case_;
   const SourceFile& file_;
@@ -50,6 +70,7 @@ class StatementTree {
   std::map<std::string, const Statement*> definitions_;
   std::map<std::pair<const Statement*, ThreadId>, Node> used_definitions_;
   std::size_t parses_ = 0;
+  std::string key_;  ///< into Forms::by_values
 };
 
 }  // namespace scn

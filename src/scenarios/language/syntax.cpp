@@ -13,6 +13,10 @@ namespace {
 bool is_name_letter(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 bool one_of(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
 
+std::string leading_name(std::string_view text) {
+  return lowercase({text.begin(), std::ranges::find_if_not(text, is_name_letter)});
+}
+
 /// Bytes of the blank that starts the text, or 0. Web pages and word processors add the wide ones.
 std::size_t blank_length(std::string_view text) {
   constexpr auto kBlanks =
@@ -155,6 +159,18 @@ bool Statement::has_variable() const {
   return std::ranges::any_of(words, [](const Word& word) { return one_of('$', word.text); });
 }
 
+std::vector<std::string> Statement::variables() const {
+  std::vector<std::string> names;
+  for (const Word& word : words) {
+    std::string_view text = word.text;
+    for (std::size_t dollar = 0; (dollar = text.find('$')) != std::string_view::npos;) {
+      text.remove_prefix(dollar + 1);
+      names.push_back(leading_name(text.substr(text.starts_with('{') ? 1 : 0)));
+    }
+  }
+  return names;
+}
+
 bool Statement::applies_to(std::string_view variant) const {
   return guard.empty() || std::ranges::any_of(guard, [&](const Word& name) { return name.text == variant; });
 }
@@ -168,8 +184,7 @@ std::string substitute(std::string_view text, const Bindings& bindings) {
     text.remove_prefix(dollar + 1);
     const bool braced = text.starts_with('{');
     if (braced) text.remove_prefix(1);
-    const std::string name =
-        lowercase({text.begin(), std::find_if_not(text.begin(), text.end(), is_name_letter)});
+    const std::string name = leading_name(text);
     text.remove_prefix(name.size());
     if (braced && !text.starts_with('}')) throw InputError("'${' has no closing '}'");
     if (braced) text.remove_prefix(1);

@@ -23,6 +23,8 @@ struct Statement {
 
   [[nodiscard]] Place place() const { return words.front().place; }
   [[nodiscard]] bool is_loop() const { return keyword == "repeat" || keyword == "for"; }
+  /// The names after each `$` in its words, in lower case.
+  [[nodiscard]] std::vector<std::string> variables() const;
   [[nodiscard]] bool has_variable() const;
   [[nodiscard]] bool applies_to(std::string_view variant) const;
 };

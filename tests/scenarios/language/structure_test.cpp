@@ -94,6 +94,23 @@ TEST(Structure, ADefinitionSeesItsParametersAndTheFilesVariablesAlone) {
       contains(refusal("define f;reduce count=$i;end;rank 0:;for i in 1..2;use f;end"), "defines '$i'"));
 }
 
+TEST(Structure, ALineFollowsItsVariablesInWhateverOrderTheyChange) {
+  EXPECT_EQ(counts("rank all:;for a in rank..3;for b in 1,11;reduce count=${A}0*$b;end;end"),
+            "0 0 10 110 20 220 30 330|10 110 20 220 30 330|20 220 30 330|30 330");
+  EXPECT_EQ(
+      counts("define f a b;reduce count=$a+$b;end;rank 0:;for i in 1..2;use f a=1 b=11;use f a=11 b=1$i;"
+             "reduce count=$i;end"),
+      "12 22 1 12 23 2|||");
+  EXPECT_EQ(counts("rank 0:;for a in 1,11;for b in 12,2;reduce count=$a+$b;end;end"), "13 3 23 13|||");
+}
+
+TEST(Structure, ALineMayHaveMoreFormsThanAreKept) {
+  constexpr std::uint64_t kRounds = 33'000;
+  const Program program =
+      expanded(strformat("ranks 2;rank all:;for i in 1..{};reduce count=$i;end", kRounds));
+  for (std::uint64_t round = 0; round < kRounds; ++round) ASSERT_EQ(program.steps[1][round].count, round + 1);
+}
+
 TEST(Structure, RangesTakeAStride) {
   EXPECT_EQ(counts("rank 1..last by 2:;for n in 0..7 by 3;reduce count=$n;end"), "|0 3 6||0 3 6");
   EXPECT_EQ(expanded("ranks 8;comm c ranks=1.. by ranks/2").comms[1].members(), (std::vector{1, 5}));
@@ -114,6 +131,7 @@ TEST(Structure, MistakesAreNamed) {
       {"rank all:;if 1;else;else;end", "`else` without `if`"},
       {"rank all:;if 1;rank 0:", "`if` without `end`"},
       {"rank all:;let a=1;let a=2", "a variable already"},
+      {"rank all:;let a=1;for a in 1..2;end", "a variable already"},
       {"param b=$a;param a=1", "defines '$a'"},
       {"rank 0..3 by 0:;free", "cannot go by 0"},
       {"define f;use f;end;rank 0:;use f", "cannot use itself"},
