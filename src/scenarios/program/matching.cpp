@@ -4,28 +4,6 @@
 
 namespace scn {
 
-std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
-  using Kind = Sequence::Kind;
-  if (is_transfer(step.op)) {
-    const Comm& comm = program.comms[step.comm];
-    if (step.launched_by == kNoStep || !comm.holds(step.peer)) return std::nullopt;
-    Sequence sequence = Sequence::of_transfer(step, comm.members());
-    sequence.captured = step.captured;
-    return sequence;
-  }
-  if (is_one_sided(step.op)) {
-    return Sequence{step.comm, step.op == Op::wait_signal ? Kind::wait_signal : Kind::signal, false,
-                    program.comms[step.comm].member(step.peer)};
-  }
-  if (meets_on_host(step.op))
-    return Sequence{step.comm, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
-  if (step.op == Op::window_register) return Sequence{step.comm, Kind::window};
-  // Only the ranks that stay call a shrink, so it belongs to the new communicator.
-  if (step.op == Op::comm_shrink) return Sequence{step.object, Kind::shrink};
-  if (creates_comm(step.op)) return Sequence{step.comm, step.op == Op::comm_init ? Kind::init : Kind::split};
-  return std::nullopt;
-}
-
 Matching::Matching(const Program& program, bool (*takes_part)(const Step&)) {
   for (const std::vector<Step>& steps : program.steps) {
     std::map<Sequence, std::vector<StepIndex>> calls;
@@ -57,8 +35,7 @@ Matching::Calls Matching::calls(int rank, Sequence sequence) const {
 }
 
 StepIndex Matching::partner(int rank, StepIndex call, Sequence sequence, int other) const {
-  const Calls theirs = calls(other, sequence.opposite(rank));
-  return turn(rank, call) < theirs.size() ? theirs[turn(rank, call)] : kNoStep;
+  return at_turn(calls(other, sequence.opposite(rank)), turn(rank, call));
 }
 
 void check_puts(const Program& program) {

@@ -54,8 +54,28 @@ struct Sequence {
 };
 
 /// Returns nullopt for a step that meets no other call. That includes a transfer that is never launched, and
-/// one whose peer or root does not exist.
-std::optional<Sequence> sequence_of(const Program& program, const Step& step);
+/// one whose peer or root does not exist. It is inlined because returning the value stalls on every step.
+[[gnu::always_inline]] inline std::optional<Sequence> sequence_of(const Program& program, const Step& step) {
+  using Kind = Sequence::Kind;
+  if (is_transfer(step.op)) {
+    const Comm& comm = program.comms[step.comm];
+    if (step.launched_by == kNoStep || !comm.holds(step.peer)) return std::nullopt;
+    Sequence sequence = Sequence::of_transfer(step, comm.members());
+    sequence.captured = step.captured;
+    return sequence;
+  }
+  if (is_one_sided(step.op)) {
+    return Sequence{step.comm, step.op == Op::wait_signal ? Kind::wait_signal : Kind::signal, false,
+                    program.comms[step.comm].member(step.peer)};
+  }
+  if (meets_on_host(step.op))
+    return Sequence{step.comm, step.op == Op::barrier ? Kind::barrier : Kind::warm_up};
+  if (step.op == Op::window_register) return Sequence{step.comm, Kind::window};
+  // Only the ranks that stay call a shrink, so it belongs to the new communicator.
+  if (step.op == Op::comm_shrink) return Sequence{step.object, Kind::shrink};
+  if (creates_comm(step.op)) return Sequence{step.comm, step.op == Op::comm_init ? Kind::init : Kind::split};
+  return std::nullopt;
+}
 
 /// Every rank's calls, sorted into sequences. A call is known by its index among the calls of its rank.
 class Matching {
@@ -75,6 +95,10 @@ class Matching {
   [[nodiscard]] Calls calls(int rank, Sequence sequence) const;
   /// How many calls come before this one in its sequence.
   [[nodiscard]] std::size_t turn(int rank, StepIndex call) const { return ranks_[rank].turns[call]; }
+  /// The call that has `turn` others before it, or kNoStep if there are too few.
+  static StepIndex at_turn(Calls calls, std::size_t turn) {
+    return turn < calls.size() ? calls[turn] : kNoStep;
+  }
   /// The call of the world rank `other` that meets a call in `sequence`, or kNoStep if `other` makes too few.
   [[nodiscard]] StepIndex partner(int rank, StepIndex call, Sequence sequence, int other) const;
 

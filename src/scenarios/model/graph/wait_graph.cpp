@@ -32,7 +32,7 @@ Call WaitGraph::owner(Node node) const {
   if (node >= first_junction_) return owners_[node - first_junction_];
   if (node >= moments_) return {static_cast<int>(node - moments_), kNoStep};
   const auto rank = std::prev(std::upper_bound(first_step_.begin(), first_step_.end(), node / 4));
-  return {static_cast<int>(rank - first_step_.begin()), node / 4 - *rank};
+  return owner(node, static_cast<int>(rank - first_step_.begin()));
 }
 
 void WaitGraph::refuse_size() {

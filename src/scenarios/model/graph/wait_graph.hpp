@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <vector>
 
@@ -68,7 +69,9 @@ class WaitGraph {
   [[gnu::always_inline]] void add(Node from, Node to, Rule rule, bool certain) {
     if (to == kNoNode) return;
     if (edges_.size() >= kLargest) refuse_size();
-    edges_.push_back({to, first_edge_[from], static_cast<std::uint64_t>(rule), certain ? 1U : 0U});
+    const Edge edge{to, first_edge_[from], static_cast<std::uint64_t>(rule), certain ? 1U : 0U};
+    // As one word. GCC would store the fields in turn, and stall on reading each back for the next.
+    edges_.push_back(std::bit_cast<Edge>(std::bit_cast<std::uint64_t>(edge)));
     first_edge_[from] = static_cast<std::uint32_t>(edges_.size() - 1);
   }
 
@@ -88,6 +91,10 @@ class WaitGraph {
   [[nodiscard]] static Moment moment(Node node) { return static_cast<Moment>(node % 4); }
   /// An absence has a rank and no step.
   [[nodiscard]] Call owner(Node node) const;
+  /// The same, with no search, for a node that is known to belong to the rank.
+  [[nodiscard]] Call owner(Node node, int rank) const {
+    return is_moment(node) ? Call{rank, node / 4 - first_step_[rank]} : owner(node);
+  }
 
   /// A walk comes back for the rank's next step only after every other rank, so it asks for that step's
   /// memory now.

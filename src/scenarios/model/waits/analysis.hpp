@@ -34,7 +34,7 @@ struct Analysis {
   [[nodiscard]] Node launch(Call call) const { return launches_[graph.entered(call) / 4]; }
   void set_launch(Call call, Node node) { launches_[graph.entered(call) / 4] = node; }
   /// The call that launches it: itself, a group_end or a graph_launch.
-  [[nodiscard]] Call launcher(Call call) const { return {call.rank, graph.owner(launch(call)).step}; }
+  [[nodiscard]] Call launcher(Call call) const { return graph.owner(launch(call), call.rank); }
   /// The node at which the step lets its stream go on. A launch on several streams holds them all to its end.
   [[nodiscard]] Node released(Call call) const;
 

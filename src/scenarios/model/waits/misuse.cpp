@@ -92,7 +92,7 @@ class RankMisuse {
       return;
     }
     const Node launch = analysis_.launch({rank_, index});
-    const StepIndex issued_by = launch == kNoNode ? index : analysis_.graph.owner(launch).step;
+    const StepIndex issued_by = launch == kNoNode ? index : analysis_.launcher({rank_, index}).step;
     const bool all_streams = step.op == Op::device_sync || step.op == Op::warm_up ||
                              (step.op == Op::finish && step.thread == kMainThread);
     const bool one_stream = runs_on_stream(step) || step.op == Op::stream_sync;

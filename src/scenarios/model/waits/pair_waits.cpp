@@ -91,9 +91,10 @@ class Pairs {
       add_connection(first, first_call(peer, sequence.opposite(rank)));
     if (sequence.captured) return;
     bool agreed = true;
-    for (const StepIndex index : own) {
-      const Call call{rank, index};
-      const Call partner{peer, matching_.partner(rank, index, sequence, peer)};
+    const Matching::Calls theirs = matching_.calls(peer, sequence.opposite(rank));
+    for (std::size_t turn = 0; turn < own.size(); ++turn) {
+      const Call call{rank, own[turn]};
+      const Call partner{peer, Matching::at_turn(theirs, turn)};
       const bool lacking = partner.step == kNoStep;
       // An empty receive may read nothing, and so wait for nothing.
       graph_.add(graph_.finished(call), lacking ? graph_.absence(peer) : graph_.started(partner),
