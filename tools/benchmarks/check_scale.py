@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures `check` on 1,024 to 4,096 ranks of 1,000 steps.
+"""Measures `check` on 1,024 to 4,096 ranks of 1,000 steps, and on the whole catalogue.
 
-Exit code 1: over 2 s or 1 GB, or a wrong verdict.
+Exit code 1: one of the programs takes over 2 s or 1 GB, or a verdict is wrong.
 """
 
 import argparse
@@ -29,12 +29,21 @@ PROGRAMS = {
 }
 
 
-def measure(binary: Path, scenario: Path) -> tuple[float, float, int]:
+def measure_once(command: list[str]) -> tuple[float, float, int]:
     """Seconds, peak megabytes and exit code."""
     start = time.monotonic()
-    process = subprocess.Popen([binary, "check", scenario], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     return time.monotonic() - start, usage.ru_maxrss * 1024 / 1e6, os.waitstatus_to_exitcode(status)
+
+
+def measure(*command: object) -> tuple[float, float, int]:
+    """The median of three runs."""
+    return sorted(measure_once(list(map(str, command))) for _ in range(3))[1]
+
+
+def cell(seconds: float, megabytes: float, code: int) -> str:
+    return f"{seconds:.2f} s, {megabytes:.0f} MB" if code == 0 else f"exit code {code}"
 
 
 def main() -> int:
@@ -49,10 +58,15 @@ def main() -> int:
             cells = []
             for ranks in (1024, 2048, 4096):
                 scenario.write_text(f"ranks {ranks}\nexpect {verdict}\n{steps}")
-                seconds, megabytes, code = sorted(measure(binary, scenario) for _ in range(3))[1]
+                seconds, megabytes, code = measure(binary, "check", scenario)
                 met &= seconds <= 2 and megabytes <= 1000 and code == 0
-                cells.append(f"{seconds:.2f} s, {megabytes:.0f} MB" if code == 0 else f"exit code {code}")
+                cells.append(cell(seconds, megabytes, code))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print("\n| Ranks | The whole catalogue |\n|---|---|")
+    for ranks in (8, 64, 256):
+        seconds, megabytes, code = measure(binary, "check", "--ranks", ranks)
+        met &= code == 0
+        print(f"| {ranks} | {cell(seconds, megabytes, code)} |", flush=True)
     return 0 if met else 1
 
 
