@@ -14,12 +14,17 @@
 namespace scn::recorder {
 namespace {
 
-/// A sanitizer's runtime calls dlsym before any constructor has run, so this needs none.
+#ifdef __aarch64__
+constexpr const char* kFirstVersion = "GLIBC_2.17";
+#else
+constexpr const char* kFirstVersion = "GLIBC_2.2.5";
+#endif
+
+/// A sanitizer's runtime calls dlsym before any constructor has run, so this needs none. Its search must not
+/// fail, since a failure calls malloc, and a wrapper of malloc calls dlsym.
 Dlsym c_library_dlsym() {
   static constinit std::atomic<Dlsym> found = nullptr;
-  for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.17"}) {  // of x86-64, and of AArch64
-    if (found == nullptr) found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", version));
-  }
+  if (found == nullptr) found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kFirstVersion));
   return found;
 }
 
