@@ -11,6 +11,10 @@ target_compile_options(preload PRIVATE -fno-sanitize=all -fno-builtin -fno-excep
 target_link_options(preload PRIVATE -fno-sanitize=all -nostdlib
                     LINKER:--no-as-needed,--version-script=${recorder_folder}/preload/exports.map)
 target_link_libraries(preload PRIVATE -l:libdl.so.2 gcc)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # libgcc's atomic functions would bring a constructor that calls the C library.
+  target_compile_options(preload PRIVATE -mno-outline-atomics)
+endif()
 if(SCN_SANITIZE MATCHES undefined)
   target_compile_options(preload PRIVATE -fsanitize=undefined -fno-sanitize=vptr -fsanitize-undefined-trap-on-error)
 endif()
