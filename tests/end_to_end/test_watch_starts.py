@@ -16,6 +16,13 @@ EMPTY = "int main(void) { return 0; }\n"
 BARE = "void _exit(int); void _start(void) { _exit(0); }\n"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
+# As a heap profiler's does, its malloc asks dlsym for the C library's.
+OWN_MALLOC = """#define _GNU_SOURCE
+#include <dlfcn.h>
+void* malloc(size_t bytes) { return ((void* (*)(size_t))dlsym(RTLD_NEXT, "malloc"))(bytes); }
+int main(void) { return malloc(1) == 0; }
+"""
+
 # It wraps two functions of the C library, as profilers and GPU-sharing libraries do.
 WRAPPER = """#include <dlfcn.h>
 #include <string.h>
@@ -59,6 +66,9 @@ class StartTest(ToolTest):
         with Watched("--", "true", env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}) as job:
             self.assertEqual((job.finish(), job.said), (0, NO_NCCL))
 
+    def test_a_program_that_wraps_malloc(self) -> None:
+        self.assert_runs_quietly(self.build(OWN_MALLOC, "cc", "-Wl,--no-as-needed", "-ldl"))
+
     def test_a_program_on_musl(self) -> None:
         musl = f"/lib/ld-musl-{os.uname().machine}.so.1"
         flags = ["-nostdlib", f"-Wl,--no-as-needed,--dynamic-linker={musl}", musl]
@@ -74,7 +84,8 @@ class StartTest(ToolTest):
         # Each of these is in glibc 2.5, and has no version here unless it is the first one.
         old = "__errno_location dl_iterate_phdr dladdr dlclose dlerror dlopen dlvsym dprintf getpid sigaddset"
         old += " sigemptyset sigprocmask sigtimedwait snprintf strrchr"
-        self.assertEqual({name.removesuffix("@GLIBC_2.2.5") for name in symbols}, set(old.split()))
+        first = "@GLIBC_2.17" if os.uname().machine == "aarch64" else "@GLIBC_2.2.5"
+        self.assertEqual({name.removesuffix(first) for name in symbols}, set(old.split()))
 
     def test_a_process_that_cannot_load_the_rest_of_the_recorder_says_why(self) -> None:
         # As on a glibc that is older than the one that it was built for.
