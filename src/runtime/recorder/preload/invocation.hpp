@@ -30,7 +30,8 @@ using Word = std::uintptr_t;
 
 /// A call's arguments, passed on unread. One name has several signatures across CUDA's versions, and none has
 /// a floating-point argument. So the recorder passes on more words than any of them takes, which the calling
-/// conventions of x86-64 and AArch64 allow. The most are those of ncclCommInitRank, whose id is 16 words.
+/// conventions of x86-64 and AArch64 allow. The most are those of ncclCommInitRank, whose id is 16 words on
+/// x86-64. AArch64 passes that by its address.
 using Words = std::array<Word, 22>;
 
 /// What the recorder does about a function, beyond showing that a thread is in it.
