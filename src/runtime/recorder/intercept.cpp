@@ -49,7 +49,7 @@ void stop_recording(const char* reason) noexcept {
 }
 
 void end_thread(void* state) {
-  static_cast<ThreadState*>(state)->entry->state = State::ended;
+  publish(static_cast<ThreadState*>(state)->entry->state, State::ended);
   delete static_cast<ThreadState*>(state);
   this_thread.state = nullptr;
 }
