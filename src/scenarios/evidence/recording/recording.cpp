@@ -1,6 +1,7 @@
 #include "scenarios/evidence/recording/recording.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <filesystem>
@@ -33,6 +34,10 @@ Entry read_entry(std::string_view bytes, std::size_t at, std::size_t size) {
   require(at + size <= bytes.size());
   Entry entry{};
   std::memcpy(static_cast<void*>(&entry), bytes.data() + at, std::min(size, sizeof entry));
+#ifndef __SANITIZE_THREAD__  // it warns of a fence
+  // The recorder may be writing. Arm could otherwise read an entry before the count that covers it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+#endif
   return entry;
 }
 
