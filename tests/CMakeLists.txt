@@ -5,7 +5,7 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
 # CI builds the target asan_tests and runs the tests with the label `asan`, and likewise for tsan. AddressSanitizer
 # gets every unit test, and ThreadSanitizer those of the layers that run a scenario. Both get these scripts.
-set(sanitized_scripts "^end_to_end[.](run|faults|layouts|scheduling|watch_(alike|recorder|actions))")
+set(sanitized_scripts "^end_to_end[.](run|faults|recovery|layouts|scheduling|watch_(alike|recorder|actions))")
 add_custom_target(asan_tests DEPENDS nccl-scenarios)
 add_custom_target(tsan_tests DEPENDS nccl-scenarios)
 

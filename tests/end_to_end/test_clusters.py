@@ -48,6 +48,11 @@ class Mpi(RunTest):
             self.assertEqual(crashed["faults"][0]["host"], socket.gethostname())
             self.assert_ends(after, "pass", "completed")
 
+    def test_the_triage_tries_the_networks_switches(self) -> None:
+        planted = fault("error call=all_reduce unless=NCCL_IB_DISABLE=1")
+        self.finish(self.mpirun(2, "basic/*", env=planted), 1)
+        self.assertRegex(self.saved()["triage"]["conclusion"], "^It works with NCCL_IB_DISABLE=1. InfiniBand")
+
     def test_a_lone_process_of_many_does_not_pass_for_a_cluster(self) -> None:
         for variable in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE"):
             lone = [*MPIRUN, "-np", 1, "env", f"{variable}=4", *RUN, "fine.scn"]

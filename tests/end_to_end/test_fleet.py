@@ -41,6 +41,12 @@ class SmallFleetTest(FleetTest):
         failure = {"name": "basic/ring", "status": "fail", "outcome": "wrong-data", "reason": "wrong data"}
         return [*self.good["results"], failure | {"tags": ["quick"]}]
 
+    def slowed(self, factor: float) -> list[Any]:
+        results = copy.deepcopy(self.good["results"])
+        for timing in (timing for result in results for timing in result["timings"]):
+            timing["host_seconds"] = [seconds * factor for seconds in timing["host_seconds"]]
+        return results
+
     def test_nodes_with_the_same_differences_share_a_line(self) -> None:
         for host in ("n4", "n5", "n7"):
             self.node(host, stack={"driver": "570.1"})
@@ -102,16 +108,100 @@ class SmallFleetTest(FleetTest):
     def test_a_report_cannot_put_other_hosts_on_the_drain_list(self) -> None:
         for number, host in enumerate(("ALL", "n[1-3]", "n1,n2", "x\nn1", "$(reboot)", "-n1")):
             self.node(host, file=f"odd{number}", results=self.with_failure())
-        self.node("n4", partial=True, stopped_because="killed\nn1\tforged")
-        self.assertEqual(self.drained("base.json", "nodes"), {"n4": "did not finish: killed n1 forged"})
+        self.node("n4", stopped_because="stuck\nn1\tforged")
+        self.assertEqual(self.drained("base.json", "nodes"), {"n4": "stuck n1 forged"})
+
+    def test_an_undecided_node_is_not_drained(self) -> None:
+        skipped = {"name": "basic/ring", "status": "skip", "tags": ["quick"], "obstacle": "memory"}
+        mine = {"name": "mine.scn", "status": "fail", "outcome": "hang", "built_in": False}
+        self.node("n4", partial=True, stopped_because="interrupted by SIGTERM")
+        self.node("n5", results=[*self.good["results"], skipped])
+        self.node("n6", results=[*self.good["results"], mine])
+        self.node("n7", stack={"gpus": []}, partial=True, stopped_because="no NCCL", obstacle="software")
+        for baseline in (["base.json"], []):
+            self.assertEqual(
+                self.states(*baseline, "nodes", code=1), [(f"n{n}", "undecided") for n in (4, 5, 6, 7)]
+            )
+            self.assertEqual(self.drained(*baseline, "nodes"), {})
+
+    def test_a_node_that_is_better_than_most_has_not_regressed(self) -> None:
+        gpus = self.good["stack"]["gpus"]
+        more = [*gpus, *(gpu | {"bus_id": f"more {gpu['index']}"} for gpu in gpus)]
+        first, *others = self.slowed(50)
+        self.node("n4", stack={"gpus": more}, results=[first | {"status": "skip"}, *others])
+        self.node("n5", results=self.slowed(0.02))
+        self.assertEqual(self.states("nodes", code=0), [("n4", "differs"), ("n5", "differs")])
+
+    def test_a_node_is_not_drained_for_what_another_process_or_its_launcher_did(self) -> None:
+        idle = [gpu | {"free_memory": gpu["memory"]} for gpu in self.good["stack"]["gpus"]]
+        self.node("base", file="../base", stack={"gpus": idle})
+        self.node(
+            "n4", stack={"gpus": [gpu | {"free_memory": 1 << 30} for gpu in idle]}, results=self.slowed(50)
+        )
+        self.node("n5", stack={"gpus": idle[:1]}, environment={"CUDA_VISIBLE_DEVICES": "0"})
+        self.node("n6", stack={"gpus": idle}, results=self.slowed(50))
+        self.assertEqual(list(self.drained("base.json", "nodes")), ["n6"])
+
+    def test_an_earlier_drain_list_never_stays(self) -> None:
+        (self.folder / "empty").mkdir()
+        for mistake in (["empty"], ["absent.json", "nodes"], ["nodes", "--threshold", "x"], []):
+            earlier = self.write("drain.txt", "n3\tfailed last week\n")
+            self.tool("compare", *mistake, "--drain-list", "drain.txt", code=2)
+            self.assertEqual(earlier.read_text(), "")
+
+    def test_a_report_of_an_earlier_run_neither_passes_nor_drains_its_node(self) -> None:
+        for job, earlier_job, earlier in (
+            ("", "", "2026-01-01T08:00:00Z"),
+            ("8", "7", "2026-01-01T11:58:00Z"),
+        ):
+            for host in ("n1", "n2"):
+                self.node(host, job=job, started="2026-01-01T12:00:00Z")
+            old = {"job": earlier_job, "started": earlier, "seconds": 5}
+            self.node("n2", file="n2-before", results=self.with_failure(), **old)
+            self.node("n3", **old)
+            self.node("n4", results=self.with_failure(), **old)
+            flags = ("nodes", "--expect-nodes", "n[1-4]")
+            self.assertEqual(sorted(self.states(*flags, code=1)), [("n3", "undecided"), ("n4", "undecided")])
+            self.assertEqual(self.drained(*flags), {})
+            self.assertEqual(list(self.drained(*flags, "--any-run")), ["n2", "n4"])
+
+    def test_a_job_for_each_node_is_one_run_and_a_second_check_replaces_the_first(self) -> None:
+        for minute, host in enumerate(("n1", "n2", "n3")):
+            self.node(
+                host, job=host, started=f"2026-01-01T12:0{minute}:00Z", seconds=5, results=self.with_failure()
+            )
+        self.node("n2", file="again", job="again", started="2026-01-01T12:09:00Z")
+        self.assertEqual(list(self.drained("nodes")), ["n1", "n3"])
+
+    def test_jobs_for_separate_nodes_are_one_run_unless_a_day_apart(self) -> None:
+        for host in ("n1", "n2", "n3"):
+            self.node(host, job="8", job_nodes="n[1-3]", started="2026-01-02T12:05:00Z")
+        for host, job, day in (("n4", "7", 2), ("n5", "8", 1)):
+            self.node(
+                host, job=job, started=f"2026-01-0{day}T12:00:00Z", seconds=5, results=self.with_failure()
+            )
+        self.assertEqual(list(self.drained("nodes")), ["n4"])
+
+    def test_a_released_report_of_a_run_that_could_not_start_drains_only_for_the_driver(self) -> None:
+        for host, why in (
+            ("n4", "interrupted by SIGTERM"),
+            ("n5", "cannot load NCCL: x"),
+            ("n6", "the driver shows no GPU"),
+        ):
+            self.node(host, stack={"gpus": []}, partial=True, results=[], stopped_because=why)
+        self.assertEqual(list(self.drained("nodes")), ["n6"])
+
+    def test_in_a_job_only_its_own_reports_count_for_its_nodes(self) -> None:
+        env = {"SLURM_JOB_ID": "9", "SLURM_JOB_NODELIST": "n[1-3]"}
+        nodes = self.tool_json("compare", "nodes", "--expect-nodes", "n[1-3]", env=env, code=1)["nodes"]
+        self.assertEqual([(node["state"], node["bad"]) for node in nodes], [("undecided", False)] * 3)
 
     def test_what_is_no_fault_of_a_node_does_not_drain_it(self) -> None:
         self.node("n4", results=self.good["results"][:1])
-        slower = copy.deepcopy(self.good["results"])
-        for timing in (timing for result in slower for timing in result["timings"]):
-            timing["host_seconds"] = [seconds * 50 for seconds in timing["host_seconds"]]
         self.node(
-            "n5", results=slower, stack={"gpus": [gpu | {"name": "T4"} for gpu in self.good["stack"]["gpus"]]}
+            "n5",
+            results=self.slowed(50),
+            stack={"gpus": [gpu | {"name": "T4"} for gpu in self.good["stack"]["gpus"]]},
         )
         for baseline in (["base.json"], []):
             self.assertEqual(

@@ -31,7 +31,8 @@ class FuzzTest(ToolTest):
         limits = ("--count", 200, "--max-failures", 1, "--timeout", "2s")
         results = self.tool_json(*FUZZ, *limits, "--out", "found it", env=env, code=1)["results"]
         failure = results[-1]
-        self.assertEqual([result["status"] for result in results].count("fail"), 1)
+        failed = [result["name"] for result in results if result["status"] == "fail"]
+        self.assertEqual(failed, ["platform/collectives", failure["name"]])
         self.assertEqual(failure["outcome"], outcome)
         saved = f"found it/{failure['name']}.scn"
         self.assertIn(saved, failure["reason"])

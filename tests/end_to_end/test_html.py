@@ -50,9 +50,12 @@ class PageTest(ReportTest):
         self.run_sim(*SCENARIOS, "--html", "r.html", fault="corrupt call=broadcast", code=1)
         self.open()
         page = self.browser
-        self.assertEqual(page.texts("h1"), ["1 of 4 cases failed on sim"])
+        self.assertEqual(page.texts("h1"), ["2 of 5 cases failed on sim"])
         self.assertEqual(page.texts(".banner b"), ["Simulated."])
-        self.assertEqual(self.names(), ["risky.scn", "cycle.scn", "good.scn", "skipped.scn", "timed.scn"])
+        self.assertEqual(
+            self.names(),
+            ["platform/collectives", "risky.scn", "cycle.scn", "good.scn", "skipped.scn", "timed.scn"],
+        )
         self.assertEqual(page.texts(".timeline text.culprit"), ["culprit"] * 2)
         self.assertLessEqual({"stream_sync", "barrier", "all_reduce count=1024"}, set(page.texts(".source")))
         self.assertGreaterEqual(len(page.texts(".timeline .wait.causal")), 3)
@@ -65,7 +68,7 @@ class PageTest(ReportTest):
         page.enter("#outcome", "completed")
         self.assertEqual(self.names(), ["good.scn", "timed.scn"])
         page.enter("#search", "TIM")
-        self.assertEqual((self.names(), page.texts("#count")), (["timed.scn"], ["1 of 5 match"]))
+        self.assertEqual((self.names(), page.texts("#count")), (["timed.scn"], ["1 of 6 match"]))
         page.click("#open-all")
         self.assertIn("t256", page.texts(".row td"))
 

@@ -37,8 +37,8 @@ class ReportFilesTest(ReportTest):
         files = ["--json", "r.json", "--junit", "r.xml", "--html", "r.html"]
         self.run_sim(*SCENARIOS, *files, env=env, fault="corrupt call=all_gather", code=1)
         report = self.load("r.json")
-        _, cycle, _, skipped, wrong = report["results"]
-        self.assertEqual(report["summary"], {"pass": 2, "fail": 1, "observed": 1, "skip": 1})
+        _, _, cycle, _, skipped, wrong = report["results"]
+        self.assertEqual(report["summary"], {"pass": 2, "fail": 2, "observed": 1, "skip": 1})
         self.assertEqual((report["stack"]["backend"], report["partial"]), ("sim", False))
         self.assertEqual(report["environment"]["NCCL_DEBUG"], "WARN")
         self.assertEqual((cycle["outcome"], cycle["culprits"]), ("hang", [0, 1]))
@@ -49,7 +49,7 @@ class ReportFilesTest(ReportTest):
         cases = ElementTree.parse(self.folder / "r.xml").findall("testsuite/testcase")
         self.assertEqual([case.get("name") for case in cases], [each["name"] for each in report["results"]])
         marks = [[child.tag for child in case if not child.tag.startswith("system")] for case in cases]
-        self.assertEqual(marks, [[], [], [], ["skipped"], ["failure"]])
+        self.assertEqual(marks, [["failure"], [], [], [], ["skipped"], ["failure"]])
         for name in files[1::2]:
             self.assertNotIn("hunter2", (self.folder / name).read_text())
 
@@ -87,7 +87,9 @@ class ReportFilesTest(ReportTest):
             self.run_sim("good.scn", *files)
             self.run_sim("good.scn", *files, *flags, fault=f"gpus count={gpus}", code=code)
             [node] = self.tool_json("compare", "baseline.json", "node.json", "--fleet", code=1)["nodes"]
-            self.assertEqual((node["host"], node["state"]), (socket.gethostname(), "failed"))
+            self.assertEqual(
+                (node["host"], node["state"]), (socket.gethostname(), "undecided" if gpus else "failed")
+            )
             self.assertIn("GPU", node["summary"])
             self.assertEqual(ElementTree.parse(self.folder / "node.xml").getroot().get("errors"), "1")
 

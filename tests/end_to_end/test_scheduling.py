@@ -60,7 +60,7 @@ class Spreading(RunTest):
         self.write("gather.scn", PAIR.replace("all_reduce", "all_gather"))
         report = self.sim("gather.scn", "--ranks", 8, env=fault("corrupt call=all_gather gpu=6"), code=1)
         failed = [result["devices"] for result in report["results"] if result["status"] == "fail"]
-        self.assertEqual(failed, [[6, 7], [6, 7]])
+        self.assertEqual(failed, [list(range(8)), [6, 7], [6, 7]])
 
     def test_a_worker_opens_its_gpus_side_by_side(self) -> None:
         # The first GPU never opens, so a worker that waited for it would never get to the last.

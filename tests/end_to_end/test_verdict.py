@@ -3,6 +3,7 @@
 import gzip
 import os
 import pty
+import socket
 import subprocess
 import unittest
 from typing import Any
@@ -30,9 +31,34 @@ class VerdictTest(ReportTest):
         verdict = self.report(*QUICK, fault=planted, code=1)["verdict"]
         self.assertEqual(verdict["state"], "failed")
         self.assertRegex(verdict["findings"][0], "^GPU 2 is the only one")
-        self.assertRegex(verdict["findings"][1], r"^\d+ cases: wrong data")
+        self.assertEqual(verdict["findings"][1], "platform/collectives: wrong data from broadcast on GPU 2.")
+        self.assertRegex(verdict["findings"][2], r"^\d+ cases: wrong data")
         self.assertIn("--devices 0,1,3 ", verdict["next"][-1])
         self.tool("run", "--rerun", "r.json", "--devices", "0,1,3", env={"NCCL_SCENARIOS_SIM_FAULT": planted})
+
+    def test_a_gpu_that_corrupts_any_one_collective_fails_the_node(self) -> None:
+        calls = self.report(*QUICK)["verified_collectives"]
+        self.assertEqual(len(calls), 10)
+        for number, call in enumerate(calls):
+            report = self.report(*QUICK, "--fail-fast", fault=f"corrupt call={call} gpu={number % 4}", code=1)
+            self.assertEqual(report["verdict"]["state"], "failed", call)
+
+    def test_collectives_that_the_library_lacks_are_named_and_leave_no_doubt(self) -> None:
+        verdict = self.report(*QUICK, "--nccl", "2.22.3")["verdict"]
+        self.assertEqual(verdict["state"], "passed")
+        self.assertIn("lacks: all_to_all, gather, scatter.", " ".join(verdict["not_covered"]))
+
+    def test_a_node_has_its_schedulers_name(self) -> None:
+        pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}
+        for env, name in (
+            ({"SLURMD_NODENAME": "n7"}, "n7"),
+            ({"SLURMD_NODENAME": "n7", "NCCL_SCENARIOS_NODE": "mine"}, "mine"),
+            (pod | {"NODE_NAME": "gpu017"}, "gpu017"),
+            ({"KUBERNETES_SERVICE_HOST": "", "NODE_NAME": "built-in"}, socket.gethostname()),
+        ):
+            self.run_sim("good.scn", "--json", "%h.json", env=env)
+            stack = self.load(f"{name}.json")["stack"]
+            self.assertEqual((stack["host"], stack["hostname"]), (name, socket.gethostname()))
 
     def test_a_fault_on_every_gpu_names_none(self) -> None:
         verdict = self.report(*QUICK, fault="corrupt call=broadcast", code=1)["verdict"]
@@ -157,7 +183,7 @@ class ConsoleTest(ReportTest):
 
     def test_quiet_explains_each_symptom_once(self) -> None:
         text = self.run_sim(*QUICK, "--quiet", fault="corrupt call=broadcast", code=1).stdout
-        failures = text.split("\nFAIL ")[1:]
+        failures = text.split("\nFAIL ")[2:]  # the first is a check of the platform
         self.assertGreater(len(failures), 1)
         self.assertEqual(
             ["element" in failure for failure in failures], [True] + [False] * (len(failures) - 1)

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <filesystem>
 
 #include "runtime/report/json_read.hpp"
@@ -16,22 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string job_id() {
-  for (const char* variable : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
-    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') return value;
-  }
-  return "nojob";
-}
-
 std::string placeholder_value(char letter) {
   switch (letter) {
-    case 'h': return host_name();
-    case 'j': return job_id();
+    case 'h': return node_name();
+    case 'j': return job_id().empty() ? "nojob" : job_id();
     case 'p': return std::to_string(getpid());
     case '%': return "%";
     default:
       throw InputError(strformat(
-          "unknown placeholder %{} (use %h for the host, %j for the job, %p for the process, %% for %)",
+          "unknown placeholder %{} (use %h for the node, %j for the job, %p for the process, %% for %)",
           letter));
   }
 }
@@ -114,6 +106,13 @@ void OutputFiles::protect_reports() const {
       continue;
     }
     throw InputError(strformat("--{}: {} is the report of a run; give another file to write", flag, path));
+  }
+}
+
+void OutputFiles::empty_earlier() const {
+  for (const File& file : files_) {
+    std::error_code ignored;  // there may be none
+    if (can_be_replaced(file.path)) fs::resize_file(file.path, 0, ignored);
   }
 }
 

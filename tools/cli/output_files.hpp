@@ -6,7 +6,7 @@
 
 namespace scn {
 
-/// The files that a command's flags name for it to write. In a path, %h is the host, %j the scheduler's job
+/// The files that a command's flags name for it to write. In a path, %h is the node, %j the scheduler's job
 /// and %p the process.
 class OutputFiles {
  public:
@@ -36,6 +36,10 @@ class OutputFiles {
   /// Throws InputError if one of them holds the report of a run. `compare base.json --json nodes/*.json`
   /// would otherwise replace the first node's.
   void protect_reports() const;
+
+  /// Empties the files that exist, so that they cannot pass for this command's if it fails. That works on a
+  /// full disk too.
+  void empty_earlier() const;
 
   /// Writes those that can be replaced later, and ignores a failure.
   void save_progress(const Content& content) const;

@@ -31,7 +31,7 @@ Exit exit_code_of(const Report& report) {
 
 Flags report_flags() {
   return {{"json", "FILE",
-           "Writes the report as JSON; - is standard output. In a report's path, %h is the host, %j the job "
+           "Writes the report as JSON; - is standard output. In a report's path, %h is the node, %j the job "
            "and %p the process."},
           {"junit", "FILE", "Writes the report as JUnit XML."},
           {"html", "FILE", "Writes the report as one self-contained page."}};
@@ -54,7 +54,7 @@ void ReportFiles::suite_started(const Report& report, std::size_t cases) {
   so_far_.partial = true;
   cases_ = cases;
   started_ = Clock::now();
-  save_progress();  // so that an earlier run's report cannot pass for this one's
+  save_progress();
 }
 
 void ReportFiles::case_ended(const Result& result) {

@@ -25,7 +25,7 @@ Exit exit_code_of(const Report& report);
 class ReportFiles : public Reporter {
  public:
   /// Throws InputError for an unwritable path, so make it before anything runs.
-  explicit ReportFiles(const Arguments& arguments) : files_(arguments) {}
+  explicit ReportFiles(const Arguments& arguments) : files_(arguments) { files_.empty_earlier(); }
 
   [[nodiscard]] bool empty() const { return files_.files().empty(); }
   /// True for `--json -`: the console report must then stay off standard output.

@@ -7,7 +7,6 @@
 #include "runtime/supervisor/pool/worker_pools.hpp"
 #include "runtime/supervisor/suite.hpp"
 #include "scenarios/support/host.hpp"
-#include "scenarios/support/version.hpp"
 
 namespace scn {
 namespace {
@@ -36,14 +35,15 @@ class Reporters final : public Reporter {
   [[nodiscard]] std::string trouble() const override { return trouble_; }
 
   /// With no report, a node whose driver is broken would be missing from a fleet, or keep an earlier pass.
-  void could_not_start(const RunOptions& options, const std::string& why) {
+  void could_not_start(const RunOptions& options, const std::string& why, Obstacle obstacle) {
     if (told_) return;
     console_ = nullptr;
-    const Report report{.tool_version = std::string(tool_version()),
-                        .partial = true,
-                        .stopped_because = why,
-                        .stack = {.backend = options.backend, .host = host_name()},
-                        .layout = options.layout};
+    Report report = new_report();
+    report.partial = true;
+    report.stopped_because = interruption().empty() ? why : interruption();
+    report.obstacle = interruption().empty() ? obstacle : Obstacle::interrupted;
+    report.stack = {.backend = options.backend, .host = node_name(), .hostname = host_name()};
+    report.layout = options.layout;
     suite_ended(report);
   }
 
@@ -104,12 +104,13 @@ Exit run_cases(const std::vector<Case>& cases, const RunOptions& options, const 
     exit = exit_code_of(run_suite(cases, placed, reporters, feed));
     if (!reporters.trouble().empty() && interruption().empty()) throw InputError(reporters.trouble());
   } catch (const Unavailable& error) {
-    reporters.could_not_start(options, interruption().empty() ? error.what() : interruption());
+    reporters.could_not_start(options, error.what(), error.obstacle());
     if (options.require_gpus == 0 && interruption().empty()) throw;
     complain(interruption().empty() ? strformat("--require-gpus is not met: {}", error.what())
                                     : interruption());
   } catch (const std::exception& error) {
-    reporters.could_not_start(options, error.what());  // this node may lack what --nccl or --devices names
+    // This node may lack what --nccl or --devices names.
+    reporters.could_not_start(options, error.what(), Obstacle::software);
     throw;
   }
   if (cluster == nullptr) pass_on_signal();

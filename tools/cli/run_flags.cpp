@@ -116,6 +116,7 @@ RunOptions run_options(const Arguments& arguments) {
   options.layout = arguments.choice<Layout>("layout", "layout").value_or(options.layout);
   options.timeout = arguments.parsed("timeout", parse_timeout).value_or(options.timeout);
   options.repeat = static_cast<int>(arguments.integer("repeat", 1, 1, kMostRepeats));
+  options.layout_given = arguments.has("layout");
   options.timeout_given = arguments.has("timeout");
   options.fresh = arguments.has("fresh");
   options.one_at_a_time = arguments.has("one-at-a-time");

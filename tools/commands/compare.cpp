@@ -7,6 +7,7 @@
 #include "runtime/report/fleet/host_list.hpp"
 #include "runtime/report/json_read.hpp"
 #include "scenarios/support/files.hpp"
+#include "scenarios/support/host.hpp"
 
 namespace scn {
 namespace {
@@ -23,6 +24,8 @@ Flags compare_command_flags() {
       {"expect-nodes", "HOSTS", "A Slurm host list, such as gpu[001-064]. A host with no report is bad."},
       {"exclude", "GLOB|TAG", "Leaves these cases out, such as those with a known issue.", true},
       {"drain-list", "FILE", "Writes a line for each bad host: its name, a tab and the reason."},
+      {"any-run", "",
+       "Counts the reports of earlier runs too, which --expect-nodes and --drain-list leave out."},
       {"all", "", "Does not cut long lists, and also lists the nodes that match the baseline."},
       {"json", "FILE", "Writes the comparison as JSON; - is standard output."},
       {"junit", "FILE", "Writes the comparison as JUnit XML."},
@@ -71,8 +74,14 @@ Exit compare_two(const Arguments& arguments, const CompareOptions& options, cons
 
 Exit compare_many(const Arguments& arguments, bool has_baseline, const CompareOptions& options,
                   const OutputFiles& outputs) {
-  const auto expected =
-      arguments.parsed("expect-nodes", expand_host_list).value_or(std::vector<std::string>());
+  const bool expects_own_nodes =
+      arguments.has("expect-nodes") && arguments.text("expect-nodes") == job_nodes();
+  const FleetRun run{
+      .expected_hosts =
+          arguments.parsed("expect-nodes", expand_host_list).value_or(std::vector<std::string>()),
+      .latest_only =
+          !arguments.has("any-run") && (arguments.has("expect-nodes") || arguments.has("drain-list")),
+      .job = expects_own_nodes ? job_id() : ""};
   Exclusions exclusions = exclusions_of(arguments);
   std::optional<Report> baseline;
   if (has_baseline) baseline = exclusions.applied_to(read_report(options.old_file));
@@ -83,7 +92,7 @@ Exit compare_many(const Arguments& arguments, bool has_baseline, const CompareOp
   // A wrong path must not drain every node.
   if (files.reports.empty()) throw InputError(strformat("{}: no .json file in it", join(paths, ", ")));
 
-  Fleet fleet = compare_fleet(baseline, files, expected, exclusions, options);
+  Fleet fleet = compare_fleet(baseline, files, run, exclusions, options);
   std::ranges::copy(exclusions.notes(), std::back_inserter(fleet.notes));
   write_all(fleet, arguments, outputs);
   const FleetNode& worst = fleet.nodes.front();
@@ -94,6 +103,10 @@ Exit compare_many(const Arguments& arguments, bool has_baseline, const CompareOp
 }
 
 Exit compare_command(const Arguments& arguments) {
+  // This comes first, so that no error leaves the hosts of an earlier check on the list.
+  const OutputFiles drain_list(arguments, {"drain-list"}, OutputFiles::Refuses::nothing);
+  drain_list.protect_reports();
+  drain_list.empty_earlier();
   const std::vector<std::string>& words = arguments.words;
   const bool has_baseline = !words.empty() && !arguments.has("no-baseline") && !is_folder(words[0]);
   if (words.size() < (has_baseline ? 2 : 1))

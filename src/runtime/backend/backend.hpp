@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "runtime/backend/obstacle.hpp"
 #include "runtime/backend/pattern.hpp"
 #include "runtime/backend/stack.hpp"
 #include "scenarios/program/program.hpp"
@@ -47,7 +48,13 @@ inline CallError lacks(std::string_view what) {
 /// There is no usable GPU, driver or library (exit code 77).
 class Unavailable : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  /// With Obstacle::none, the fault is the node's own.
+  explicit Unavailable(const std::string& message, Obstacle obstacle = Obstacle::software)
+      : std::runtime_error(message), obstacle_(obstacle) {}
+  [[nodiscard]] Obstacle obstacle() const { return obstacle_; }
+
+ private:
+  Obstacle obstacle_;
 };
 
 enum class Memory : std::uint8_t { device, pinned, pageable };
@@ -120,6 +127,9 @@ class Device {
   virtual void comm_finalize(CommHandle /*comm*/) { throw lacks("finalize"); }
   virtual void comm_destroy(CommHandle comm) = 0;
   virtual void comm_abort(CommHandle /*comm*/) { throw lacks("abort"); }
+  /// Makes the communicator's kernels and blocked calls give up. It waits for nothing and frees nothing, so
+  /// other threads may be inside calls on it. The communicator is of no further use.
+  virtual void comm_stop(CommHandle /*comm*/) { throw lacks("abort"); }
   virtual void group_start() = 0;
   virtual void group_end() = 0;
   /// Any collective, send or recv: reads the step's op, count, type, reduction and peer.

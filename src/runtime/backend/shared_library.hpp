@@ -23,6 +23,13 @@ class SharedLibrary {
     return handle_ == nullptr ? nullptr : reinterpret_cast<Signature*>(dlsym(handle_, name));
   }
 
+  /// Whether a library that was loaded earlier has a function of this name too, and so gets the calls that
+  /// this library makes to its own.
+  [[nodiscard]] bool is_overridden(const char* function) const {
+    const void* const first = dlsym(RTLD_DEFAULT, function);
+    return first != nullptr && first != reinterpret_cast<void*>(find<void()>(function));
+  }
+
   /// The file that has the function, with links resolved; empty if there is no such function.
   [[nodiscard]] std::string file_with(const char* function) const {
     Dl_info where{};

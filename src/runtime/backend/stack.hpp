@@ -16,15 +16,19 @@ struct Gpu {
   std::string name;
   std::string bus_id;
   std::uint64_t memory = 0;
-  std::uint64_t free_memory = 0;  ///< 0 if it was not asked
-  int multiprocessors = 0;        ///< 0 if unknown
-  int compute_capability = 0;     ///< 90 for 9.0; 0 if unknown
+  std::uint64_t free_memory = 0;    ///< 0 if it was not asked
+  int multiprocessors = 0;          ///< 0 if unknown
+  int compute_capability = 0;       ///< 90 for 9.0; 0 if unknown
+  bool admits_any_process = false;  ///< its compute mode is known to be the default one
+
+  [[nodiscard]] bool is_in_use() const { return free_memory != 0 && memory > free_memory + (1U << 30U); }
 };
 
 /// The software and hardware that one process really found.
 struct Stack {
   BackendKind backend = BackendKind::nccl;
-  std::string host;
+  std::string host;      ///< the scheduler's name for the node
+  std::string hostname;  ///< the system's, which tells whether two processes can share a GPU
   std::string nccl_path;
   int nccl_version = 0;
   std::string driver;        ///< "580.65.06"

@@ -9,20 +9,53 @@ namespace {
 
 using Sharing = BackendTraits::Sharing;
 
+constexpr TriageSwitch kP2p{
+    "NCCL_P2P_DISABLE",
+    "1",
+    "Direct access between the GPUs is broken, usually by PCIe ACS or the IOMMU: turn ACS off, or boot with "
+    "iommu=pt.",
+    {"NCCL_MNNVL_ENABLE", "NCCL_NVLS_ENABLE", "NCCL_CUMEM_ENABLE"}};
+constexpr TriageSwitch kSharedMemory{
+    "NCCL_SHM_DISABLE", "1",
+    "Transfers through the host's shared memory fail: check /dev/shm, and the limit on locked memory."};
+constexpr TriageSwitch kGpuDirect{.variable = "NCCL_NET_GDR_LEVEL",
+                                  .value = "LOC",
+                                  .usual_cause =
+                                      "GPUDirect RDMA is broken: check the peer-memory module or DMA-BUF, "
+                                      "and PCIe ACS between each GPU and its "
+                                      "network card.",
+                                  .needs_nodes = true};
+constexpr TriageSwitch kInfiniBand{
+    .variable = "NCCL_IB_DISABLE",
+    .value = "1",
+    .usual_cause =
+        "InfiniBand or RoCE is broken: check the ports with ibstat, and the values of NCCL_IB_HCA and "
+        "NCCL_IB_GID_INDEX.",
+    .includes = {"NCCL_NET_GDR_LEVEL"},
+    .needs_nodes = true};
 constexpr auto kNcclSwitches = std::to_array<TriageSwitch>({
-    {"NCCL_P2P_DISABLE", "1",
-     "Direct access between the GPUs is broken, usually by PCIe ACS or the IOMMU: turn ACS off, or boot with "
-     "iommu=pt."},
     {"NCCL_NVLS_ENABLE", "0",
      "The usual cause is a fabric manager that was restarted or does not match the driver: match them, then "
      "reset the GPUs."},
-    {"NCCL_CUMEM_ENABLE", "0",
-     "cuMem allocation fails, usually with an early NCCL 2.19 or in a container or VM without NUMA support."},
-    {"NCCL_SHM_DISABLE", "1",
-     "The usual cause is a /dev/shm that is too small, such as Docker's 64 MB: use --shm-size=1g and "
-     "unlimited locked memory."},
+    {.variable = "NCCL_MNNVL_ENABLE",
+     .value = "0",
+     .usual_cause = "NVLink between the nodes does not work: check the IMEX service with nvidia-imex-ctl -N.",
+     .needs_nodes = true},
+    {"NCCL_CUMEM_ENABLE",
+     "0",
+     "cuMem allocation fails, usually in a container or VM without NUMA support.",
+     {"NCCL_MNNVL_ENABLE", "NCCL_NVLS_ENABLE"}},
+    kP2p,
+    kSharedMemory,
+    kGpuDirect,
+    kInfiniBand,
+    {.variable = "NCCL_NET",
+     .value = "Socket",
+     .usual_cause = "NCCL's network plugin, or the fabric that it drives, is broken.",
+     .includes = {"NCCL_NET_GDR_LEVEL", "NCCL_IB_DISABLE"},
+     .needs_nodes = true},
 });
-constexpr std::array kRcclSwitches{kNcclSwitches.front(), kNcclSwitches.back()};
+constexpr std::array kRcclSwitches{kP2p, kSharedMemory, kGpuDirect, kInfiniBand};
 
 /// These follow from what a stream, a collective or a thread is, and not from how one library works.
 std::vector<std::string_view> universal_rules(std::vector<std::string_view> more = {}) {
@@ -125,6 +158,7 @@ const BackendTraits& traits_of(BackendKind backend) {
                                    .runtime = "CUDA",
                                    .variable_prefixes = {"NCCL_", "CUDA_"},
                                    .sharing = Sharing::by_settings_or_copies,
+                                   .stops_comms_since = 22200,
                                    .writes_nccl_log = true,
                                    .gpu_taken = "busy or unavailable",
                                    .health_tool = "Xid errors in dmesg and nvidia-smi -q",
@@ -134,6 +168,7 @@ const BackendTraits& traits_of(BackendKind backend) {
                                   .runtime = "CUDA",
                                   .variable_prefixes = kNccl.variable_prefixes,
                                   .sharing = Sharing::freely,
+                                  .stops_comms_since = kNccl.stops_comms_since,
                                   .gpu_taken = kNccl.gpu_taken,
                                   .switches = kNcclSwitches,
                                   .lacks = nccl_lacks};
@@ -161,6 +196,13 @@ const BackendTraits& traits_of(BackendKind backend) {
                                    .rules_that_hold = universal_rules(),
                                    .lacks = hccl_lacks};
   return *std::array{&kNccl, &kSim, &kRccl, &kHccl}.at(static_cast<std::size_t>(backend));
+}
+
+int count_listed_gpus(std::string_view visible_devices) {
+  return static_cast<int>(std::ranges::count_if(split(visible_devices, ','), [](std::string_view entry) {
+    entry = trim(entry);
+    return entry.find_first_of("0123456789") == 0 || entry.starts_with("GPU-") || entry.starts_with("MIG-");
+  }));
 }
 
 std::string too_old(int needed, int found) {

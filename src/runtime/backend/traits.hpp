@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -13,6 +15,9 @@ struct TriageSwitch {
   std::string_view variable;
   std::string_view value;
   std::string_view usual_cause;
+  /// The variables of the narrower switches whose features this one turns off too. They come before it.
+  std::array<std::string_view, 3> includes{};
+  bool needs_nodes = false;  ///< it changes nothing within one node
 };
 
 /// What the supervisor and the reports know of a backend without loading it.
@@ -30,8 +35,9 @@ struct BackendTraits {
   std::size_t id_bytes = 128;
   std::vector<std::string_view> variable_prefixes;
   Sharing sharing = Sharing::never;
-  bool joins_by_comm_id = true;      ///< NCCL_COMM_ID gives every process the same id
-  bool one_worker_to_a_gpu = false;  ///< a second process with communicators there may fail
+  bool joins_by_comm_id = true;          ///< NCCL_COMM_ID gives every process the same id
+  bool one_worker_to_a_gpu = false;      ///< a second process with communicators there may fail
+  std::optional<int> stops_comms_since;  ///< the first version on which Device::comm_stop() works
   bool writes_nccl_log = false;
   std::string_view gpu_taken;    ///< the runtime's words for a GPU that another process holds alone
   std::string_view health_tool;  ///< where to look when a node fails
@@ -43,6 +49,9 @@ struct BackendTraits {
 };
 
 const BackendTraits& traits_of(BackendKind backend);
+
+/// How many GPUs a value of CUDA_VISIBLE_DEVICES names, by their numbers or UUIDs.
+int count_listed_gpus(std::string_view visible_devices);
 
 /// Empty if the version that was found is new enough.
 std::string too_old(int needed, int found);

@@ -25,6 +25,7 @@ void for_each_field(Of<Gpu> /*type*/, auto field) {
 void for_each_field(Of<Stack> /*type*/, auto field) {
   field("backend", &Stack::backend, Need::required);
   field("host", &Stack::host);
+  field("hostname", &Stack::hostname);
   field("nccl_path", &Stack::nccl_path);
   field("driver", &Stack::driver);
   field("cuda_driver", &Stack::cuda_driver);
@@ -107,6 +108,7 @@ void for_each_field(Of<Result> /*type*/, auto field) {
   field("seconds", &Result::seconds);
   field("expect", &Result::expect);
   field("reason", &Result::reason);
+  field("obstacle", &Result::obstacle);
   field("ranks", &Result::ranks);
   field("layout", &Result::layout);
   field("devices", &Result::devices);
@@ -142,9 +144,13 @@ void for_each_field(Of<PairSpeed> /*type*/, auto field) {
 void for_each_field(Of<Report> /*type*/, auto field) {
   field("tool_version", &Report::tool_version);
   field("started", &Report::started);
+  field("job", &Report::job);
+  field("job_nodes", &Report::job_nodes);
   field("seconds", &Report::seconds);
   field("partial", &Report::partial, Need::required);
   field("stopped_because", &Report::stopped_because);
+  field("obstacle", &Report::obstacle);
+  field("unkillable_worker", &Report::unkillable_worker);
   field("stack", &Report::stack, Need::required);
   field("other_stacks", &Report::other_stacks);
   field("rank_process", &Report::rank_process);
@@ -156,6 +162,8 @@ void for_each_field(Of<Report> /*type*/, auto field) {
   field("settings_made", &Report::settings_made);
   field("warnings", &Report::warnings);
   field("skew_seed", &Report::skew_seed);
+  field("fell_back_to_processes", &Report::fell_back_to_processes);
+  field("verified_collectives", &Report::verified_collectives);
   field("verified_gpu_pairs", &Report::verified_gpu_pairs);
   field("pair_speeds", &Report::pair_speeds);
   field("transports", &Report::transports);

@@ -88,15 +88,37 @@ void read_extras(const Node& object, Diagnosis& diagnosis) {
   }
 }
 
+/// A report that is older than the field `obstacle` says only in words why a case was skipped.
+Obstacle obstacle_in(std::string_view reason) {
+  if (contains(reason, "--max-memory")) return Obstacle::limit;
+  const bool lacked_memory =
+      contains(reason, " of memory, and ") || reason.starts_with("its buffers do not fit");
+  return lacked_memory ? Obstacle::memory : Obstacle::unsupported;
+}
+
 void read_extras(const Node& object, Result& result) {
   for (const auto& [outcome, count] : result.runs) {
     if (count < 0) object.fail("a number of runs is negative");
   }
   if (result.hang) decode(object, result.hang->diagnosis);
+  if (result.status == Status::skip && !object.value.contains("obstacle"))
+    result.obstacle = obstacle_in(result.reason);
+}
+
+/// Such a report also says only in words why its run could not start.
+Obstacle obstacle_to_start_in(std::string_view reason) {
+  if (reason.starts_with("interrupted")) return Obstacle::interrupted;
+  constexpr std::array kSignsOfSoftware{"--nccl",         "--devices",      "cannot load",
+                                        "was built with", "ncclGetVersion", "or later is needed"};
+  const bool is_software =
+      std::ranges::any_of(kSignsOfSoftware, [&](const char* sign) { return contains(reason, sign); });
+  return is_software ? Obstacle::software : Obstacle::none;
 }
 
 void read_extras(const Node& object, Report& report) {
   read_field(object, "results", report.results, Need::required);
+  if (report.partial && report.stack.gpus.empty() && !object.value.contains("obstacle"))
+    report.obstacle = obstacle_to_start_in(report.stopped_because);
   for (const int process : report.rank_process) {
     if (process < 0 || process > std::ssize(report.other_stacks)) {
       object.fail(strformat("rank_process: there is no process {}", process));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/backend/obstacle.hpp"
 #include "runtime/backend/stack.hpp"
 #include "scenarios/model/diagnosis.hpp"
 #include "scenarios/program/program.hpp"
@@ -77,10 +78,14 @@ struct Result {
   std::optional<Hang> hang;
   std::vector<Fault> faults;
   std::vector<Timing> timings;
-  std::string log;                ///< the end of the worker's output, after a fault
-  bool built_in = true;           ///< false for a user's own scenario
-  bool predicted_faulty = false;  ///< it expects `ok`, and the rules find a fault in it
+  std::string log;                     ///< the end of the worker's output, after a fault
+  bool built_in = true;                ///< false for a user's own scenario
+  bool predicted_faulty = false;       ///< it expects `ok`, and the rules find a fault in it
+  Obstacle obstacle = Obstacle::none;  ///< why it was skipped, or why its failure says nothing of the node
 };
+
+/// Drops what only a case that ran has. Its reason, its faults and its log stay.
+void turn_into_skip(Result& result);
 
 /// One retry of a plain all-reduce that had failed.
 struct TriageAttempt {
@@ -106,10 +111,14 @@ using FlagValues = std::map<std::string, std::vector<std::string>>;
 
 struct Report {
   std::string tool_version;
-  std::string started;  ///< ISO 8601, UTC
+  std::string started;    ///< ISO 8601, UTC
+  std::string job;        ///< the scheduler's; empty outside a job
+  std::string job_nodes;  ///< Slurm's host list for that job
   double seconds = 0;
   bool partial = false;  ///< it stopped before every selected case had run
   std::string stopped_because;
+  Obstacle obstacle = Obstacle::none;  ///< why it could not start, unless the node is at fault
+  bool unkillable_worker = false;
   Stack stack;
   std::vector<Stack> other_stacks;  ///< of the further processes under MPI
   std::vector<int> rank_process;    ///< under MPI, by rank at `ranks`: 0 is `stack`, then `other_stacks`
@@ -121,6 +130,10 @@ struct Report {
   Environment settings_made;               ///< those that the tool set
   std::vector<std::string> warnings;       ///< about how the run was set up
   std::optional<std::uint64_t> skew_seed;  ///< of each case's first run
+  /// /dev/shm was too small for all ranks in one process, so each rank got a process of its own.
+  bool fell_back_to_processes = false;
+  /// The calls whose results were right on every rank. A report older than this field has none.
+  std::optional<std::vector<std::string>> verified_collectives;
   int verified_gpu_pairs = 0;  ///< pairs of one host's GPUs that moved right data in both directions
   std::vector<PairSpeed> pair_speeds;
   std::vector<std::string> transports;  ///< that NCCL connected on the first host, such as "P2P" or "NET/IB"
@@ -131,6 +144,9 @@ struct Report {
   /// Cases that are only counted, so that an open-ended run that writes no report file does not grow.
   std::map<Status, std::size_t> unlisted;
 };
+
+/// The report of a run that starts now, in this process's job.
+Report new_report();
 
 /// Receives a run as it happens.
 class Reporter {

@@ -1,5 +1,6 @@
 #include "runtime/report/stack_facts.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "scenarios/support/units.hpp"
@@ -79,6 +80,10 @@ std::vector<Fact> stack_facts(const Report& report) {
 }
 
 std::size_t count_gpus(const Report& report) { return distinct_gpus(report).size(); }
+
+bool has_gpu_in_use(const Report& report) {
+  return std::ranges::any_of(distinct_gpus(report), &Gpu::is_in_use);
+}
 
 std::set<std::string> hosts_of(const Report& report) {
   std::set<std::string> hosts;

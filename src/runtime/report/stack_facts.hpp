@@ -19,6 +19,9 @@ std::vector<Fact> stack_facts(const Report& report);
 /// Over all processes. A GPU that several of them see counts once.
 std::size_t count_gpus(const Report& report);
 
+/// Whether another process held a GPU's memory when the run began. Its work would slow the run's.
+bool has_gpu_in_use(const Report& report);
+
 /// Of every process, each once.
 std::set<std::string> hosts_of(const Report& report);
 

@@ -5,6 +5,7 @@
 #include "runtime/process/signals.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
 #include "runtime/supervisor/outcome/sharing.hpp"
+#include "runtime/supervisor/recovery.hpp"
 #include "runtime/supervisor/skew.hpp"
 
 namespace scn {
@@ -16,6 +17,7 @@ using Exclusivity = PoolRequest::Exclusivity;
 /// After one rank's error, for those of the others and for a crash that may have caused it.
 constexpr Duration kTimeForFurtherFaults = 50ms;
 constexpr Duration kTimeToLearnOfCrash = 5s;
+constexpr Duration kTimeToRecover = 500ms;
 
 /// Once it has completed, nothing of it is left in its communicators.
 bool ends_clean(const Task& task) {
@@ -115,6 +117,7 @@ std::string Executor::retire() {
   if (!options_.own_ranks.empty() && !live_workers_.empty()) std::this_thread::sleep_for(200ms);
   live_workers_.clear();
   warm_comms_.clear();
+  recovered_.reset();
   return pools_.command({{.kind = PoolRequest::Kind::retire}}).log;
 }
 
@@ -136,9 +139,10 @@ void Executor::prepare_workers(const Task& task) {
   const auto suits = [&](const WorkerSpecs& live, const WorkerSpecs& workers) {
     return compatible(live, workers) && (live.empty() || queues_of(live).covers(task.placement.queues));
   };
-  const bool usable = task.isolation != Isolation::process &&
+  const bool usable = task.isolation != Isolation::process && !(recovered_ && task.expect == Verdict::ok) &&
                       std::equal(live_workers_.begin(), live_workers_.end(), wanted.begin(), suits);
   if (!live_workers_.empty() && !usable) retire();
+  if (recovered_) std::this_thread::sleep_until(*recovered_);
   live_workers_.resize(wanted.size());
   for (std::size_t pool = 0; pool < wanted.size(); ++pool)
     live_workers_[pool].insert(wanted[pool].begin(), wanted[pool].end());
@@ -176,6 +180,7 @@ Assignment Executor::make_assignment(const Task& task) {
           .spin_limit = spin_limit(task.program, options_),
           .comms = plan_comms(task),
           .joins = !options_.own_ranks.empty(),
+          .stops_comms = task.recoverable && taints_workers(task),
           .start_delays =
               task.skew_seed ? start_delays(*task.skew_seed, task.program.ranks()) : std::vector<Duration>()};
 }
@@ -195,12 +200,28 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
   Attempt attempt = watch(task, pools_.command(requests), needs_replacing);
   if (attempt.stall) excuse_sharing(task.program, task.placement, *attempt.stall);
   if (attempt.stall && options_.on_hang) options_.on_hang(pools_.own_pids());
-  if (attempt.outcome != Outcome::completed) {
-    attempt.log = retire();
-  } else if (needs_replacing || taints_workers(task)) {
-    retire();
-  }
+  attempt.in_recovered_worker = recovered_.has_value();
+  const bool completed = attempt.outcome == Outcome::completed;
+  const bool is_sound = (completed && !taints_workers(task)) ||
+                        (task.recoverable && leaves_worker_sound(attempt) && recover(task, attempt));
+  if (!is_sound || needs_replacing) attempt.log = retire();
+  if (completed) attempt.log.clear();
   return attempt;
+}
+
+/// Cancels the assignment, if it is still running. Returns whether its worker can take another.
+bool Executor::recover(const Task& task, Attempt& attempt) {
+  const auto deadline = Clock::now() + kTimeToRecover;
+  for (auto kind = PoolRequest::Kind::cancel; Clock::now() < deadline; kind = PoolRequest::Kind::watch) {
+    const ProgressSnapshot snapshot = pools_.command({{.kind = kind}});
+    attempt.log += snapshot.log;
+    if (!snapshot.faults.empty() || snapshot.needs_replacing) return false;
+    if (snapshot.busy) continue;
+    warm_comms_.clear();  // a mismatch may have written over their buffers
+    recovered_ = Clock::now() + time_to_settle(task.placement, options_.backend);
+    return true;
+  }
+  return false;
 }
 
 Attempt Executor::watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing) {

@@ -16,9 +16,11 @@ struct Task {
   Prediction prediction;
   Isolation isolation = Isolation::comms;
   std::optional<std::uint64_t> skew_seed;  ///< of the next run
+  bool recoverable = false;                ///< as can_recover() says
 };
 
 /// Runs one task at a time under the watchdog, and keeps workers and communicators warm where that is safe.
+/// A worker that has recovered from a faulty program takes only further faulty ones.
 class Executor {
  public:
   Executor(const RunOptions& options, WorkerPools& pools) : options_(options), pools_(pools) {}
@@ -40,12 +42,15 @@ class Executor {
   void prepare_workers(const Task& task);
   std::vector<CommUse> plan_comms(const Task& task);
   Assignment make_assignment(const Task& task);
+  bool recover(const Task& task, Attempt& attempt);
   Attempt watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing);
 
   const RunOptions& options_;
   WorkerPools& pools_;
   std::vector<WorkerSpecs> live_workers_;  ///< the workers that are alive, by pool
   std::map<CommKey, std::uint32_t> warm_comms_;
+  /// Set if the live workers have recovered from a case. It gives the time from which they can take another.
+  std::optional<Clock::time_point> recovered_;
   std::uint32_t serials_ = 0;
   std::uint64_t assignments_ = 0;
   bool gpus_are_exclusive_ = traits_of(options_.backend).one_worker_to_a_gpu;

@@ -24,6 +24,7 @@ struct RunOptions {
   int ranks = 0;             ///< 0 for the number of GPUs, or 4 if there is only one
   int require_gpus = 0;
   Layout layout = Layout::threads;
+  bool layout_given = false;  ///< by --layout; otherwise a small /dev/shm may change it
   Duration timeout = std::chrono::seconds(10);
   bool timeout_given = false;  ///< by --timeout, which then also bounds a step that may be connecting
   int repeat = 1;

@@ -6,6 +6,7 @@
 #include "runtime/report/result.hpp"
 #include "runtime/supervisor/executor.hpp"
 #include "runtime/supervisor/placement/shards.hpp"
+#include "runtime/supervisor/platform/nccl_log.hpp"
 #include "runtime/supervisor/platform/triage.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/model/model.hpp"
@@ -34,8 +35,13 @@ class Runner {
   /// Which of the announced `cases` can run side by side, and on which GPUs.
   [[nodiscard]] ShardPlan plan(std::span<const Case> cases) const;
 
-  /// Runs a plain all-reduce, and then verifies and times a transfer between every two GPUs of a host. It
-  /// notes in the header what that covered, and returns the checks that failed. If the all-reduce fails, it
+  /// Puts a long list of announced cases in an order that needs few workers. The correct ones come first.
+  void order(std::vector<std::size_t>& indexes, std::span<const Case> cases) const;
+
+  /// Returns a failure, and stops the suite, if a node shows fewer GPUs than --require-gpus asks for.
+  std::optional<Result> check_gpu_count();
+  /// Runs a plain all-reduce, a transfer between every two GPUs of a host, and every collective. It notes in
+  /// the header what that covered, and returns the checks that did not pass. If the all-reduce fails, it
   /// looks for what makes it work, notes that too, and stops the suite.
   std::vector<Result> check_platform(std::span<const Case> upcoming = {});
 
@@ -56,11 +62,13 @@ class Runner {
   /// What a case's program asks of the machine.
   struct Demand {
     int kernels_per_rank = 1;
-    Queues queues;               ///< that the tool must ask for
-    std::string cta_limit;       ///< the NCCL_MAX_CTAS that the tool must set; empty for none
-    Queues busy_queues;          ///< as queues_needed() counts them
-    bool needs_machine = false;  ///< as in CaseSize
-    std::string too_large;       ///< why it has no program with this many ranks
+    Queues queues;                  ///< that the tool must ask for
+    std::string cta_limit;          ///< the NCCL_MAX_CTAS that the tool must set; empty for none
+    Queues busy_queues;             ///< as queues_needed() counts them
+    bool needs_machine = false;     ///< as in CaseSize
+    bool needs_own_worker = false;  ///< it takes no worker that has run another case
+    bool ends_worker = false;       ///< no other case is likely to get its worker
+    std::string too_large;          ///< why it has no program with this many ranks
   };
   /// Which runs of a case to make.
   struct Runs {
@@ -73,6 +81,10 @@ class Runner {
 
   void describe_run();
   void note_settings();
+  [[nodiscard]] bool has_peer_processes() const {
+    return options_.cluster != nullptr || !options_.own_ranks.empty();
+  }
+  [[nodiscard]] Verdict expected_of(const Case& the_case) const;
   [[nodiscard]] Demand measure(const Case& the_case) const;
   [[nodiscard]] Demand demand_of(const Case& the_case) const;
   [[nodiscard]] PlacementRequest request_for(const Case& the_case, int kernels_per_rank) const;
@@ -80,18 +92,21 @@ class Runner {
   [[nodiscard]] Placement place(const Case& the_case, std::span<const Case> upcoming = {}) const;
   [[nodiscard]] bool needs_fresh_worker(const Case& before, const Case& next) const;
 
-  // The checks of the platform. Each gives its workers the `variables`, and returns its failure if it has
-  // one.
-  std::optional<Result> check_all_reduce(const Environment& variables, std::span<const Case> upcoming);
-  std::optional<Result> check_gpu_pairs(const Environment& variables, std::span<const Case> upcoming);
-  std::optional<Result> check_pair_speed(const Environment& variables);
-  Result run_check(Case check, const Environment& variables, std::span<const Case> upcoming);
+  // The checks of the platform. Each has NCCL write to the `log`, and returns its result unless all is well.
+  std::vector<Result> run_checks(std::span<const Case> upcoming);
+  std::optional<Result> check_all_reduce(const CapturedLog& log, std::span<const Case> upcoming);
+  std::optional<Result> check_collectives(const CapturedLog& log, std::span<const Case> upcoming);
+  std::optional<Result> check_gpu_pairs(const CapturedLog& log, std::span<const Case> upcoming);
+  std::optional<Result> check_pair_speed(const CapturedLog& log);
+  Result run_check(Case check, const CapturedLog& log, std::span<const Case> upcoming);
   [[nodiscard]] Retry retrying(const Case& the_case, Layout layout);
 
   [[nodiscard]] Program program_of(const Case& the_case, int ranks) const;
   [[nodiscard]] std::vector<Placement> standbys(const Case& current, int fresh_runs,
                                                 std::span<const Case> upcoming) const;
   Result run_placed(const Case& the_case, Placement placement, std::span<const Case> upcoming, Runs runs);
+  void excuse_graphs(const Task& task, Result& result);
+  Attempt attempt_unspoilt(const Task& task, const std::vector<Placement>& standbys);
   void repeat(Task& task, std::span<const Case> upcoming, Runs runs, Result& result);
 
   RunOptions options_;
@@ -99,7 +114,7 @@ class Runner {
   WorkerPools pools_{options_};
   Placer placer_{options_, pools_.infos()};
   Executor executor_{options_, pools_};
-  Report header_;
+  Report header_ = new_report();
   std::string stopped_;
   std::map<CaseKey, Demand, std::less<>> demands_;  ///< of the announced cases
   std::size_t most_standbys_ = options_.layout == Layout::processes ? 1 : 3;

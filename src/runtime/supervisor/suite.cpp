@@ -5,16 +5,18 @@
 #include <mutex>
 
 #include "runtime/report/measures.hpp"
+#include "runtime/report/stack_facts.hpp"
 #include "runtime/report/verdict/node_verdict.hpp"
 
 namespace scn {
 namespace {
 
-void apply_floor(double floor, Result& result) {
+void apply_floor(double floor, const Report& header, Result& result) {
   if (floor == 0 || result.name != kBandwidthCase || result.status == Status::fail) return;
   const double measured = result.timings.empty() ? 0 : bus_bandwidth(result.timings.front());
   if (measured >= floor) return;
   result.status = Status::fail;
+  if (!result.timings.empty() && has_gpu_in_use(header)) result.obstacle = Obstacle::gpu_in_use;
   result.outcome = result.outcome.value_or(Outcome::error);
   result.reason = result.timings.empty() ? "--min-busbw cannot be judged: " + result.reason
                                          : strformat("bus bandwidth is {}, below the floor of {}",
@@ -59,16 +61,12 @@ class Suite {
   }
 
   void check_platform() {
-    if (const std::string lack = runner_.stopped_because(); !lack.empty() && interruption().empty()) {
-      add({.name = "platform/gpu-count",
-           .status = Status::fail,
-           .outcome = Outcome::error,
-           .reason = lack,
-           .runs = {{Outcome::error, 1}}});
+    if (std::optional<Result> lack = runner_.check_gpu_count()) {
+      add(std::move(*lack));
     } else if (options_.checks_platform.value_or(feed_ != nullptr || cases_.size() > kTooFewCasesToJudge) &&
                options_.own_ranks.empty()) {
       reporter_.case_started("platform/all-reduce");
-      for (Result& failure : runner_.check_platform(cases_)) add(std::move(failure));
+      for (Result& check : runner_.check_platform(cases_)) add(std::move(check));
     }
   }
 
@@ -100,6 +98,7 @@ class Suite {
       const bool complete = run_in_order(runner, shard.cases);
       runner.finish();
       const std::lock_guard lock(mutex_);
+      shard_has_unkillable_worker_ |= runner.header().unkillable_worker;
       if (shard_alarm_.empty()) shard_alarm_ = runner.stopped_because();
       return complete;
     };
@@ -111,7 +110,8 @@ class Suite {
     return std::ranges::count_if(shards, [](auto& shard) { return !shard.get(); }) == 0;
   }
 
-  bool run_in_order(Runner& runner, const std::vector<std::size_t>& indexes) {
+  bool run_in_order(Runner& runner, std::vector<std::size_t> indexes) {
+    runner.order(indexes, cases_);
     std::vector<Case> chosen;
     chosen.reserve(indexes.size());
     for (const std::size_t index : indexes) chosen.push_back(cases_[index]);
@@ -130,7 +130,7 @@ class Suite {
     Result result = runner.run(the_case, upcoming);
     lock.lock();
     if (result.status == Status::skip && stopped()) return false;
-    apply_floor(options_.min_bus_bandwidth, result);
+    apply_floor(options_.min_bus_bandwidth, runner.header(), result);
     if (feed_ != nullptr) feed_->case_ended(the_case, result);
     add(std::move(result), index + 1);
     return true;
@@ -139,6 +139,7 @@ class Suite {
   Report conclude(bool complete) {
     Report report = runner_.header();
     for (auto& [position, result] : results_) report.results.push_back(std::move(result));
+    report.unkillable_worker |= shard_has_unkillable_worker_;
     report.unlisted = unlisted_;
     report.seconds = Seconds(std::chrono::steady_clock::now() - started_).count();
     report.stopped_because = failure_.empty() ? stopped_because() : failure_;
@@ -157,6 +158,7 @@ class Suite {
   Runner runner_;
   std::mutex mutex_;  ///< shards hold it to use the reporter and the members below
   std::string shard_alarm_;
+  bool shard_has_unkillable_worker_ = false;
   std::multimap<std::size_t, Result> results_;
   std::map<Status, std::size_t> unlisted_;
   std::string first_failure_;  ///< the name of a case

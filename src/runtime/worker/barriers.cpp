@@ -4,6 +4,10 @@
 
 namespace scn {
 
+void leave_if_cancelled(const ProgressTable& table) {
+  if (table.cancelled()) throw boost::thread_interrupted();
+}
+
 struct RankBarriers::Barriers {
   explicit Barriers(unsigned threads)
       : by_kind{boost::barrier(threads), boost::barrier(threads), boost::barrier(threads)} {}
@@ -25,7 +29,7 @@ void RankBarriers::meet(int rank, BarrierKind kind) {
   const std::uint32_t times = table_.arrive(rank, kind);
   barriers_->by_kind.at(static_cast<std::size_t>(kind)).wait();
   for (int other = 0; other < ranks_to_poll_; ++other) {
-    await([&] { return table_.has_arrived(other, kind, times); });
+    await(table_, [&] { return table_.has_arrived(other, kind, times); });
   }
 }
 
@@ -34,7 +38,7 @@ void RankBarriers::meet_members(int rank, StepIndex step) {
   const Sequence sequence{program_.steps_of(rank)[step].comm, Sequence::Kind::barrier};
   for (const int member : sequence.partners(program_)) {
     const StepIndex theirs = barriers_of_some_.partner(rank, step, sequence, member);
-    await([&] {
+    await(table_, [&] {
       return theirs != kNoStep && table_.has_arrived(member, BarrierKind::barrier_of_some, theirs + 1);
     });
   }
@@ -46,7 +50,7 @@ void RankBarriers::meet_locally() {
 
 UniqueId RankBarriers::await_id(CommId comm) const {
   std::optional<UniqueId> id;
-  await([&] { return (id = table_.unique_id(comm)).has_value(); });
+  await(table_, [&] { return (id = table_.unique_id(comm)).has_value(); });
   return *id;
 }
 

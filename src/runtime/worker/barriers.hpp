@@ -37,11 +37,23 @@ class RankBarriers {
   std::unique_ptr<Barriers> barriers_;
 };
 
+/// Ends the calling thread, by Boost's exception for that, if the supervisor has cancelled the assignment.
+void leave_if_cancelled(const ProgressTable& table);
+
 /// Polls, at first without sleeping for long.
 template <class Condition>
 void await(Condition holds) {
   constexpr useconds_t kLongestPause = 1000;
   for (useconds_t round = 0; !holds(); ++round) usleep(std::min(10 + round, kLongestPause));
+}
+
+/// The same for a rank's thread, which leaves if the assignment is cancelled.
+template <class Condition>
+void await(const ProgressTable& table, Condition holds) {
+  await([&] {
+    leave_if_cancelled(table);
+    return holds();
+  });
 }
 
 }  // namespace scn

@@ -71,6 +71,7 @@ struct Assignment {
   Duration spin_limit{};                 ///< after this a kernel stops waiting for its flag
   std::vector<CommUse> comms;            ///< by CommId
   bool joins = false;                    ///< the other ranks are met through NCCL_COMM_ID alone
+  bool stops_comms = false;              ///< the program may leave work in them, which teardown must stop
   std::vector<RankDevice> rank_devices;  ///< this worker's
   /// By rank: a pause before the first step and after each warm_up. Empty for none.
   std::vector<Duration> start_delays;
@@ -98,7 +99,8 @@ struct RankFault {
   std::string expected;
   std::string actual;
   std::uint64_t wrong = 0;
-  std::string host;  ///< added by the supervisor
+  std::string host;                    ///< added by the supervisor
+  Obstacle obstacle = Obstacle::none;  ///< for `unavailable`
 };
 
 /// One rank's times from a timer_start to its timer_stop.
@@ -120,15 +122,17 @@ struct WorkerMessage {
   bool needs_replacing = false;  ///< the worker should take no further assignment
 };
 
-SCN_WIRE_FIELDS(Gpu, index, name, bus_id, memory, free_memory, multiprocessors, compute_capability)
-SCN_WIRE_FIELDS(Stack, backend, host, nccl_path, nccl_version, driver, cuda_driver, cuda_runtime, gpus,
-                topology, installed_gpus)
+SCN_WIRE_FIELDS(Gpu, index, name, bus_id, memory, free_memory, multiprocessors, compute_capability,
+                admits_any_process)
+SCN_WIRE_FIELDS(Stack, backend, host, hostname, nccl_path, nccl_version, driver, cuda_driver, cuda_runtime,
+                gpus, topology, installed_gpus)
 SCN_WIRE_FIELDS(BackendOptions, nccl_path, library_per_rank, sim_gpus, sim_seed)
 SCN_WIRE_FIELDS(PackedProgram, size, bytes)
 SCN_WIRE_FIELDS(Queues, kernels, copies)
 SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, rank_devices, makes_world, queues)
-SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, rank_devices, start_delays)
-SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host)
+SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, stops_comms, rank_devices,
+                start_delays)
+SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host, obstacle)
 SCN_WIRE_FIELDS(WorkerMessage, kind, stacks, faults, samples, needs_replacing)
 
 }  // namespace scn

@@ -12,7 +12,14 @@ namespace scn {
 namespace {
 
 // The words of a rank's row. A position for each thread follows, and then the marks.
-enum : std::size_t { kPhase, kTicks, kHeartbeat, kArrivals, kPositions = kArrivals + kBarrierKinds };
+enum : std::size_t {
+  kPhase,
+  kTicks,
+  kHeartbeat,
+  kCancelled,
+  kArrivals,
+  kPositions = kArrivals + kBarrierKinds
+};
 constexpr std::size_t kCacheLineWords = 16;
 
 // A position is one word, so that it is never seen half written.
@@ -93,6 +100,10 @@ bool ProgressTable::has_arrived(int rank, BarrierKind kind, std::uint32_t times)
 void ProgressTable::set_arrivals(int rank, const Arrivals& arrivals) {
   std::copy(arrivals.begin(), arrivals.end(), row(rank) + kArrivals);
 }
+
+void ProgressTable::cancel() { row(0)[kCancelled] = 1; }
+
+bool ProgressTable::cancelled() const { return row(0)[kCancelled] != 0; }
 
 SharedWord* ProgressTable::id_row(CommId comm) const {
   return words_ + shape_.ranks * stride_ + comm * id_stride(shape_);

@@ -44,7 +44,7 @@ struct TableShape {
 /// barriers, and exchange NCCL's unique ids.
 ///
 /// A rank's row holds its phase, the step that each of its threads is in, and its marks. A mark is the number
-/// of the last step that a stream has finished; a small kernel behind each launch writes it. The table holds
+/// of the last step that a stream has finished. The table holds
 /// only atomic words, each with one writer, so a process that is stuck or killed can block nobody.
 class ProgressTable {
  public:
@@ -68,6 +68,10 @@ class ProgressTable {
   [[nodiscard]] bool has_arrived(int rank, BarrierKind kind, std::uint32_t times) const;
   /// For a rank under another supervisor.
   void set_arrivals(int rank, const Arrivals& arrivals);
+
+  /// The supervisor asks the workers to give the assignment up.
+  void cancel();
+  [[nodiscard]] bool cancelled() const;
 
   void publish(CommId comm, const UniqueId& id);
   [[nodiscard]] std::optional<UniqueId> unique_id(CommId comm) const;

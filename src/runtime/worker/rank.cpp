@@ -24,7 +24,7 @@ RankFault current_fault() {
     constexpr std::array kKinds{Kind::refused, Kind::out_of_memory, Kind::unsupported, Kind::failed};
     return {.kind = kKinds.at(static_cast<std::size_t>(error.kind())), .message = error.what()};
   } catch (const Unavailable& error) {
-    return {.kind = Kind::unavailable, .message = error.what()};
+    return {.kind = Kind::unavailable, .message = error.what(), .obstacle = error.obstacle()};
   } catch (const InputError& error) {
     return {.kind = Kind::bad_input, .message = error.what()};
   } catch (const std::bad_alloc&) {
@@ -59,10 +59,11 @@ void Rank::guarded(ThreadId thread, const std::function<void()>& work) {
     if (fault.phase == Phase::steps || fault.phase == Phase::drain) fault.step = threads_[thread].step;
     context_.report(fault);
   }
-  for (;;) pause();
+  await(context_.table, [] { return false; });
 }
 
 void Rank::enter(Phase phase) {
+  leave_if_cancelled(context_.table);
   phase_ = phase;
   context_.table.set_phase(rank_, phase);
 }
@@ -295,10 +296,8 @@ void Rank::tear_down() {
 }
 
 void Rank::close_comms() {
-  std::unique_lock lock(mutex_);
-  const auto alive = std::exchange(alive_, {});
-  lock.unlock();
-  for (const auto& [comm, may_ask] : alive) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [comm, may_ask] : std::exchange(alive_, {})) {
     const CommUse& use = context_.assignment.comms[comm];
     if (windows_[comm] && may_ask && context_.destroys_comms)
       device_.window_deregister(comms_[comm], *windows_[comm]);
@@ -307,9 +306,27 @@ void Rank::close_comms() {
     } else if (context_.destroys_comms) {
       device_.comm_destroy(comms_[comm]);
     } else {
+      if (context_.assignment.stops_comms) device_.comm_stop(comms_[comm]);
       ++abandoned_comms;
     }
   }
+}
+
+void Rank::stop_waiting() {
+  for (const Step& step : steps_) {
+    if (step.op == Op::flag_wait) flag(step.object) = 1;
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [comm, may_ask] : std::exchange(alive_, {})) {
+    device_.comm_stop(comms_[comm]);
+    ++abandoned_comms;
+  }
+}
+
+void Rank::recover() {
+  device_.make_current();
+  device_.device_sync();
+  device_.collect_marks();
 }
 
 }  // namespace scn

@@ -23,7 +23,7 @@ class Rank {
   [[nodiscard]] Device& device() const { return device_; }
 
   /// Runs `work` on the calling thread. If that throws, it reports the fault and never returns: the thread's
-  /// position stays on the table until the supervisor retires the worker.
+  /// position stays on the table until the supervisor retires the worker or cancels the assignment.
   void guarded(ThreadId thread, const std::function<void()>& work);
   void enter(Phase phase);
 
@@ -40,6 +40,15 @@ class Rank {
   void run_steps(ThreadId thread, StepIndex first);
   void verify();
   void tear_down();
+
+  // A cancelled assignment ends with these three, each on all ranks before the next.
+
+  /// Releases the kernels and calls that wait for a peer or a flag. It makes no call that could wait for
+  /// them.
+  void stop_waiting();
+  void join_helpers();
+  /// Waits until the GPU is idle. The communicators, events and spare buffers are abandoned.
+  void recover();
 
   /// Makes one step's call.
   void call(StepIndex index);

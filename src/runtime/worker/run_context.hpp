@@ -33,7 +33,8 @@ struct RunContext {
       claims_queues && program.any_step([](const Step& step) { return step.stream == kLegacyStream; });
   std::set<Call> later_claims = claims_queues ? plan_queue_claims(program) : std::set<Call>();
   std::mutex claiming_queues;
-  std::vector<std::mutex> locks{program.objects.size()};  ///< by ObjectId
+  /// By ObjectId. They are polled, because a cancelled thread could not leave a wait for a mutex.
+  std::vector<std::atomic_flag> locks = std::vector<std::atomic_flag>(program.objects.size());
   std::vector<std::vector<WarmUpRound>> warm_ups = plan_warm_ups(program);
 };
 

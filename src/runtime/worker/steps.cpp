@@ -31,6 +31,7 @@ void Rank::run_steps(ThreadId thread, StepIndex first) {
   for (StepIndex index = first;; ++index) {
     const Step& step = steps_[index];
     if (step.thread != thread || step.replayed) continue;
+    leave_if_cancelled(context_.table);
     call(index);
     mark(index);
     if (step.op == Op::finish) return;
@@ -79,7 +80,7 @@ void Rank::call(StepIndex index) {
     case Op::comm_revoke:
     case Op::comm_abort:
       if (const StepIndex awaited = call_before_abort(steps_, index); awaited != kNoStep)
-        await([&] { return context_.table.read(rank_).threads[kMainThread].step > awaited; });
+        await(context_.table, [&] { return context_.table.read(rank_).threads[kMainThread].step > awaited; });
       if (step.op == Op::comm_revoke) return device_.comm_revoke(stop_watching(step));
       return device_.comm_abort(stop_watching(step));
     case Op::stream_sync: return synchronise(step.thread, step.stream, index);
@@ -116,8 +117,8 @@ void Rank::call(StepIndex index) {
     case Op::barrier:
       if (is_barrier_of_some(step)) return context_.barriers.meet_members(rank_, index);
       return context_.barriers.meet(rank_, BarrierKind::barrier);
-    case Op::lock: return context_.locks[step.object].lock();
-    case Op::unlock: return context_.locks[step.object].unlock();
+    case Op::lock: return await(context_.table, [&] { return !context_.locks[step.object].test_and_set(); });
+    case Op::unlock: return context_.locks[step.object].clear();
     case Op::sleep: return std::this_thread::sleep_for(Duration(step.count));
     case Op::warm_up: return warm_up(index);
     case Op::thread_start: return start_helper(static_cast<ThreadId>(step.object), index);
@@ -149,7 +150,7 @@ CommHandle Rank::stop_watching(const Step& closing) {
 bool Rank::poll(CommId comm, Duration limit) {
   const auto started = Clock::now();
   bool ready = false;
-  await([&] {
+  await(context_.table, [&] {
     ready = device_.comm_ready(comms_[comm]);
     return ready || (limit != Duration::zero() && Clock::now() - started >= limit);
   });
@@ -214,13 +215,16 @@ void Rank::finish(const Step& step, StepIndex index) {
   for (StreamSet left = threads_[step.thread].used; left != 0; left &= left - 1) {
     synchronise(step.thread, static_cast<StreamId>(std::countr_zero(left)), index);
   }
-  for (std::size_t helper = 1; step.thread == kMainThread && helper < threads_.size(); ++helper) {
-    join(static_cast<ThreadId>(helper));
-  }
+  if (step.thread == kMainThread) join_helpers();
   show(State::ended, index);
 }
 
+void Rank::join_helpers() {
+  for (std::size_t helper = 1; helper < threads_.size(); ++helper) join(static_cast<ThreadId>(helper));
+}
+
 void Rank::join(ThreadId helper) {
+  const boost::this_thread::disable_interruption until_it_ends;  // a cancelled helper leaves by itself
   if (const auto thread = std::move(threads_[helper].helper)) thread->join();
 }
 

@@ -15,7 +15,7 @@
 #include "runtime/worker/rank.hpp"
 
 #ifdef __SANITIZE_THREAD__
-/// A worker's exit code is not looked at, so a race must end it while it has an assignment.
+/// The supervisor ignores a worker's exit code, so TSan must halt at the first race.
 extern "C" const char* __tsan_default_options() { return "halt_on_error=1"; }
 #endif
 
@@ -25,6 +25,8 @@ namespace {
 /// ncclCommDestroy waits up to half a second for NCCL's service threads to notice. It is cheaper to leave
 /// communicators where they are, and to replace the worker when it holds this many.
 constexpr std::size_t kMostComms = 16;
+/// Communicators within one GPU hold none of the scarce resources of a switch or a network.
+constexpr std::size_t kMostCommsOnOneGpu = 64;
 
 class Worker {
  public:
@@ -138,7 +140,9 @@ class Worker {
                        program,
                        table,
                        monitor_,
-                       [this](const RankFault& fault) { report(fault); },
+                       [&](const RankFault& fault) {
+                         if (!table.cancelled()) report(fault);  // stopped calls fail
+                       },
                        kind_ == BackendKind::sim && !closes && assignment.layout != Layout::single_thread,
                        take_world(assignment, program.comms[kWorld])};
     open_devices(assignment.rank_devices);
@@ -160,23 +164,46 @@ class Worker {
   void drive(RunContext& context, std::deque<Rank>& ranks) {
     std::vector<boost::thread> threads;
     try {
+      boost::thread error_finder([&] { look_for_errors(ranks); });
       if (context.assignment.layout == Layout::single_thread) {
         threads.emplace_back([&] { drive_all(context, *backend_, ranks); });
       } else {
         for (Rank& rank : ranks) threads.emplace_back([&context, &rank] { drive_rank(context, rank); });
       }
       for (boost::thread& thread : threads) {
-        while (!thread.timed_join(boost::posix_time::milliseconds(100))) {
-          for (Rank& rank : ranks) {
-            rank.device().make_current();
-            rank.look_for_errors();
-          }
-        }
+        while (!context.table.cancelled() && !thread.timed_join(boost::posix_time::milliseconds(2))) continue;
       }
+      if (context.table.cancelled()) wind_down(threads, ranks);
+      error_finder.interrupt();
+      error_finder.join();
     } catch (const std::exception&) {
       report(current_fault());
       for (;;) pause();  // the threads still use this stack
     }
+  }
+
+  /// Runs until the thread is interrupted.
+  void look_for_errors(std::deque<Rank>& ranks) try {
+    for (;;) {
+      boost::this_thread::sleep(boost::posix_time::milliseconds(100));
+      for (Rank& rank : ranks) {
+        rank.device().make_current();
+        rank.look_for_errors();
+      }
+    }
+  } catch (const std::exception&) {
+    report(current_fault());
+  }
+
+  /// Ends a cancelled assignment. If this does not return, the supervisor retires the worker.
+  static void wind_down(std::vector<boost::thread>& threads, std::deque<Rank>& ranks) {
+    std::ranges::for_each(ranks, &Rank::stop_waiting);
+    for (boost::thread& thread : threads) thread.interrupt();
+    for (boost::thread& thread : threads) {
+      if (thread.joinable()) thread.join();
+    }
+    std::ranges::for_each(ranks, &Rank::join_helpers);
+    std::ranges::for_each(ranks, &Rank::recover);
   }
 
   bool needs_replacing(const Assignment& assignment, const std::deque<Rank>& ranks) {
@@ -187,9 +214,14 @@ class Worker {
     abandoned_comms_ += abandoned;
     const std::size_t comms = kept + abandoned_comms_;
     const bool grew = comms > std::exchange(comms_, comms);
-    // Processes that join must all start afresh together, and cannot tell each other.
+    const bool one_gpu = std::ranges::all_of(resources_, [&](const auto& entry) {
+      return entry.first.gpu == assignment.rank_devices.front().gpu;
+    });
+    const bool within_gpu = one_gpu && resources_.size() > 1 && !copies_library_;
+    const std::size_t most = within_gpu ? kMostCommsOnOneGpu : kMostComms;
+    // Under NCCL_COMM_ID, never replace a worker: the other processes would not know.
     return !assignment.joins &&
-           (comms >= kMostComms || (grew && resources(assignment.rank_devices.front()).is_crowded()));
+           (comms >= most || (grew && resources(assignment.rank_devices.front()).is_crowded()));
   }
 
   MessageSocket socket_{Descriptor(kSocketDescriptor)};

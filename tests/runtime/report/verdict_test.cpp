@@ -54,6 +54,27 @@ TEST(NodeVerdict, OnlyACorrectBuiltInProgramOrAnAlarmFailsTheNode) {
   EXPECT_EQ(verdict_on(stopped).state, Health::undecided);
 }
 
+TEST(NodeVerdict, TheObstacleOfASkipDecidesAndItsWordsDoNot) {
+  const auto with_skip = [](Obstacle obstacle, const std::string& reason) {
+    return verdict_on(node_with({{.reason = reason, .tags = {"quick"}, .obstacle = obstacle}})).state;
+  };
+  EXPECT_EQ(with_skip(Obstacle::memory, "over --max-memory"), Health::undecided);
+  EXPECT_EQ(with_skip(Obstacle::limit, "too little memory"), Health::passed);
+  EXPECT_EQ(with_skip(Obstacle::unsupported, ""), Health::passed);
+}
+
+TEST(NodeVerdict, AWorkerThatWillNotDieFailsTheNodeEvenInMidRun) {
+  Report report = node_with({});
+  report.partial = report.unkillable_worker = true;
+  EXPECT_EQ(verdict_on(report).state, Health::failed);
+}
+
+TEST(NodeVerdict, ARunThatDidNotVerifyTheCollectivesDoesNotPass) {
+  Report report = node_with({});
+  report.verified_collectives.emplace();
+  EXPECT_EQ(verdict_on(report).state, Health::undecided);
+}
+
 TEST(NodeVerdict, ExpectedHangsAloneDoNotPassTheNode) {
   Report report = node_with({});
   for (Result& result : report.results) result.expect = Verdict::hang;

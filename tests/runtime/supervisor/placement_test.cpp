@@ -9,7 +9,7 @@ constexpr int kOld = 22809;
 constexpr int kNew = 23007;
 
 PoolInfo pool(const std::string& host, const std::vector<std::string>& bus_ids, int nccl = kNew) {
-  PoolInfo found{.stack = {.host = host, .nccl_version = nccl}};
+  PoolInfo found{.stack = {.host = host, .hostname = host, .nccl_version = nccl}};
   for (const std::string& bus_id : bus_ids) {
     found.devices.push_back(static_cast<int>(found.devices.size()));
     found.stack.gpus.push_back({.index = found.devices.back(), .bus_id = bus_id, .multiprocessors = 132});
@@ -183,7 +183,7 @@ TEST(Skips, OnlyReducingFloat8NeedsHopper) {
     for (Gpu& gpu : pools[0].stack.gpus) gpu.memory = 1U << 30U;
     pools[0].stack.gpus[1].compute_capability = capability;
     const Case the_case = case_from_text("test", "ranks 2\nrank all:\n" + step);
-    return unfit_program(the_case, expand(the_case, 2), place(pools), {}, pools);
+    return unfit_program(the_case, expand(the_case, 2), place(pools), {}, pools).reason;
   };
   EXPECT_EQ(reason(80, "all_reduce count=1 type=float8e5m2"),
             "reducing 8-bit floats needs compute capability 9.0, and GPU 1 has 8.0");

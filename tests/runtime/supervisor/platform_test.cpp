@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
+#include "runtime/supervisor/outcome/obstacles.hpp"
+#include "runtime/supervisor/platform/collectives.hpp"
 #include "runtime/supervisor/platform/nccl_log.hpp"
 #include "runtime/supervisor/platform/pair_speed.hpp"
+#include "runtime/supervisor/platform/triage.hpp"
 #include "scenarios/model/model.hpp"
 
 namespace scn {
@@ -28,6 +31,70 @@ TEST(Transports, AreThoseOfTheConnections) {
 
 TEST(Transports, TheLogsWarningsAreKept) {
   EXPECT_EQ(warnings_in("a NCCL INFO x\nb NCCL WARN y\nc NCCL INFO z\n"), "b NCCL WARN y\n");
+}
+
+/// The conclusion of a triage in which the all-reduce works with any of these variables.
+std::string conclusion_if_cured_by(const std::set<std::string>& cures, bool spans_nodes = true,
+                                   const Result& failure = {}) {
+  const auto retry = [&](const Environment& variables, const std::vector<int>& /*devices*/) {
+    return std::optional(cures.contains(variables.begin()->first) ? Outcome::completed : Outcome::error);
+  };
+  return triage_platform(failure, {.spans_nodes = spans_nodes}, retry, traits_of(BackendKind::nccl))
+      .conclusion;
+}
+
+TEST(Triage, OnlyTheNarrowestSwitchThatWorksGivesTheCause) {
+  const std::vector<std::pair<std::string, std::set<std::string>>> narrowest_and_wider = {
+      {"NCCL_MNNVL_ENABLE", {"NCCL_CUMEM_ENABLE", "NCCL_P2P_DISABLE"}},
+      {"NCCL_NVLS_ENABLE", {"NCCL_CUMEM_ENABLE", "NCCL_P2P_DISABLE"}},
+      {"NCCL_CUMEM_ENABLE", {"NCCL_P2P_DISABLE"}},
+      {"NCCL_NET_GDR_LEVEL", {"NCCL_IB_DISABLE", "NCCL_NET"}},
+      {"NCCL_IB_DISABLE", {"NCCL_NET"}}};
+  for (auto [narrowest, cures] : narrowest_and_wider) {
+    cures.insert(narrowest);
+    const std::string conclusion = conclusion_if_cured_by(cures);
+    EXPECT_TRUE(conclusion.starts_with("It works with " + narrowest)) << conclusion;
+    EXPECT_EQ(conclusion.rfind("It works"), 0) << conclusion;
+  }
+}
+
+TEST(Triage, UnrelatedSwitchesThatWorkGiveNoCause) {
+  const std::string conclusion = conclusion_if_cured_by({"NCCL_P2P_DISABLE", "NCCL_IB_DISABLE"});
+  EXPECT_TRUE(contains(conclusion, "do not show the cause") && !contains(conclusion, "ACS")) << conclusion;
+}
+
+TEST(Triage, OneNodeTriesASwitchOfTheNetworkOnlyIfNcclNamesIt) {
+  const std::set<std::string> cures = {"NCCL_MNNVL_ENABLE"};
+  EXPECT_TRUE(conclusion_if_cured_by(cures, false).starts_with("No switch"));
+  const Result advised{.faults = {{.message = "Set NCCL_MNNVL_ENABLE=0 to ignore this issue."}}};
+  EXPECT_TRUE(contains(conclusion_if_cured_by(cures, false, advised), "IMEX"));
+}
+
+TEST(Collectives, TheirProgramIsCorrectAtEverySizeOnEveryBackend) {
+  for (const BackendKind backend : {BackendKind::nccl, BackendKind::rccl, BackendKind::hccl}) {
+    for (const int ranks : {1, 2, 3, 65}) {
+      const Program program = expand(collectives_case(collectives_of(backend, 23007, ranks), ranks), ranks);
+      EXPECT_EQ(check(program).verdict, Verdict::ok) << ranks;
+      EXPECT_EQ(traits_of(backend).lacks(program, 23007), "") << ranks;
+    }
+  }
+}
+
+TEST(Obstacles, OnlyALauncherCanHideAPeersGpu) {
+  for (const bool launched : {false, true}) {
+    Result result{.status = Status::fail,
+                  .faults = {{.message = "Cuda failure 101 'invalid device ordinal'"}}};
+    excuse_environment(result, {}, launched);
+    EXPECT_EQ(result.obstacle, launched ? Obstacle::hidden_gpus : Obstacle::none);
+  }
+}
+
+TEST(Obstacles, ABusyGpuInTheDefaultComputeModeIsTheNodesFault) {
+  for (const bool admits_any : {false, true}) {
+    Result result{.status = Status::fail, .faults = {{.message = "device(s) is/are busy or unavailable"}}};
+    excuse_environment(result, {.gpus = {{.admits_any_process = admits_any}}}, false);
+    EXPECT_EQ(result.obstacle, admits_any ? Obstacle::none : Obstacle::gpu_in_use);
+  }
 }
 
 /// Two NVLink pairs, 0-1 and 2-3, and PCIe between them.

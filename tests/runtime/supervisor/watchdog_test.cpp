@@ -120,18 +120,6 @@ TEST(Watchdog, AStartingStandbyEarnsSomeTimeButNotForEver) {
   EXPECT_NEAR(run.wait().hang.quiet_seconds, 10 + 3, 0.1);
 }
 
-TEST(Triage, AHiddenPeerGpuIsNotBlamedOnPcie) {
-  const Result failure{
-      .faults = {{.message = "ncclCommInitRank: Cuda failure 101 'invalid device ordinal'"}}};
-  const auto any_switch_helps = [](const Environment&, const std::vector<int>&) {
-    return std::optional(Outcome::completed);
-  };
-  const std::string conclusion =
-      triage_platform(failure, {0}, any_switch_helps, traits_of(BackendKind::nccl)).conclusion;
-  EXPECT_NE(conclusion.find("--gpu-bind=none"), std::string::npos);
-  EXPECT_EQ(conclusion.find("ACS"), std::string::npos);
-}
-
 TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
   const auto conclusion = [](int tries) {
     const auto across_sockets_fails = [&](const Environment&, const std::vector<int>& pair) {
@@ -139,7 +127,8 @@ TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
       if (tries-- <= 0) return std::optional<Outcome>();
       return std::optional(pair[0] / 2 == pair[1] / 2 ? Outcome::completed : Outcome::hang);
     };
-    return triage_platform({}, {0, 1, 2, 3}, across_sockets_fails, traits_of(BackendKind::nccl)).conclusion;
+    return triage_platform({}, {.devices = {0, 1, 2, 3}}, across_sockets_fails, traits_of(BackendKind::nccl))
+        .conclusion;
   };
   EXPECT_TRUE(conclusion(3).ends_with("not all were tried: 0,2; 0,3."));
   EXPECT_TRUE(conclusion(6).ends_with("between them: 0,2; 0,3; 1,2; 1,3."));

@@ -163,9 +163,9 @@ class HcclBackend final : public Backend {
       calls_->init(nullptr);
       calls_->count_devices(&devices_);
     } catch (const CallError& error) {
-      throw Unavailable(strformat("ACL finds no Ascend device ({})", error.what()));
+      throw Unavailable(strformat("ACL finds no Ascend device ({})", error.what()), Obstacle::none);
     }
-    if (devices_ == 0) throw Unavailable("ACL finds no Ascend device");
+    if (devices_ == 0) throw Unavailable("ACL finds no Ascend device", Obstacle::none);
   }
 
   Stack describe() override {

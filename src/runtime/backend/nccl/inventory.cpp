@@ -1,10 +1,12 @@
 #include <cuda_runtime_api.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "runtime/backend/nccl/cuda_runtime.hpp"
 #include "runtime/backend/shared_library.hpp"
+#include "runtime/backend/traits.hpp"
 
 namespace scn::nccl {
 namespace {
@@ -16,21 +18,27 @@ int driver_cuda_version() {
   return cudaDriverGetVersion(&version) == cudaSuccess ? version : 0;
 }
 
-std::string why_no_gpu(cudaError_t code) {
+Unavailable why_no_gpu(cudaError_t code) {
   if (code == cudaErrorInsufficientDriver && driver_cuda_version() == 0) {
-    return "no NVIDIA driver: libcuda.so.1 is missing or does not load";
+    // A container shows the kernel's driver even if it was given none of the driver's libraries.
+    const bool kernel_has_it = access("/proc/driver/nvidia/version", F_OK) == 0;
+    return Unavailable("no NVIDIA driver: libcuda.so.1 is missing or does not load",
+                       kernel_has_it ? Obstacle::software : Obstacle::none);
   }
   if (code == cudaErrorInsufficientDriver) {
-    return strformat(
+    return Unavailable(strformat(
         "the driver supports CUDA {}, and this binary was built with {}; build it with an older toolkit",
-        format_cuda_version(driver_cuda_version()), format_cuda_version(CUDART_VERSION));
+        format_cuda_version(driver_cuda_version()), format_cuda_version(CUDART_VERSION)));
   }
   if (code != cudaSuccess && code != cudaErrorNoDevice) {
-    return strformat("CUDA does not start: {} ({})", cudaGetErrorString(code), cudaGetErrorName(code));
+    return Unavailable(
+        strformat("CUDA does not start: {} ({})", cudaGetErrorString(code), cudaGetErrorName(code)),
+        code == cudaErrorStubLibrary ? Obstacle::software : Obstacle::none);
   }
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  return visible == nullptr ? "the driver shows no GPU"
-                            : strformat("no GPU is visible with CUDA_VISIBLE_DEVICES={}", printable(visible));
+  if (visible == nullptr) return Unavailable("the driver shows no GPU", Obstacle::none);
+  return Unavailable(strformat("no GPU is visible with CUDA_VISIBLE_DEVICES={}", printable(visible)),
+                     count_listed_gpus(visible) == 0 ? Obstacle::hidden_gpus : Obstacle::none);
 }
 
 /// The driver's management library. Every question may go unanswered.
@@ -97,12 +105,16 @@ Gpu describe_gpu(int index) {
   cuda_runtime().check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
   std::array<char, 32> bus_id{};
   cuda_runtime().check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), index), "cudaDeviceGetPCIBusId");
+  int mode = 0;
+  cuda_runtime().check(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, index),
+                       "cudaDeviceGetAttribute");
   return {.index = index,
           .name = properties.name,
           .bus_id = bus_id.data(),
           .memory = properties.totalGlobalMem,
           .multiprocessors = properties.multiProcessorCount,
-          .compute_capability = properties.major * 10 + properties.minor};
+          .compute_capability = properties.major * 10 + properties.minor,
+          .admits_any_process = mode == cudaComputeModeDefault};
 }
 
 }  // namespace
@@ -110,7 +122,7 @@ Gpu describe_gpu(int index) {
 int count_gpus() {
   int count = 0;
   const cudaError_t code = cudaGetDeviceCount(&count);
-  if (code != cudaSuccess || count == 0) throw Unavailable(why_no_gpu(code));
+  if (code != cudaSuccess || count == 0) throw why_no_gpu(code);
   return count;
 }
 

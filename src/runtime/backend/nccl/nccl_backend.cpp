@@ -13,6 +13,8 @@ class NcclBackend final : public Backend {
   explicit NcclBackend(const BackendOptions& options) : library_per_rank_(options.library_per_rank) {
     // A wrong path is the user's to fix with or without a GPU; a missing NCCL matters only with one.
     if (!options.nccl_path.empty()) library_ = load_library(options.nccl_path);
+    if (library_ && library_->is_overridden())
+      throw InputError("--nccl cannot test its library alone, because /etc/ld.so.preload loads another NCCL");
     count_gpus();
     if (!library_) library_ = load_library({});
   }

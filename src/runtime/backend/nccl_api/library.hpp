@@ -91,6 +91,7 @@ class Library {
 
   /// The file that the loader chose, with links resolved.
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool is_overridden() const { return shared_.is_overridden("ncclGetVersion"); }
   [[nodiscard]] int version() const { return version_; }
   void check(Code code, const char* what) const;
 

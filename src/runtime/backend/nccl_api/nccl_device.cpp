@@ -1,5 +1,6 @@
 #include "runtime/backend/nccl_api/nccl_device.hpp"
 
+#include <future>
 #include <list>
 #include <mutex>
 
@@ -123,6 +124,15 @@ class NcclDevice final : public GpuDevice {
   void comm_abort(CommHandle comm) override {
     nccl_->abort(comm);
     make_current();
+  }
+
+  // In a group, an abort raises its flags at once and leaves the freeing to the group's end. That end never
+  // comes, because the group is that of a thread which exits.
+  void comm_stop(CommHandle comm) override {
+    std::async(std::launch::async, [&] {
+      nccl_->group_start();
+      nccl_->abort(comm);
+    }).get();
   }
 
   void group_start() override { nccl_->group_start(); }

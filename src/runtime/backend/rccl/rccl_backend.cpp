@@ -38,7 +38,8 @@ class HipRuntime final : public nccl::Runtime {
     const int code = GetDeviceCount(&count);
     if (code == 0 && count > 0) return count;
     throw Unavailable(strformat("HIP finds no AMD GPU ({}); check the amdgpu driver, and access to /dev/kfd",
-                                describe_error(code)));
+                                describe_error(code)),
+                      Obstacle::none);
   }
 
   [[nodiscard]] Stack describe() const {

@@ -33,6 +33,7 @@ class SimDevice final : public Device {
   void comm_finalize(CommHandle comm) override;
   void comm_destroy(CommHandle comm) override;
   void comm_abort(CommHandle comm) override;
+  void comm_stop(CommHandle comm) override;
   void group_start() override;
   void group_end() override;
   void transfer(const Step& step, const void* input, void* output, CommHandle comm,

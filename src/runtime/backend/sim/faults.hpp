@@ -68,7 +68,9 @@ class Faults {
     std::optional<int> gpu;
     std::int64_t amount = 0;
     std::atomic<std::int64_t> spared = 0;
+    std::atomic<int> ranks_to_open = 0;  ///< in this process, before it strikes
     std::string once;
+    std::string message;
     int since_nccl = 0;
     bool disarmed = false;
 

@@ -81,6 +81,10 @@ void Kernel::run() const {
     if (fault.stalls) comm_->wait_until([] { return false; });
     if (fault.corrupt_index) corruptions.emplace_back(&transfer, *fault.corrupt_index);
   }
+  // A send has no output, so its input is wrong while it runs.
+  for (const auto& [transfer, index] : corruptions) {
+    if (transfer->step.op == Op::send) corrupt(*transfer, index);
+  }
   for (const Transfer& transfer : transfers_) {
     if (!run_collective(transfer)) return;
   }
@@ -171,10 +175,11 @@ void Kernel::copy(std::span<const std::byte> from, std::span<std::byte> to) cons
 }
 
 void Kernel::corrupt(const Transfer& transfer, std::uint64_t index) const {
-  if (transfer.shape.output == 0) return;
+  const std::span<std::byte> data = transfer.step.op == Op::send ? input_of(transfer) : output_of(transfer);
+  if (data.empty()) return;
+  const std::size_t element = size_of(transfer.step.type);
   const auto lock = machine_->context(owner_.gpu).lock_memory();
-  output_of(transfer)[std::min(index, transfer.shape.output - 1) * size_of(transfer.step.type)] ^=
-      std::byte{1};
+  data[std::min<std::uint64_t>(index, data.size() / element - 1) * element] ^= std::byte{1};
 }
 
 std::vector<int> Kernel::peers() const {

@@ -28,7 +28,7 @@ Machine::Machine(const BackendOptions& options)
                                 variable("NCCL_RUNTIME_CONNECT") != "0") {
   const auto count =
       faults.pretended(FaultKind::gpus, options.sim_gpus > 0 ? options.sim_gpus : kDefaultGpus);
-  if (count <= 0) throw Unavailable("sim was told to have no GPU");
+  if (count <= 0) throw Unavailable("sim was told to have no GPU", Obstacle::none);
   while (gpus() < count) contexts_.push_back(std::make_shared<Context>());
 }
 

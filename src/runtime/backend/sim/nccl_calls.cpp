@@ -206,6 +206,11 @@ void SimDevice::comm_abort(CommHandle comm) {
   });
 }
 
+void SimDevice::comm_stop(CommHandle comm) {
+  machine_->faults.strike_call(launcher_->site("comm_stop"));
+  comms_.at(comm)->set_aborted(true);
+}
+
 // A group belongs to a thread, whichever device is current.
 void SimDevice::group_start() {
   machine_->faults.strike_call(launcher_->site("group_start"));

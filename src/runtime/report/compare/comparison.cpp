@@ -104,6 +104,13 @@ std::string detail_of(const Result* before, const Result* after) {
   return detail;
 }
 
+/// Whether the new run made the checks of the platform, on no fewer pairs of GPUs.
+bool checked_as_much(const Report& before, const Report& after) {
+  const bool checked =
+      after.verified_gpu_pairs != 0 || (after.verified_collectives && !after.verified_collectives->empty());
+  return checked && after.verified_gpu_pairs >= before.verified_gpu_pairs;
+}
+
 void compare_cases(const Report& old_report, const Report& new_report, const CompareOptions& options,
                    Comparison& comparison) {
   std::vector<Pair<Result>> ran_in_both;
@@ -112,10 +119,9 @@ void compare_cases(const Report& old_report, const Report& new_report, const Com
   std::size_t ignored = 0;
   for (const Pair<Result>& pair : pair_by_name(old_report.results, new_report.results)) {
     auto kind = classify(pair.before, pair.after);
-    // A check of the platform is in a report only if it failed.
-    const bool check_passed = pair.after == nullptr && is_platform_check(*pair.before) &&
-                              new_report.verified_gpu_pairs >= std::max(old_report.verified_gpu_pairs, 1);
-    if (check_passed) kind = ChangeKind::fixed;
+    // A check of the platform is in a report only if it did not pass.
+    if (pair.after == nullptr && is_platform_check(*pair.before) && checked_as_much(old_report, new_report))
+      kind = ran(pair.before) ? ChangeKind::fixed : ChangeKind::now_runs;
     if (kind == ChangeKind::missing && options.ignore_missing) {
       ++ignored;
     } else if (kind) {

@@ -3,6 +3,9 @@
 #include "runtime/report/compare/formats.hpp"
 #include "runtime/report/compare/text_parts.hpp"
 #include "runtime/report/fleet/fleet.hpp"
+#include "runtime/report/fleet/host_list.hpp"
+#include "runtime/report/stack_facts.hpp"
+#include "runtime/report/verdict/node_verdict.hpp"
 
 // The files that a fleet is written as.
 namespace scn {
@@ -53,6 +56,16 @@ std::string format_drain_list(const Fleet& fleet) {
   std::string text;
   for (const auto& [host, all] : reasons) text += strformat("{}\t{}\n", host, one_line(join(all, " | ")));
   return text;
+}
+
+std::string format_drain_list(const Report& report) {
+  const NodeVerdict verdict = verdict_on(report);
+  if (verdict.state != Health::failed || verdict.findings.empty() || hosts_of(report).size() > 1 ||
+      !is_plain_host_name(report.stack.host))
+    return {};
+  const std::string reason =
+      verdict.findings.front() + (report.triage ? " " + report.triage->conclusion : "");
+  return strformat("{}\t{}\n", report.stack.host, one_line(reason));
 }
 
 }  // namespace scn

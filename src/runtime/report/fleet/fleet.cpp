@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "runtime/report/fleet/earlier_reports.hpp"
 #include "runtime/report/fleet/expected_hosts.hpp"
 #include "runtime/report/fleet/host_list.hpp"
 #include "runtime/report/fleet/judge_node.hpp"
 #include "runtime/report/fleet/typical_node.hpp"
-#include "runtime/report/json_read.hpp"
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
 
@@ -39,7 +39,8 @@ class Baselines {
                              typical->second.report.stack.host == report.stack.host);
     if (!given_ && lacks_peer) return "not compared: no other good node is like it";
     node.comparison = compare_reports(*baseline, report, options);
-    node.has_more_gpus = count_gpus(report) > count_gpus(*baseline);
+    node.baseline_gpus = count_gpus(*baseline);
+    node.is_busier = has_gpu_in_use(report) && !has_gpu_in_use(*baseline);
     return {};
   }
 
@@ -68,11 +69,13 @@ class Census {
     options_.alpha /= static_cast<double>(std::max<std::size_t>(files.reports.size(), 1));
   }
 
-  void add_node(const std::string& file) {
+  void add_node(const ReadReport& read) {
+    const std::string& file = read.file;
     FleetNode& node = fleet_.nodes.emplace_back();
     node.comparison.after.file = options_.new_file = file;
     try {
-      const Report whole = read_report(file);
+      if (!read.report) throw InputError(read.error);
+      const Report& whole = *read.report;
       node.comparison.after = {file, whole.stack.host, whole.started};
       if (baselines_.is_empty() && fleet_.backend == BackendKind{}) fleet_.backend = whole.stack.backend;
       for (const std::string& host : hosts_of(whole)) node.name = expected_.heard_from(host);
@@ -84,6 +87,24 @@ class Census {
     } catch (const InputError& error) {
       node.state = NodeState::refused;
       node.summary = error.what();
+    }
+  }
+
+  /// A node with no later report is undecided. Call it after add_node().
+  void add_earlier(const std::vector<ReportLabel>& reports) {
+    std::set<std::string> heard;
+    for (const FleetNode& node : fleet_.nodes) heard.insert(node.comparison.after.host);
+    for (const ReportLabel& report : reports) {
+      if (!heard.insert(report.host).second) continue;
+      fleet_.nodes.push_back({.state = NodeState::undecided,
+                              .name = expected_.heard_from(report.host),
+                              .summary = "its only report is from an earlier run",
+                              .comparison = {.after = report}});
+    }
+    if (!reports.empty()) {
+      fleet_.notes.push_back(
+          strformat("this leaves out {} from earlier runs, such as {}; --any-run counts them",
+                    counted(reports.size(), "report"), reports.front().file));
     }
   }
 
@@ -99,7 +120,8 @@ class Census {
     };
     if (std::ranges::none_of(files.reports, is_sibling) || std::ranges::any_of(fleet_.nodes, has_its_host))
       return;
-    if (count_status(baseline, Status::fail) != 0 || expected_.awaits(baseline.stack.host)) add_node(file);
+    if (count_status(baseline, Status::fail) != 0 || expected_.awaits(baseline.stack.host))
+      add_node({file, baseline});
     const auto is_faster = [](const FleetNode& node) {
       return std::ranges::count(node.comparison.changes, ChangeKind::speedup, &Change::kind) != 0;
     };
@@ -142,9 +164,12 @@ class Census {
                              ", and each counts");
     note("bad report", "a drain list leaves out {} with no single, plain host name",
          [](const FleetNode& node) { return node.bad && node.name.empty(); });
-    note("node", "a drain list leaves out {} whose trouble lies in the scenarios or the flags",
-         [](const FleetNode& node) { return !node.bad && node.state < NodeState::missing; });
-    note("node", "the speed of {} is not judged, since no timer has enough samples; --tag quick has one",
+    note("node", "a drain list leaves out {} that nothing shows to be at fault", [](const FleetNode& node) {
+      return !node.bad && node.state <= NodeState::undecided && node.state != NodeState::missing;
+    });
+    note("node",
+         "the speed of {} is not judged, since no timer has enough samples with the baseline's ranks and "
+         "layout; --tag quick has such a timer",
          [](const FleetNode& node) {
            return !node.bad && node.comparison.cases != 0 && node.comparison.timers_judged == 0;
          });
@@ -169,13 +194,15 @@ std::map<std::string, int> Fleet::reports_by_name() const {
   return counts;
 }
 
-Fleet compare_fleet(const std::optional<Report>& baseline, const FleetFiles& files,
-                    const std::vector<std::string>& expected_hosts, Exclusions& exclusions,
-                    const CompareOptions& options) {
+Fleet compare_fleet(const std::optional<Report>& baseline, FleetFiles files, const FleetRun& run,
+                    Exclusions& exclusions, const CompareOptions& options) {
   if (baseline) require_complete(*baseline, options.old_file);
-  Census census(baseline, files, expected_hosts, exclusions, options);
-  for (const std::string& file : files.reports) census.add_node(file);
+  const auto earlier =
+      run.latest_only ? take_earlier_reports(files.reports, run.job) : std::vector<ReportLabel>();
+  Census census(baseline, files, run.expected_hosts, exclusions, options);
+  for_each_report(files.reports, [&](const ReadReport& read) { census.add_node(read); });
   if (baseline) census.add_baseline(*baseline, files);
+  census.add_earlier(earlier);
   return std::move(census).finish();
 }
 

@@ -1,10 +1,14 @@
 #include "runtime/report/fleet/judge_node.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "runtime/backend/traits.hpp"
 #include "runtime/report/fleet/summary.hpp"
 #include "runtime/report/measures.hpp"
+#include "runtime/report/stack_facts.hpp"
 #include "runtime/report/verdict/findings.hpp"
+#include "runtime/report/verdict/node_verdict.hpp"
 
 namespace scn {
 namespace {
@@ -17,21 +21,14 @@ std::string why_dead(const Report& report) {
   return report.stopped_because;
 }
 
-/// A faulty program may fail on any node, so its failure counts only if the baseline passed it.
-bool speaks_against_node(const Result& failure, const Comparison& comparison) {
-  if (failure.expect == Verdict::ok && !failure.predicted_faulty) return true;
-  const auto is_new = [&](const Change& change) {
-    return change.kind == ChangeKind::new_failure && change.name == failure.name;
-  };
-  return std::ranges::count(comparison.compared, failure.name) != 0 &&
-         std::ranges::any_of(comparison.changes, is_new);
-}
-
-/// A report lacks cases because of its flags, and a node with more GPUs needs more memory for a case.
-bool speaks_against_node(const Change& change, const FleetNode& node) {
-  if (change.kind == ChangeKind::new_skip) return !node.has_more_gpus;
-  return is_regression(change.kind) && change.kind != ChangeKind::missing &&
-         change.kind != ChangeKind::new_failure;
+/// Other regressions come from the run's flags, from the software, or from cases that may go wrong on any
+/// node.
+bool speaks_against_node(const Change& change, const Report& report, const FleetNode& node) {
+  if (change.kind == ChangeKind::slowdown) return !node.is_busier;
+  const auto visible = report.environment.find("CUDA_VISIBLE_DEVICES");
+  const bool was_given_fewer = visible != report.environment.end() &&
+                               std::cmp_less(count_listed_gpus(visible->second), node.baseline_gpus);
+  return change.kind == ChangeKind::lost_gpu && !was_given_fewer;
 }
 
 std::string summarise_node(const Report& report, const std::string& remark, const Comparison& comparison) {
@@ -60,25 +57,35 @@ void require_evidence_left(const Report& whole, const Report& report, const std:
 
 bool judge_if_dead(const Report& report, FleetNode& node) {
   node.summary = why_dead(report);
-  node.bad = !node.summary.empty();
-  if (node.bad) node.state = NodeState::failed;
-  return node.bad;
+  if (node.summary.empty()) return false;
+  const NodeVerdict verdict = verdict_on(report);
+  node.bad = verdict.state == Health::failed;
+  node.state = node.bad ? NodeState::failed : NodeState::undecided;
+  if (!verdict.doubt.empty()) node.summary = verdict.doubt;
+  return true;
 }
 
 void judge_finished(const Report& report, const std::string& remark, FleetNode& node) {
   Comparison& comparison = node.comparison;
-  const Failures failures = failures_of(report);
+  const NodeVerdict verdict = verdict_on(report);
+  // More GPUs change which cases fit, how fast they are and how often they hang.
+  if (count_gpus(report) > node.baseline_gpus) {
+    std::erase_if(comparison.changes, [](const Change& change) {
+      return is_regression(change.kind) && change.kind != ChangeKind::new_failure;
+    });
+  }
+  node.bad = verdict.state == Health::failed;
   for (const Change& change : comparison.changes) {
     node.slowdown = std::max(node.slowdown, change.slowdown);
-    node.bad |= speaks_against_node(change, node);
+    node.bad |= verdict.doubt.empty() && speaks_against_node(change, report, node);
   }
-  for (const Result* failure : failures) node.bad |= speaks_against_node(*failure, comparison);
   std::erase_if(comparison.stack, [](const StackChange& change) { return change.what == "host"; });
-  node.summary = summarise_node(report, remark, comparison);
-  node.state = comparison.regressions() != 0 ? NodeState::regressed
-               : !failures.empty()           ? NodeState::failed
-               : node.summary.empty()        ? NodeState::same
-                                             : NodeState::differs;
+  node.summary = verdict.doubt.empty() ? summarise_node(report, remark, comparison) : verdict.doubt;
+  node.state = !verdict.doubt.empty()          ? NodeState::undecided
+               : comparison.regressions() != 0 ? NodeState::regressed
+               : node.bad                      ? NodeState::failed
+               : node.summary.empty()          ? NodeState::same
+                                               : NodeState::differs;
   // There may be thousands of nodes.
   comparison.timings = std::vector<TimingPair>();
   comparison.compared = std::vector<std::string>();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "runtime/process/parallel.hpp"
+#include "runtime/report/json_read.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/text.hpp"
 
@@ -50,6 +52,23 @@ FleetFiles find_reports(std::span<const std::string> paths, const std::vector<st
     }
   }
   return files;
+}
+
+void for_each_report(std::span<const std::string> files, const std::function<void(const ReadReport&)>& use) {
+  constexpr std::size_t kAtATime = 32;
+  for (std::size_t first = 0; first < files.size(); first += kAtATime) {
+    std::vector<ReadReport> batch(std::min(kAtATime, files.size() - first));
+    for_each_in_parallel(batch.size(), [&](std::size_t index) {
+      ReadReport& read = batch[index];
+      read.file = files[first + index];
+      try {
+        read.report = read_report(read.file);
+      } catch (const InputError& error) {
+        read.error = error.what();
+      }
+    });
+    std::ranges::for_each(batch, use);
+  }
 }
 
 }  // namespace scn

@@ -92,6 +92,7 @@ std::string conclusion(const Fleet& fleet) {
   add(NodeState::failed, "failed");
   add(NodeState::regressed, "regressed");
   add(NodeState::missing, "with no report");
+  add(NodeState::undecided, "undecided");
   add(NodeState::refused, "could not be compared");
   const auto lone = static_cast<std::size_t>(std::ranges::count_if(fleet.nodes, [](const FleetNode& node) {
     return node.state == NodeState::differs && node.comparison.cases == 0;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/report/json_read.hpp"
+#include "runtime/report/fleet/report_files.hpp"
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
 
@@ -66,17 +66,13 @@ class LikeNodes {
 std::map<std::set<std::string>, TypicalNode> typical_nodes(const std::vector<std::string>& files,
                                                            Exclusions& exclusions) {
   std::map<std::set<std::string>, std::map<Shape, LikeNodes>> by_model;
-  for (const std::string& file : files) {
-    try {
-      Report report = exclusions.applied_to(read_report(file));
-      if (!report.stopped_because.empty() || report.partial || count_status(report, Status::fail) != 0)
-        continue;
-      LikeNodes& like = by_model[gpu_models(report)][shape_of(report)];
-      like.add(std::move(report));
-    } catch (const InputError&) {
-      continue;  // the comparison of that node gives the cause
-    }
-  }
+  for_each_report(files, [&](const ReadReport& read) {
+    if (!read.report) return;
+    Report report = exclusions.applied_to(*read.report);
+    if (!report.stopped_because.empty() || report.partial || count_status(report, Status::fail) != 0) return;
+    LikeNodes& like = by_model[gpu_models(report)][shape_of(report)];
+    like.add(std::move(report));
+  });
   std::map<std::set<std::string>, TypicalNode> typical;
   for (auto& [models, by_shape] : by_model) {
     // In a tie, the shape with more GPUs wins.

@@ -54,14 +54,14 @@ function fleetPage(fleet) {
   const has = (state) => fleet.nodes.some((node) => node.state === state);
   const wrong = ["failed", "regressed", "missing"];
   return [
-    heading(wrong.some(has) ? "fail" : has("refused") ? "warning" : "pass", fleet.conclusion,
+    heading(wrong.some(has) ? "fail" : has("undecided") || has("refused") ? "warning" : "pass", fleet.conclusion,
       fleet.baseline ? `baseline ${describeReport(fleet.baseline)}` : "no baseline: the nodes are compared with each other"),
     backendBanner(fleet.backend),
     fleet.notes.map((note) => banner("skip", "Note:", note)),
     fleet.left_out.length > 0 && html("details", {}, html("summary", {}, `${counted(fleet.left_out.length, "file")} left out`),
       table(["File"], fleet.left_out.map((file) => [file]))),
     html("h2", {}, "Nodes"),
-    filteredList(items, [...wrong, "refused", "differs", "same"]),
+    filteredList(items, [...wrong, "undecided", "refused", "differs", "same"]),
   ];
 }
 

@@ -39,6 +39,37 @@ std::string describe_pair_speeds(const std::vector<PairSpeed>& pairs) {
   return strformat("The speed of each pair: {}.", join(parts, "; "));
 }
 
+void cover_collectives(const Report& report, NodeVerdict& verdict) {
+  if (!report.verified_collectives || report.verified_collectives->empty()) return;
+  verdict.covered.push_back(
+      strformat("Right results on every rank from {}.", join(*report.verified_collectives, ", ")));
+  std::vector<std::string_view> lacking;
+  for (const Operation& call : operations()) {
+    if (is_transfer(call.op) && std::ranges::count(*report.verified_collectives, call.name) == 0)
+      lacking.push_back(call.name);
+  }
+  if (!lacking.empty()) {
+    verdict.not_covered.push_back(strformat("The calls that this {} lacks: {}.",
+                                            traits_of(report.stack.backend).library, join(lacking, ", ")));
+  }
+}
+
+void cover_skips(const Report& report, NodeVerdict& verdict) {
+  if (report.fell_back_to_processes)
+    verdict.not_covered.emplace_back("Ranks as threads of one process: /dev/shm is too small for that.");
+  if (const std::size_t skipped = count_status(report, Status::skip); skipped != 0)
+    verdict.not_covered.push_back(counted(skipped, "skipped case") + '.');
+  std::map<Obstacle, std::vector<const Result*>> forbidden;
+  for (const Result& result : report.results) {
+    if (result.status == Status::skip && is_environmental(result.obstacle))
+      forbidden[result.obstacle].push_back(&result);
+  }
+  for (const auto& [obstacle, results] : forbidden) {
+    verdict.not_covered.push_back(strformat("Of those, {} like {}: {}.", results.size(),
+                                            results.front()->name, results.front()->reason));
+  }
+}
+
 void cover_links(const Report& report, NodeVerdict& verdict) {
   if (report.verified_gpu_pairs != 0) {
     verdict.covered.push_back(
@@ -98,10 +129,10 @@ std::set<int> gpus_that_ran(const Report& report) {
 void describe_coverage(const Report& report, NodeVerdict& verdict) {
   if (is_sim(report)) verdict.not_covered.emplace_back("Any real GPU, driver or NCCL.");
   cover_gpus(report, verdict);
+  cover_collectives(report, verdict);
   cover_links(report, verdict);
   cover_bandwidth(report, verdict);
-  if (const std::size_t skipped = count_status(report, Status::skip); skipped != 0)
-    verdict.not_covered.push_back(counted(skipped, "skipped case") + '.');
+  cover_skips(report, verdict);
 }
 
 }  // namespace scn

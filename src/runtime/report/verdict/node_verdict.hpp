@@ -21,6 +21,7 @@ struct NodeVerdict {
   std::vector<std::string> covered;
   std::vector<std::string> not_covered;
   std::vector<std::string> next;
+  std::string doubt;  ///< why it is undecided, unless the run was only too short
 };
 
 NodeVerdict verdict_on(const Report& report);

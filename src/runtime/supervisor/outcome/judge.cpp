@@ -65,10 +65,10 @@ Judgement judge_hang(Verdict expect, const Prediction& prediction, const Stall& 
 Judgement judge_fault(const Program& program, Verdict expect, const Prediction& prediction,
                       const Attempt& attempt, bool sees_all) {
   const RankFault& fault = deciding_fault(attempt.faults);
-  if (fault.kind == Kind::unsupported) return {Status::skip, fault.message};
-  // A fault of no rank comes from opening a GPU, and one that is too full for that is not healthy.
+  if (fault.kind == Kind::unsupported) return {Status::skip, fault.message, Obstacle::unsupported};
+  // A fault of no rank comes from opening a GPU, which no case can do without.
   if (fault.kind == Kind::out_of_memory && fault.phase == Phase::set_up && fault.rank >= 0) {
-    return {Status::skip, "its buffers do not fit: " + fault.message};
+    return {Status::skip, "its buffers do not fit: " + fault.message, Obstacle::memory};
   }
   const bool began = fault.phase > Phase::init;
   // A mismatch may corrupt memory, but it does not send SIGKILL.
@@ -85,6 +85,8 @@ Judgement judge_fault(const Program& program, Verdict expect, const Prediction& 
     }
   }
   if (attempt.outcome == Outcome::wrong_data) return {Status::fail, "wrong data"};
+  if (first_of(attempt.faults, Kind::out_of_memory) != nullptr)
+    return {Status::fail, strformat("out of memory in {}", name_of(fault.phase)), Obstacle::memory};
   return {Status::fail, strformat("{} in {}", name_of(*attempt.outcome), name_of(fault.phase))};
 }
 

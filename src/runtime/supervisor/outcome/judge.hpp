@@ -8,6 +8,7 @@ namespace scn {
 struct Judgement {
   Status status = Status::pass;
   std::string reason;
+  Obstacle obstacle = Obstacle::none;
 };
 
 /// What a run with an outcome means for the suite. `sees_all` is false if other ranks ran out of sight.

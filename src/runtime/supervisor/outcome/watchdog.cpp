@@ -12,7 +12,10 @@ using State = ThreadProgress::State;
 constexpr Duration kQuietWhenCertain = 100ms;
 /// A certain deadlock lies ahead, but some thread may still move towards it.
 constexpr Duration kQuietWhenDoomed = 300ms;
+/// A hang is expected, and the rules explain every position.
 constexpr Duration kQuietWhenExpected = 1s;
+/// The same, if no call is of a slow kind and no other worker is starting or ending.
+constexpr Duration kQuietWhenExpectedAndCalm = 200ms;
 /// A worker that starts holds the driver's locks, and so delays the calls of others by up to this long.
 constexpr Duration kLongestDisturbance = 3s;
 /// A longer gap between two looks means that the whole machine, or this process, stood still.
@@ -80,6 +83,11 @@ bool may_connect(const Program& program, int rank, StepIndex call) {
   return false;
 }
 
+/// Connecting and loading a kernel can take a good part of a second.
+bool may_be_slow(const Program& program, int rank, StepIndex call) {
+  return may_connect(program, rank, call) || program.steps_of(rank)[call].op == Op::lazy_kernel;
+}
+
 bool same_place(const RankProgress& before, RankProgress now) {
   now.heartbeat = before.heartbeat;
   return wire::encode(before) == wire::encode(now);
@@ -106,7 +114,7 @@ bool Watchdog::note_progress(const ProgressSnapshot& snapshot, Duration step) {
 std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration elapsed) {
   const Duration step = std::min(elapsed, kLongestStep);
   if (note_progress(snapshot, step)) {
-    quiet_ = real_quiet_ = undisturbed_ = beside_standby_ = {};
+    quiet_ = real_quiet_ = undisturbed_ = calm_ = beside_standby_ = {};
     live_.reset();
     allowance_.reset();
     return {};
@@ -115,6 +123,7 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
   real_quiet_ += elapsed;
   // The driver may hold everything up while it clears away a worker.
   undisturbed_ = snapshot.dying ? Duration() : undisturbed_ + step;
+  calm_ = snapshot.dying || snapshot.standby_starting ? Duration() : calm_ + step;
   if (snapshot.standby_starting) beside_standby_ += step;
   if (starting_) return undisturbed_ < deadlines_.starting ? std::nullopt : std::optional(stall(false));
   if (quiet_ < std::min(kQuietWhenCertain, deadlines_.timeout)) return {};
@@ -126,6 +135,7 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
     const bool in_steps = phase() == Phase::steps || phase() == Phase::drain;
     if (in_steps && std::ssize(ranks_) == program_.ranks())
       live_ = diagnose(program_, deployment_, observation);
+    in_slow_call_ = any_call(may_be_slow);
     limit_ = phase() <= Phase::init || all_in_warm_up() ? deadlines_.connecting
              : may_be_connecting()                      ? deadlines_.connecting_step
                                                         : deadlines_.timeout;
@@ -136,6 +146,7 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
       return stall(true);
     const bool expected = deadlines_.hang_expected || live_->diagnosis.cause == Cause::sharing;
     if (expected && quiet_ >= kQuietWhenExpected && undisturbed_ >= kQuietWhenDoomed) return stall(false);
+    if (expected && calm_ >= kQuietWhenExpectedAndCalm + *allowance_ && !in_slow_call_) return stall(false);
   }
   // No sleep or transfer in flight explains a silent monitor.
   const Duration too_silent = std::max<Duration>(deadlines_.timeout, 2s);
@@ -161,9 +172,13 @@ bool Watchdog::all_in_warm_up() const {
 
 bool Watchdog::may_be_connecting() const {
   if (!live_ || live_->settled || live_->doomed || deadlines_.hang_expected) return false;
+  return any_call(may_connect);
+}
+
+bool Watchdog::any_call(bool (*holds)(const Program&, int rank, StepIndex call)) const {
   for (const RankProgress& rank : ranks_) {
     for (const ThreadProgress& thread : rank.threads) {
-      if (thread.state == State::in_call && may_connect(program_, rank.rank, thread.step)) return true;
+      if (thread.state == State::in_call && holds(program_, rank.rank, thread.step)) return true;
     }
   }
   return false;

@@ -37,6 +37,8 @@ class Watchdog {
   [[nodiscard]] Phase phase() const;
   [[nodiscard]] bool all_in_warm_up() const;
   [[nodiscard]] bool may_be_connecting() const;
+  /// Whether some thread is in a call for which `holds` is true.
+  [[nodiscard]] bool any_call(bool (*holds)(const Program&, int rank, StepIndex call)) const;
   [[nodiscard]] std::vector<int> frozen_ranks(Duration for_at_least) const;
   [[nodiscard]] Duration allowance() const;
   [[nodiscard]] Stall stall(bool early) const;
@@ -51,9 +53,11 @@ class Watchdog {
   Duration quiet_{};        ///< since the last progress, less the time that the watchdog itself did not run
   Duration real_quiet_{};   ///< with that time
   Duration undisturbed_{};  ///< of the quiet time, that since a worker last died
+  Duration calm_{};         ///< of the quiet time, that since a worker last died or started
   Duration beside_standby_{};  ///< of the quiet time, that in which a standby was starting
   std::optional<LiveDiagnosis> live_;
   std::optional<Duration> allowance_;
+  bool in_slow_call_ = false;
   Duration limit_{};  ///< the deadline that applies, worked out with the allowance
 };
 

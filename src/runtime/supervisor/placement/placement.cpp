@@ -42,7 +42,7 @@ Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
     for (const int gpu : pools[pool].devices) view.push_back(identity(pool, gpu));
     gpus.insert(view.begin(), view.end());
     by_view[view].push_back(pool);
-    one_host_ &= pools[pool].stack.host == pools.front().stack.host;
+    one_host_ &= pools[pool].stack.hostname == pools.front().stack.hostname;
   }
   for (const auto& [view, group] : by_view) {
     for (std::size_t i = 0; i < group.size(); ++i) {
@@ -72,7 +72,7 @@ Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
 std::string Placer::identity(int pool, int gpu) const {
   const Stack& stack = pools_[pool].stack;
   const bool named = gpu < std::ssize(stack.gpus) && !stack.gpus[gpu].bus_id.empty();
-  return strformat("{} {}", stack.host, named ? stack.gpus[gpu].bus_id : std::to_string(gpu));
+  return strformat("{} {}", stack.hostname, named ? stack.gpus[gpu].bus_id : std::to_string(gpu));
 }
 
 std::pair<std::string, int> Placer::fewest_gpus() const {

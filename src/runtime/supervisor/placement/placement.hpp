@@ -100,14 +100,18 @@ Queues queues_for(Queues needs);
 /// The variables that give a child process these queues. The user's own number of copy queues stays.
 Environment queue_settings(Queues queues);
 
-// The next two functions say why a case must be skipped. They return an empty string if it can run.
+/// Why a case must be skipped.
+struct Skip {
+  Obstacle obstacle = Obstacle::none;  ///< none if it can run
+  std::string reason;
+};
 
-/// Goes by the case's directives alone.
+/// What the stack or the layout lacks, by the case's directives alone. Empty if nothing.
 std::string unmet_requirement(const Case& the_case, const Placement& placement, const RunOptions& options);
 
 /// Goes by the program's calls and their buffers.
-std::string unfit_program(const Case& the_case, const Program& program, const Placement& placement,
-                          const RunOptions& options, const std::vector<PoolInfo>& pools);
+Skip unfit_program(const Case& the_case, const Program& program, const Placement& placement,
+                   const RunOptions& options, const std::vector<PoolInfo>& pools);
 
 /// Throws InputError for what processes that meet only through NCCL_COMM_ID cannot do.
 void require_joinable(const Case& the_case, const Program& program, const RunOptions& options);

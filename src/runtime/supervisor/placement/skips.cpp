@@ -9,12 +9,13 @@
 namespace scn {
 namespace {
 
-std::string too_large(std::uint64_t needed, std::uint64_t limit, std::string_view limit_name) {
-  return strformat("needs {} of memory, and {} is {}", format_bytes(needed), limit_name, format_bytes(limit));
+Skip too_large(Obstacle obstacle, std::uint64_t needed, std::uint64_t limit, std::string_view limit_name) {
+  return {obstacle, strformat("needs {} of memory, and {} is {}", format_bytes(needed), limit_name,
+                              format_bytes(limit))};
 }
 
-std::string lack_of_memory(const Case& the_case, const Program& program, const Placement& placement,
-                           const RunOptions& options, const std::vector<PoolInfo>& pools) {
+Skip lack_of_memory(const Case& the_case, const Program& program, const Placement& placement,
+                    const RunOptions& options, const std::vector<PoolInfo>& pools) {
   const Payload payload(program, 0);
   const auto warm_ups = plan_warm_ups(program);
   std::map<int, std::uint64_t> by_gpu;
@@ -28,19 +29,21 @@ std::string lack_of_memory(const Case& the_case, const Program& program, const P
     total += device + need.pinned + need.pageable;
     if (place.pool == RankPlacement::kElsewhere) continue;
     const Stack& stack = pools[place.pool].stack;
-    if (stack.host == pools.front().stack.host) {
+    if (stack.hostname == pools.front().stack.hostname) {
       on_this_host += need.pinned + need.pageable + (options.backend == BackendKind::sim ? device : 0);
     }
     const Gpu& gpu = stack.gpus[std::min<std::size_t>(place.gpu, stack.gpus.size() - 1)];
     const std::uint64_t room = (gpu.free_memory != 0 ? gpu.free_memory : gpu.memory) / 10 * 9;
     if (const auto used = by_gpu[place.physical] += device; used > room) {
-      return too_large(used, room, strformat("the room on GPU {}", place.gpu));
+      return too_large(Obstacle::memory, used, room, strformat("the room on GPU {}", place.gpu));
     }
   }
   if (options.max_memory != 0 && total > options.max_memory)
-    return too_large(total, options.max_memory, "--max-memory");
+    return too_large(Obstacle::limit, total, options.max_memory, "--max-memory");
   const auto half_of_ram = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
-  return on_this_host > half_of_ram ? too_large(on_this_host, half_of_ram, "half of the host's") : "";
+  return on_this_host > half_of_ram
+             ? too_large(Obstacle::memory, on_this_host, half_of_ram, "half of the host's")
+             : Skip();
 }
 
 std::string lack_of_float8(const Program& program, const Placement& placement,
@@ -87,13 +90,14 @@ std::string unmet_requirement(const Case& the_case, const Placement& placement, 
   return too_old(needs.nccl, deployment.nccl_version);
 }
 
-std::string unfit_program(const Case& the_case, const Program& program, const Placement& placement,
-                          const RunOptions& options, const std::vector<PoolInfo>& pools) {
+Skip unfit_program(const Case& the_case, const Program& program, const Placement& placement,
+                   const RunOptions& options, const std::vector<PoolInfo>& pools) {
   std::string reason = traits_of(options.backend).lacks(program, placement.deployment.nccl_version);
   if (reason.empty()) reason = lack_of_float8(program, placement, pools);
   if (reason.empty() && placement.deployment.layout == Layout::single_thread)
     reason = plan_lock_step(program).obstacle;
-  return reason.empty() ? lack_of_memory(the_case, program, placement, options, pools) : reason;
+  return reason.empty() ? lack_of_memory(the_case, program, placement, options, pools)
+                        : Skip{Obstacle::unsupported, reason};
 }
 
 void require_joinable(const Case& the_case, const Program& program, const RunOptions& options) {

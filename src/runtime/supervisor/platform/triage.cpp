@@ -5,14 +5,6 @@
 namespace scn {
 namespace {
 
-/// NCCL_P2P_DISABLE=1 gets round this too, which would point at the wrong cause.
-bool sees_too_few_gpus(const Result& failure) {
-  const auto says_so = [](const std::string& text) {
-    return text.find("invalid device ordinal") != std::string::npos;
-  };
-  return says_so(failure.log) || std::ranges::any_of(failure.faults, says_so, &Fault::message);
-}
-
 using Pair = std::pair<int, int>;
 
 std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>& failed, std::size_t tried) {
@@ -50,6 +42,35 @@ std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>
   return strformat("Only these pairs of GPUs fail, so suspect the path between them: {}.", join(names, "; "));
 }
 
+/// Whether an error or the log has these words. NCCL's advice may name a switch.
+bool mentions(const Result& failure, std::string_view words) {
+  return contains(failure.log, words) || std::ranges::any_of(failure.faults, [&](const Fault& fault) {
+           return contains(fault.message, words);
+         });
+}
+
+std::string describe_unrelated_cures(const std::vector<TriageAttempt>& attempts) {
+  std::vector<std::string> changes;
+  for (const TriageAttempt& attempt : attempts) {
+    if (attempt.outcome == Outcome::completed) changes.push_back(attempt.change);
+  }
+  return strformat(
+      "It works with each of {}. They turn off different things, so they do not show the cause, and the "
+      "fault "
+      "may come and go. Run it again with NCCL_DEBUG=INFO.",
+      join(changes, ", "));
+}
+
+std::string describe_no_cure(const Result& failure, const TriageScope& scope, const BackendTraits& backend) {
+  if (backend.switches.empty()) return strformat("Look for {}.", backend.health_tool);
+  const bool in_init = failure.hang && failure.hang->phase == Phase::init;
+  return strformat("No switch that was tried makes it work. {}Run it with NCCL_DEBUG=INFO, and check {}.",
+                   scope.spans_nodes ? "Test each node alone, to tell a bad node from a bad network. " : "",
+                   in_init || scope.spans_nodes ? "NCCL_SOCKET_IFNAME and the firewall"
+                                                : strformat("that {}, {} and the driver suit each other",
+                                                            backend.library, backend.runtime));
+}
+
 }  // namespace
 
 Case platform_case() {
@@ -81,15 +102,8 @@ std::string try_each_pair(const std::vector<int>& devices, const Retry& retry) {
   return tried == 0 ? "" : blame_pairs(devices, failed, tried);
 }
 
-Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry,
+Triage triage_platform(const Result& failure, const TriageScope& scope, const Retry& retry,
                        const BackendTraits& backend) {
-  if (sees_too_few_gpus(failure)) {
-    return {
-        .conclusion =
-            "A process cannot reach the GPU of a peer on its node, because the launcher hides that GPU from "
-            "it. "
-            "Under Slurm, give srun --gpu-bind=none, or use --gpus-per-node in place of --gpus-per-task."};
-  }
   Triage triage;
   bool stopped = false;
   const auto attempt = [&](const std::string& change, const Environment& variables,
@@ -100,27 +114,27 @@ Triage triage_platform(const Result& failure, const std::vector<int>& devices, c
     return outcome;
   };
   std::vector<std::string> findings;
+  std::set<std::string_view> cures;
   for (const TriageSwitch& entry : backend.switches) {
+    if (entry.needs_nodes && !scope.spans_nodes && !mentions(failure, entry.variable)) continue;
+    // It would work too, and say nothing of the cause.
+    if (std::ranges::any_of(entry.includes,
+                            [&](std::string_view variable) { return cures.contains(variable); }))
+      continue;
     const std::string change = strformat("{}={}", entry.variable, entry.value);
-    if (attempt(change, {{std::string(entry.variable), std::string(entry.value)}}, {}) ==
-        Outcome::completed) {
-      findings.push_back(strformat("It works with {}. {}", change, entry.usual_cause));
+    const auto outcome = attempt(change, {{std::string(entry.variable), std::string(entry.value)}}, {});
+    if (!outcome) {
+      findings.push_back(strformat("The triage was cut short before it had tried {}.", change));
+      break;
     }
+    if (outcome != Outcome::completed) continue;
+    cures.insert(entry.variable);
+    findings.push_back(strformat("It works with {}. {}", change, entry.usual_cause));
   }
-  if (backend.switches.empty()) findings.push_back(strformat("Look for {}.", backend.health_tool));
-  if (stopped) {
-    findings.push_back(strformat("The triage was cut short before it had tried {}={}.",
-                                 backend.switches[triage.attempts.size()].variable,
-                                 backend.switches[triage.attempts.size()].value));
-  } else if (findings.empty() && !backend.switches.empty()) {
-    const bool in_init = failure.hang && failure.hang->phase == Phase::init;
-    findings.push_back(strformat(
-        "No switch that was tried makes it work. Run it with NCCL_DEBUG=INFO, and check {}.",
-        in_init ? "NCCL_SOCKET_IFNAME and the firewall"
-                : strformat("that {}, {} and the driver suit each other", backend.library, backend.runtime)));
-  }
+  if (cures.size() > 1) findings = {describe_unrelated_cures(triage.attempts)};
+  if (findings.empty()) findings.push_back(describe_no_cure(failure, scope, backend));
   const std::string pairs =
-      try_each_pair(devices, [&](const Environment& variables, const std::vector<int>& gpus) {
+      try_each_pair(scope.devices, [&](const Environment& variables, const std::vector<int>& gpus) {
         return attempt(strformat("GPUs {},{}", gpus[0], gpus[1]), variables, gpus);
       });
   if (!pairs.empty()) findings.push_back(pairs);

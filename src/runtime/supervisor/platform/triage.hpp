@@ -18,8 +18,14 @@ Case gpu_pairs_case(const std::set<int>& distances);
 /// Runs it with more variables, or on two GPUs alone. No outcome means that the triage must stop.
 using Retry = std::function<std::optional<Outcome>(const Environment&, const std::vector<int>& devices)>;
 
-/// After it has failed: retries with NCCL's transports off in turn and then on each pair of `devices`.
-Triage triage_platform(const Result& failure, const std::vector<int>& devices, const Retry& retry,
+struct TriageScope {
+  std::vector<int> devices;  ///< the GPUs to try in pairs
+  bool spans_nodes = false;
+};
+
+/// After it has failed: retries with NCCL's features off in turn, the narrowest first, and then on each pair
+/// of GPUs.
+Triage triage_platform(const Result& failure, const TriageScope& scope, const Retry& retry,
                        const BackendTraits& backend);
 
 /// Retries on each pair of the GPUs alone, and says which GPU or path the failures point at. Returns an empty

@@ -27,6 +27,7 @@ struct PoolRequest {
   enum class Kind : std::uint8_t {
     start,   ///< begin the assignment
     watch,   ///< report on the assignment that is running
+    cancel,  ///< give that assignment up, and keep its workers
     retire,  ///< end the workers of the last assignment
     finish,  ///< end every worker, standbys too
   };
@@ -59,15 +60,16 @@ struct ProgressSnapshot {
   bool starting = false;          ///< a worker has yet to open its GPUs
   bool ending = false;            ///< a worker of the assignment is crashing
   bool dying = false;             ///< a killed worker has not exited yet, and its deadline has not passed
+  bool unkillable = false;        ///< that deadline has passed
   bool standby_starting = false;  ///< a standby has yet to open its GPUs
   bool needs_replacing = false;   ///< a worker should take no further assignment
-  std::string log;                ///< the workers' last output, in answer to `retire`
+  std::string log;                ///< the workers' last output, in answer to `cancel` or `retire`
   std::string alarm;              ///< why the suite must stop
 };
 
 SCN_WIRE_FIELDS(PoolInfo, stack, devices, environment, inputs, faults, cores)
 SCN_WIRE_FIELDS(PoolRequest, kind, assignment, shape, workers, exclusivity, standbys, arrivals, ids)
-SCN_WIRE_FIELDS(ProgressSnapshot, ranks, ids, faults, samples, busy, starting, ending, dying,
+SCN_WIRE_FIELDS(ProgressSnapshot, ranks, ids, faults, samples, busy, starting, ending, dying, unkillable,
                 standby_starting, needs_replacing, log, alarm)
 
 /// Whether one worker can stand in for the other. Their GPUs do not count, since a worker opens them as it

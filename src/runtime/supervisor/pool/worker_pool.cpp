@@ -63,7 +63,7 @@ bool WorkerPool::WorkerSet::failed() const {
   });
 }
 
-WorkerPool::WorkerPool(const RunOptions& options) : options_(options), host_(host_name()) {}
+WorkerPool::WorkerPool(const RunOptions& options) : options_(options), host_(node_name()) {}
 
 WorkerPool::~WorkerPool() {
   try {
@@ -97,6 +97,7 @@ PoolInfo WorkerPool::describe() {
     info.faults = worker.messages.front().faults;
   }
   info.stack.host = host_;
+  info.stack.hostname = host_name();
   retire(probe);
   return info;
 }
@@ -108,8 +109,11 @@ ProgressSnapshot WorkerPool::handle(const PoolRequest& request) {
   if (request.kind == PoolRequest::Kind::watch || request.kind == PoolRequest::Kind::finish)
     wait_for_messages();
   update();
-  if (request.kind == PoolRequest::Kind::retire || request.kind == PoolRequest::Kind::finish) {
+  if (request.kind == PoolRequest::Kind::cancel || request.kind == PoolRequest::Kind::retire) {
     for (const auto& [slot, worker] : active_.workers) snapshot.log += worker->log();
+  }
+  if (request.kind == PoolRequest::Kind::cancel && table_) table_->cancel();
+  if (request.kind == PoolRequest::Kind::retire || request.kind == PoolRequest::Kind::finish) {
     retire(active_);
     table_.reset();
     assigned_.reset();
@@ -118,7 +122,8 @@ ProgressSnapshot WorkerPool::handle(const PoolRequest& request) {
     retire(standbys_.front());
   if (assigned_) observe(snapshot);
   snapshot.alarm = alarm();
-  snapshot.dying = !dying_.empty() && snapshot.alarm.empty();
+  snapshot.unkillable = !snapshot.alarm.empty();
+  snapshot.dying = !dying_.empty() && !snapshot.unkillable;
   snapshot.standby_starting = std::ranges::any_of(standbys_, &WorkerSet::starting);
   return snapshot;
 }

@@ -22,6 +22,7 @@ void merge(ProgressSnapshot& all, ProgressSnapshot one) {
   all.starting |= one.starting;
   all.ending |= one.ending;
   all.dying |= one.dying;
+  all.unkillable |= one.unkillable;
   all.standby_starting |= one.standby_starting;
   all.needs_replacing |= one.needs_replacing;
   constexpr std::size_t kEnoughLog = 16384;
@@ -48,6 +49,15 @@ std::map<std::string, std::string> facts_to_share(const PoolInfo& pool) {
   return facts;
 }
 
+/// Some MPI launchers copy the first node's variables to all, and with them Slurm's name for that node.
+void mend_copied_names(std::vector<PoolInfo>& pools) {
+  const Stack first = pools.front().stack;
+  for (PoolInfo& pool : pools) {
+    if (pool.stack.host == first.host && pool.stack.hostname != first.hostname)
+      pool.stack.host = pool.stack.hostname;
+  }
+}
+
 }  // namespace
 
 WorkerPools::WorkerPools(const RunOptions& options)
@@ -61,6 +71,7 @@ WorkerPools::WorkerPools(const RunOptions& options)
   }
   for (std::size_t pool = 0; pool < infos_.size(); ++pool) require_usable(pool);
   for (std::size_t pool = 1; pool < infos_.size(); ++pool) require_agreement(pool);
+  mend_copied_names(infos_);
 }
 
 WorkerPools::WorkerPools(const RunOptions& options, PoolInfo known)
@@ -89,9 +100,9 @@ void WorkerPools::require_usable(std::size_t pool) const {
   if (!found.faults.empty()) {
     const RankFault& fault = found.faults.front();
     if (fault.kind == RankFault::Kind::bad_input) throw InputError(where + fault.message);
-    throw Unavailable(where + fault.message);
+    throw Unavailable(where + fault.message, fault.obstacle);
   }
-  if (found.stack.gpus.empty()) throw Unavailable(where + "no GPU was found");
+  if (found.stack.gpus.empty()) throw Unavailable(where + "no GPU was found", Obstacle::none);
   for (const int device : found.devices) {
     if (device < std::ssize(found.stack.gpus)) continue;
     throw InputError(strformat("{}--devices: there is no GPU {} among the {} visible here", where, device,
@@ -129,6 +140,7 @@ ProgressSnapshot WorkerPools::command(const std::vector<PoolRequest>& requests) 
     }
   }
   if (alarm_.empty()) alarm_ = all.alarm;
+  has_unkillable_worker_ |= all.unkillable;
   return all;
 }
 

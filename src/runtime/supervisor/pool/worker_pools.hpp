@@ -22,6 +22,7 @@ class WorkerPools {
 
   /// Why the suite must stop, once any pool has said so.
   [[nodiscard]] const std::string& alarm() const { return alarm_; }
+  [[nodiscard]] bool has_unkillable_worker() const { return has_unkillable_worker_; }
 
  private:
   [[nodiscard]] std::string name_of_pool(std::size_t pool) const;
@@ -34,6 +35,7 @@ class WorkerPools {
   std::vector<PoolInfo> infos_;
   std::set<std::size_t> lost_;
   std::string alarm_;
+  bool has_unkillable_worker_ = false;
 };
 
 /// What every supervisor of a cluster but the first does: it handles the first one's requests, until that

@@ -11,6 +11,7 @@
 #include "runtime/process/signals.hpp"
 #include "runtime/process/spawn.hpp"
 #include "runtime/supervisor/placement/placement.hpp"
+#include "runtime/supervisor/pool/preloads.hpp"
 
 namespace scn {
 namespace {
@@ -28,6 +29,7 @@ Environment user_environment(BackendKind backend) {
     return std::ranges::none_of(traits_of(backend).variable_prefixes,
                                 [&](std::string_view prefix) { return entry.first.starts_with(prefix); });
   });
+  variables.erase("NCCL_SCENARIOS_NODE");  // it is a name and no setting
   return variables;
 }
 
@@ -42,6 +44,7 @@ WorkerProcess::WorkerProcess(WorkerSpec spec, int table) : spec_(std::move(spec)
   (void)std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the kernel would keep a crash's cause to itself
   Environment variables = spec_.environment;
   variables.merge(queue_settings(spec_.queues));
+  if (!spec_.options.nccl_path.empty()) variables.merge(without_preloaded_nccl());
   // A value of 0 or 1 would override every scenario's choice. NCCL ignores any other.
   if (std::getenv("NCCL_COMM_BLOCKING") != nullptr) variables.emplace("NCCL_COMM_BLOCKING", "-1");
   pid_ = spawn("/proc/self/exe", {"nccl-scenarios", "worker"},

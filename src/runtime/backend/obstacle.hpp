@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "scenarios/support/enum_names.hpp"
+
+namespace scn {
+
+/// What kept a case or a whole run from testing the node. No obstacle is a fault of the node.
+enum class Obstacle : std::uint8_t {
+  none,
+  unsupported,  ///< the library, the GPUs or the layout lack what the case needs
+  limit,        ///< of --max-memory, or of the number of steps
+  // The rest come from the run's environment, which the user can mend.
+  software,  ///< a library is missing or does not suit the program, or a flag is wrong for this node
+  interrupted,
+  hidden_gpus,
+  gpu_in_use,
+  memory,
+  shared_memory,
+  open_files,
+  enforced_setting,
+  imex_channel,
+  graphs_in_one_process,
+};
+constexpr auto enum_names(Obstacle /*tag*/) {
+  return spellings("none", "unsupported", "limit", "software", "interrupted", "hidden-gpus", "gpu-in-use",
+                   "memory", "shared-memory", "open-files", "enforced-setting", "imex-channel",
+                   "graphs-in-one-process");
+}
+
+constexpr bool is_environmental(Obstacle obstacle) { return obstacle >= Obstacle::software; }
+
+}  // namespace scn
