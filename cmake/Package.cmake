@@ -2,6 +2,7 @@ include(GNUInstallDirs)
 
 set(manual ${PROJECT_BINARY_DIR}/tools/manual)
 install(TARGETS nccl-scenarios COMPONENT tool)
+install(PROGRAMS tools/nccl-scenarios-health-check TYPE BIN COMPONENT tool)
 install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tool)
 install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tool)
@@ -27,6 +28,7 @@ install_gtest_package("" tool)
 # pip puts a wheel's scripts into the environment's bin/, and its data below the environment.
 if(SKBUILD)
   install(TARGETS nccl-scenarios DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(PROGRAMS tools/nccl-scenarios-health-check DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
   install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1 COMPONENT wheel)
   install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
           DESTINATION ${SKBUILD_DATA_DIR}/share/bash-completion/completions COMPONENT wheel)

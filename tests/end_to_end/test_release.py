@@ -1,6 +1,7 @@
 """The wheel and the tarball that tools/make-release leaves in dist/ work on an old C library."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -68,6 +69,7 @@ class ReleaseTest(ToolTest):
         self.output_of(sys.executable, "-m", "venv", "venv")
         self.output_of("venv/bin/python", "-m", "pip", "install", "--no-index", wheel)
         self.assert_portable(self.folder / "venv/bin/nccl-scenarios")
+        self.assertTrue(os.access(self.folder / "venv/bin/nccl-scenarios-health-check", os.X_OK))
         self.assertTrue((self.folder / "venv/share/man/man1/nccl-scenarios.1").exists())
 
     def test_the_tarball(self) -> None:
