@@ -6,7 +6,7 @@
 
 namespace scn {
 
-/// What kept a case or a whole run from testing the node. No obstacle is a fault of the node.
+/// What kept a case or a whole run from testing the node. An obstacle never counts against the node.
 enum class Obstacle : std::uint8_t {
   none,
   unsupported,  ///< the library, the GPUs or the layout lack what the case needs

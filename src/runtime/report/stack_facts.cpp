@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "runtime/backend/traits.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {
@@ -83,6 +85,11 @@ std::size_t count_gpus(const Report& report) { return distinct_gpus(report).size
 
 bool has_gpu_in_use(const Report& report) {
   return std::ranges::any_of(distinct_gpus(report), &Gpu::is_in_use);
+}
+
+bool was_given_fewer_gpus(const Report& report, std::size_t gpus) {
+  const auto visible = report.environment.find("CUDA_VISIBLE_DEVICES");
+  return visible != report.environment.end() && std::cmp_less(count_listed_gpus(visible->second), gpus);
 }
 
 std::set<std::string> hosts_of(const Report& report) {

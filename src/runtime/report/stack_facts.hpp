@@ -22,6 +22,9 @@ std::size_t count_gpus(const Report& report);
 /// Whether another process held a GPU's memory when the run began. Its work would slow the run's.
 bool has_gpu_in_use(const Report& report);
 
+/// Whether the run's CUDA_VISIBLE_DEVICES was set, and listed fewer GPUs than that.
+bool was_given_fewer_gpus(const Report& report, std::size_t gpus);
+
 /// Of every process, each once.
 std::set<std::string> hosts_of(const Report& report);
 

@@ -44,8 +44,8 @@ struct TableShape {
 /// barriers, and exchange NCCL's unique ids.
 ///
 /// A rank's row holds its phase, the step that each of its threads is in, and its marks. A mark is the number
-/// of the last step that a stream has finished. The table holds
-/// only atomic words, each with one writer, so a process that is stuck or killed can block nobody.
+/// of the last step that a stream has finished. The table holds only atomic words, each with one writer, so a
+/// process that is stuck or killed can block nobody.
 class ProgressTable {
  public:
   /// The supervisor makes the table of each assignment, before any worker maps it.

@@ -43,7 +43,8 @@ std::vector<Run> runs_of(const std::vector<std::string>& files) {
   return runs;
 }
 
-/// The nodes that the run's job was to check. If the job does not say, and has several, they may be any.
+/// The nodes that the newest run's job was to check. Without a node list, a job that has reports from several
+/// nodes counts as having all.
 std::set<std::string> nodes_of_job_of(const Run& newest, const std::vector<Run>& runs) try {
   if (!newest.job_nodes.empty()) {
     const std::vector<std::string> nodes = expand_host_list(newest.job_nodes);

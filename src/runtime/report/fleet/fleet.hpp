@@ -39,7 +39,7 @@ struct Fleet {
 struct FleetRun {
   std::vector<std::string> expected_hosts;  ///< each of them that has no report is a missing node
   bool latest_only = false;                 ///< a report of an earlier run does not count
-  std::string job;                          ///< that made the latest reports; empty if it is not known
+  std::string job;  ///< the one that made the latest reports; empty if it is not known
 };
 
 /// Reads the nodes' reports. One that cannot be read or compared is refused alone, so that it

@@ -1,9 +1,7 @@
 #include "runtime/report/fleet/judge_node.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "runtime/backend/traits.hpp"
 #include "runtime/report/fleet/summary.hpp"
 #include "runtime/report/measures.hpp"
 #include "runtime/report/stack_facts.hpp"
@@ -21,14 +19,11 @@ std::string why_dead(const Report& report) {
   return report.stopped_because;
 }
 
-/// Other regressions come from the run's flags, from the software, or from cases that may go wrong on any
-/// node.
+/// Only a slowdown or a lost GPU can. Other regressions come from the run's flags, from the software, or from
+/// cases that may go wrong on any node.
 bool speaks_against_node(const Change& change, const Report& report, const FleetNode& node) {
   if (change.kind == ChangeKind::slowdown) return !node.is_busier;
-  const auto visible = report.environment.find("CUDA_VISIBLE_DEVICES");
-  const bool was_given_fewer = visible != report.environment.end() &&
-                               std::cmp_less(count_listed_gpus(visible->second), node.baseline_gpus);
-  return change.kind == ChangeKind::lost_gpu && !was_given_fewer;
+  return change.kind == ChangeKind::lost_gpu && !was_given_fewer_gpus(report, node.baseline_gpus);
 }
 
 std::string summarise_node(const Report& report, const std::string& remark, const Comparison& comparison) {

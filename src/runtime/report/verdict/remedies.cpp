@@ -39,8 +39,7 @@ std::string remedy_for(Obstacle obstacle, const Report& report) {
       return "Set NCCL's variables as the cloud's plugin demands. Its message is in the case's log.";
     case Obstacle::imex_channel:
       return "Give the run a device in /dev/nvidia-caps-imex-channels, or set NCCL_MNNVL_ENABLE=0 to test "
-             "this node "
-             "alone.";
+             "this node alone.";
     case Obstacle::graphs_in_one_process: return "Test graphs with --layout processes.";
   }
   return {};

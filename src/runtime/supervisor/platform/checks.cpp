@@ -45,10 +45,7 @@ std::optional<Result> Runner::check_gpu_count() {
   stopped_ = strformat("{} shows {}, and --require-gpus asks for {}", host, counted(gpus, "GPU"),
                        options_.require_gpus);
   // The GPUs that the run was not given may be sound.
-  const auto visible = header_.environment.find("CUDA_VISIBLE_DEVICES");
-  const bool given_fewer =
-      !options_.devices.empty() ||
-      (visible != header_.environment.end() && count_listed_gpus(visible->second) < options_.require_gpus);
+  const bool given_fewer = !options_.devices.empty() || was_given_fewer_gpus(header_, options_.require_gpus);
   return Result{.name = "platform/gpu-count",
                 .status = Status::fail,
                 .outcome = Outcome::error,

@@ -56,8 +56,7 @@ std::string describe_unrelated_cures(const std::vector<TriageAttempt>& attempts)
   }
   return strformat(
       "It works with each of {}. They turn off different things, so they do not show the cause, and the "
-      "fault "
-      "may come and go. Run it again with NCCL_DEBUG=INFO.",
+      "fault may come and go. Run it again with NCCL_DEBUG=INFO.",
       join(changes, ", "));
 }
 
@@ -117,7 +116,7 @@ Triage triage_platform(const Result& failure, const TriageScope& scope, const Re
   std::set<std::string_view> cures;
   for (const TriageSwitch& entry : backend.switches) {
     if (entry.needs_nodes && !scope.spans_nodes && !mentions(failure, entry.variable)) continue;
-    // It would work too, and say nothing of the cause.
+    // A wider switch than one that works would work too, and its usual cause would be the wrong one.
     if (std::ranges::any_of(entry.includes,
                             [&](std::string_view variable) { return cures.contains(variable); }))
       continue;
