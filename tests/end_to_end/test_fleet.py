@@ -271,7 +271,7 @@ class SimulatedFleetTest(FleetTest):
         [bandwidth] = [timing for result in good["results"] for timing in result["timings"]]
         samples = list(bandwidth["host_seconds"])
         odd = {
-            17: self.quick(f"slow call=all_reduce time={round(3000 * max(samples)) + 20}ms"),
+            17: self.quick(f"slow call=all_reduce time={round(3000 * max(samples)) + 50}ms"),
             404: self.quick("error call=all_reduce", code=1),
             731: self.quick("corrupt call=recv gpu=1", code=1),
         }

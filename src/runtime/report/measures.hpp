@@ -14,6 +14,10 @@ double median(std::vector<double> values);
 /// The samples that bandwidths and comparisons rest on: host time, as in nccl-tests, where there is any.
 const std::vector<double>& samples_of(const Timing& timing);
 
+/// On a busy machine, sim's threads can wait this long for a core. A smaller difference between two of its
+/// timers means nothing.
+inline constexpr double kSimSlackSeconds = 0.02;
+
 /// In bytes a second, from the median sample; 0 if nothing was measured.
 double algorithm_bandwidth(const Timing& timing);
 double bus_bandwidth(const Timing& timing);

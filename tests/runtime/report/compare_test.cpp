@@ -194,6 +194,26 @@ TEST(CompareSpeed, ASlowdownMustPassBothTheNoiseAndTheThreshold) {
   EXPECT_EQ(change_of(timed("x", {1}), timed("x", {9})), Lines()) << "noise unknown";
 }
 
+TEST(CompareSpeed, OnSimAWaitForACoreIsNoChange) {
+  const auto on_sim = [](std::vector<Result> results) {
+    Report report = report_of(std::move(results));
+    report.stack.backend = BackendKind::sim;
+    return report;
+  };
+  const Result idle = timed("x", {35e-6, 34e-6, 67e-6, 42e-6, 34e-6, 12e-6});
+  const Result busy = timed("x", {62e-6, 46e-6, 1156e-6, 1026e-6, 1109e-6, 297e-6});
+  EXPECT_EQ(changes(on_sim({idle}), on_sim({busy})), Lines());
+  EXPECT_EQ(changes(on_sim({busy}), on_sim({idle})), Lines());
+  EXPECT_EQ(change_of(idle, busy), Lines{"!slowdown x"}) << "on a GPU";
+  EXPECT_EQ(changes(on_sim({idle}), on_sim({timed("x", {0.03, 0.03, 0.03})})), Lines{"!slowdown x"});
+
+  const auto one_sample_each = [&](double seconds) {
+    return on_sim({timed("x", {seconds}), timed("y", {seconds}), timed("z", {seconds})});
+  };
+  EXPECT_EQ(changes(one_sample_each(35e-6), one_sample_each(1e-3)), Lines());
+  EXPECT_EQ(changes(one_sample_each(35e-6), one_sample_each(0.03)).size(), 3U);
+}
+
 TEST(CompareSpeed, ALostOrChangedTimerIsMissing) {
   const Result before = timed("x", {1, 1, 1});
   Result other_size = before;

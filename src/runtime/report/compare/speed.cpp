@@ -74,6 +74,11 @@ void measure_noise(std::vector<TimingPair>& pairs, double alpha) {
   }
 }
 
+bool changed_enough_to_judge(const TimingPair& pair, BackendKind backend) {
+  return std::abs(median(samples_of(pair.after)) - median(samples_of(pair.before))) >
+         (backend == BackendKind::sim ? kSimSlackSeconds : kSmallestChangeSeconds);
+}
+
 bool is_slower(const Timing& slow, const Timing& fast, double noise_ratio, double threshold) {
   const std::vector<double>& slower = samples_of(slow);
   const std::vector<double>& faster = samples_of(fast);
@@ -84,8 +89,7 @@ bool is_slower(const Timing& slow, const Timing& fast, double noise_ratio, doubl
   const auto far_behind = std::ranges::count_if(
       slower, [limit = kFarSlower * median(faster)](double seconds) { return seconds > limit; });
   return (best_fell_behind || 4 * far_behind > 3 * std::ssize(slower)) &&
-         median(slower) > median(faster) * std::max(noise_ratio, 1 + threshold) &&
-         median(slower) > median(faster) + kSmallestChangeSeconds;
+         median(slower) > median(faster) * std::max(noise_ratio, 1 + threshold);
 }
 
 std::string format_seconds(double seconds) {
@@ -113,6 +117,7 @@ bool all_are_far_slower(const Comparison& comparison) {
   std::set<std::string_view> cases;
   for (const TimingPair& pair : comparison.timings) {
     if (pair.ratio <= std::max(kFarSlower, 1 + comparison.threshold)) return false;
+    if (!changed_enough_to_judge(pair, comparison.backend)) return false;
     cases.insert(pair.name);
   }
   return comparison.timings.size() >= kFewestSamples && cases.size() > 1;
@@ -123,13 +128,14 @@ void judge_timings(Comparison& comparison) {
   std::size_t drowned = 0;
   const bool far_slower = all_are_far_slower(comparison);
   for (const TimingPair& pair : comparison.timings) {
+    const bool changed = changed_enough_to_judge(pair, comparison.backend);
     if (!pair.noise_ratio && far_slower) {
       comparison.changes.push_back(change_of(ChangeKind::slowdown, pair, kFarSlower));
     } else if (!pair.noise_ratio) {
       ++unsampled;
-    } else if (is_slower(pair.after, pair.before, *pair.noise_ratio, comparison.threshold)) {
+    } else if (changed && is_slower(pair.after, pair.before, *pair.noise_ratio, comparison.threshold)) {
       comparison.changes.push_back(change_of(ChangeKind::slowdown, pair, *pair.noise_ratio));
-    } else if (is_slower(pair.before, pair.after, *pair.noise_ratio, comparison.threshold)) {
+    } else if (changed && is_slower(pair.before, pair.after, *pair.noise_ratio, comparison.threshold)) {
       comparison.changes.push_back(change_of(ChangeKind::speedup, pair, *pair.noise_ratio));
     } else if (pair.ratio > 1 + comparison.threshold) {
       ++drowned;

@@ -9,8 +9,6 @@ namespace {
 
 /// Healthy pairs with one word in the topology can differ twofold: NVL may be one NVLink or two.
 constexpr double kSlowFactor = 3;
-/// On a busy machine, sim's threads can wait this long for a core.
-constexpr double kSimSlackSeconds = 0.02;
 
 std::string timer_name(int first, int second) { return strformat("pair_{}_{}", first, second); }
 
