@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "scenarios/support/enum_names.hpp"
 
@@ -28,6 +29,10 @@ constexpr auto enum_names(Obstacle /*tag*/) {
                    "memory", "shared-memory", "open-files", "enforced-setting", "imex-channel",
                    "graphs-in-one-process");
 }
+
+// NCCL's words for two of them, in lower case.
+inline constexpr std::string_view kSignOfNoSharedMemory = "creating shared memory segment";
+inline constexpr std::string_view kSignOfTooManyFiles = "too many open files";
 
 constexpr bool is_environmental(Obstacle obstacle) { return obstacle >= Obstacle::software; }
 

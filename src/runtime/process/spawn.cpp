@@ -27,6 +27,16 @@ Environment own_environment() {
   return variables;
 }
 
+std::vector<std::string> preloaded_libraries() {
+  std::string list = own_environment()["LD_PRELOAD"];
+  std::ranges::replace(list, ' ', ':');
+  std::vector<std::string> libraries;
+  for (const std::string_view library : split(list, ':')) {
+    if (!library.empty()) libraries.emplace_back(library);
+  }
+  return libraries;
+}
+
 pid_t spawn(const std::string& program, std::vector<std::string> arguments,
             const std::map<int, int>& descriptors, Environment variables, ChildKind kind) {
   variables.merge(own_environment());

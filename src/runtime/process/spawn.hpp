@@ -13,6 +13,9 @@ namespace scn {
 /// This process's environment variables.
 Environment own_environment();
 
+/// The entries of this process's LD_PRELOAD, in order.
+std::vector<std::string> preloaded_libraries();
+
 /// The words as exec takes them.
 std::vector<char*> pointers_to(std::vector<std::string>& words);
 

@@ -7,6 +7,12 @@
 
 namespace scn {
 
+std::string log_and_messages(const Result& result) {
+  std::string text = result.log;
+  for (const Fault& fault : result.faults) text += '\n' + fault.message;
+  return text;
+}
+
 void turn_into_skip(Result& result) {
   result.status = Status::skip;
   result.outcome.reset();

@@ -84,6 +84,9 @@ struct Result {
   Obstacle obstacle = Obstacle::none;  ///< why it was skipped, or why its failure says nothing of the node
 };
 
+/// Its log, and then the message of each fault on a line of its own.
+std::string log_and_messages(const Result& result);
+
 /// Drops what only a case that ran has. Its reason, its faults and its log stay.
 void turn_into_skip(Result& result);
 

@@ -169,7 +169,7 @@ bool Runner::starts_afresh(const Task& task, int run) const {
   return task.expect != Verdict::ok || task.prediction.verdict != Verdict::ok || run % kRunsPerWorker == 0;
 }
 
-/// In a recovered worker, only what the case is meant to do counts. A fresh worker must show anything else.
+/// An earlier case may have spoilt a recovered worker. So a fresh worker repeats any unexpected outcome.
 Attempt Runner::attempt_unspoilt(const Task& task, const std::vector<Placement>& standbys) {
   Attempt attempt = executor_.attempt(task, standbys);
   if (!attempt.outcome || !attempt.in_recovered_worker) return attempt;

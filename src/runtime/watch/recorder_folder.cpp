@@ -146,10 +146,8 @@ void RecorderFolder::open_in(const fs::path& root) {
 Environment RecorderFolder::job_variables(const fs::path& recordings) const {
   // The recorder comes first, or a preloaded NCCL would get the calls. That of an outer `watch` gives way.
   std::vector<std::string> libraries{strformat("{}/${{PLATFORM}}{}", path_.string(), kPreloadedLink)};
-  std::string earlier = own_environment()["LD_PRELOAD"];
-  std::ranges::replace(earlier, ' ', ':');
-  for (const std::string_view library : split(earlier, ':')) {
-    if (!library.empty() && !library.ends_with(kPreloadedLink)) libraries.emplace_back(library);
+  for (const std::string& library : preloaded_libraries()) {
+    if (!library.ends_with(kPreloadedLink)) libraries.push_back(library);
   }
   return {{"LD_PRELOAD", join(libraries, ":")}, {recording::kFolderVariable, recordings}};
 }

@@ -8,19 +8,13 @@
 #include <unistd.h>
 #include <algorithm>
 #include <boost/locale/utf.hpp>
+#include <locale>
 #include <numeric>
 
 namespace scn {
 namespace {
 
-/// Moves the ASCII letters from the alphabet that starts at `from` to the one that starts at `to`.
-std::string with_case(std::string_view text, char from, char to) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= from && c - from <= 'z' - 'a') c = static_cast<char>(c - from + to);
-  }
-  return result;
-}
+const std::ctype<char>& ascii() { return std::use_facet<std::ctype<char>>(std::locale::classic()); }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> before(to.size() + 1);
@@ -55,9 +49,17 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
   return fmt::vformat(pattern, arguments);
 }
 
-std::string lowercase(std::string_view text) { return with_case(text, 'A', 'a'); }
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  ascii().tolower(result.data(), result.data() + result.size());
+  return result;
+}
 
-std::string uppercase(std::string_view text) { return with_case(text, 'a', 'A'); }
+std::string uppercase(std::string_view text) {
+  std::string result(text);
+  ascii().toupper(result.data(), result.data() + result.size());
+  return result;
+}
 
 std::string capitalised(std::string text) { return text.replace(0, 1, uppercase(text.substr(0, 1))); }
 

@@ -29,7 +29,7 @@ CallError::Kind kind_of(Code code, const std::string& detail) {
   const bool no_memory =
       says("out of memory") || says("failed to cuda calloc") || says("failed to cuda malloc");
   // Idle communicators and workers hold these too, so the case deserves another try without them.
-  const bool no_room = says("creating shared memory segment") || says("too many open files");
+  const bool no_room = says(kSignOfNoSharedMemory) || says(kSignOfTooManyFiles);
   return (code == Code::cuda_error && no_memory) || (code == Code::system_error && no_room)
              ? CallError::Kind::out_of_memory
              : CallError::Kind::failed;

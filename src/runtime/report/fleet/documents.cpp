@@ -9,6 +9,13 @@
 
 // The files that a fleet is written as.
 namespace scn {
+namespace {
+
+std::string drain_line(const std::string& node, const std::string& reason) {
+  return strformat("{}\t{}\n", node, one_line(reason));
+}
+
+}  // namespace
 
 std::string format_json(const Fleet& fleet) {
   Json document = json_document("fleet");
@@ -54,7 +61,7 @@ std::string format_drain_list(const Fleet& fleet) {
     if (node.bad && !node.name.empty()) reasons[node.name].push_back(describe_node(node, node.slowdown));
   }
   std::string text;
-  for (const auto& [host, all] : reasons) text += strformat("{}\t{}\n", host, one_line(join(all, " | ")));
+  for (const auto& [host, all] : reasons) text += drain_line(host, join(all, " | "));
   return text;
 }
 
@@ -65,7 +72,7 @@ std::string format_drain_list(const Report& report) {
     return {};
   const std::string reason =
       verdict.findings.front() + (report.triage ? " " + report.triage->conclusion : "");
-  return strformat("{}\t{}\n", report.stack.host, one_line(reason));
+  return drain_line(report.stack.host, reason);
 }
 
 }  // namespace scn

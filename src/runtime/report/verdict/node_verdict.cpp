@@ -19,8 +19,8 @@ bool tests_the_node(const Result& result) {
          result.obstacle == Obstacle::none;
 }
 
-/// A node can pass although the environment forbids a case, unless that is `quick` or a check of the
-/// platform.
+/// A failure with an obstacle leaves the verdict open. So does a skipped check of the platform, and a `quick`
+/// case that the environment forbids.
 bool leaves_verdict_open(const Result& result) {
   if (result.obstacle == Obstacle::none) return false;
   return result.status == Status::fail || is_platform_check(result) ||

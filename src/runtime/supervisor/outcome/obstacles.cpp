@@ -17,9 +17,9 @@ struct Sign {
 constexpr auto kSigns = std::to_array<Sign>({
     {"mismatch enforced", Obstacle::enforced_setting, Status::skip,
      "NCCL's network plugin enforces another value of a variable that is set"},
-    {"creating shared memory segment", Obstacle::shared_memory, Status::skip, "/dev/shm is too small"},
+    {kSignOfNoSharedMemory, Obstacle::shared_memory, Status::skip, "/dev/shm is too small"},
     {"failed to extend /dev/shm", Obstacle::shared_memory, Status::skip, "/dev/shm is too small"},
-    {"too many open files", Obstacle::open_files, Status::fail, "the limit on open files is too low"},
+    {kSignOfTooManyFiles, Obstacle::open_files, Status::fail, "the limit on open files is too low"},
     {"check the imex channel configuration", Obstacle::imex_channel, Status::fail,
      "NVLink spans several nodes here, and the run has no IMEX channel"},
 });
@@ -29,9 +29,7 @@ constexpr auto kSigns = std::to_array<Sign>({
 void excuse_environment(Result& result, const Stack& stack, bool has_peer_processes,
                         std::string_view more_log) {
   if (result.status != Status::fail || result.outcome == Outcome::wrong_data) return;
-  std::string text = result.log + std::string(more_log);
-  for (const Fault& fault : result.faults) text += '\n' + fault.message;
-  text = lowercase(text);
+  const std::string text = lowercase(log_and_messages(result) + '\n' + std::string(more_log));
   std::vector<Sign> signs(kSigns.begin(), kSigns.end());
   if (has_peer_processes) {
     signs.push_back({"invalid device ordinal", Obstacle::hidden_gpus, Status::fail,

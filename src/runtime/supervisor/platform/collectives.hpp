@@ -9,8 +9,8 @@ namespace scn {
 /// The names of those calls, less the ones that this version of the library lacks.
 std::vector<std::string> collectives_of(BackendKind backend, int version, int ranks);
 
-/// Makes each of the `calls` once. A call with a root is made with every rank as that, in a job of up to 64
-/// ranks.
+/// A case that makes each of the `calls`. Every rank takes a turn as the root. Above 64 ranks, only the
+/// first and the last do.
 Case collectives_case(const std::vector<std::string>& calls, int ranks);
 
 /// "wrong data from all_to_all on GPU 2".

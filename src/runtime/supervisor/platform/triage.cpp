@@ -42,13 +42,6 @@ std::string blame_pairs(const std::vector<int>& devices, const std::vector<Pair>
   return strformat("Only these pairs of GPUs fail, so suspect the path between them: {}.", join(names, "; "));
 }
 
-/// Whether an error or the log has these words. NCCL's advice may name a switch.
-bool mentions(const Result& failure, std::string_view words) {
-  return contains(failure.log, words) || std::ranges::any_of(failure.faults, [&](const Fault& fault) {
-           return contains(fault.message, words);
-         });
-}
-
 std::string describe_unrelated_cures(const std::vector<TriageAttempt>& attempts) {
   std::vector<std::string> changes;
   for (const TriageAttempt& attempt : attempts) {
@@ -115,7 +108,8 @@ Triage triage_platform(const Result& failure, const TriageScope& scope, const Re
   std::vector<std::string> findings;
   std::set<std::string_view> cures;
   for (const TriageSwitch& entry : backend.switches) {
-    if (entry.needs_nodes && !scope.spans_nodes && !mentions(failure, entry.variable)) continue;
+    const bool nccl_names_it = contains(log_and_messages(failure), entry.variable);
+    if (entry.needs_nodes && !scope.spans_nodes && !nccl_names_it) continue;
     // A wider switch than one that works would work too, and its usual cause would be the wrong one.
     if (std::ranges::any_of(entry.includes,
                             [&](std::string_view variable) { return cures.contains(variable); }))
