@@ -32,7 +32,8 @@ std::string remedy_for(Obstacle obstacle, const Report& report) {
              "ended.";
     case Obstacle::shared_memory:
       return strformat(
-          "Give /dev/shm {}: with --shm-size under Docker, or with an emptyDir of medium Memory in a pod.",
+          "Enlarge /dev/shm to at least {}. Use --shm-size under Docker, or an emptyDir of medium Memory in "
+          "a pod.",
           format_bytes(shared_memory_needed(report)));
     case Obstacle::open_files: return "Raise the hard limit on open files, which `ulimit -Hn` shows.";
     case Obstacle::enforced_setting:
