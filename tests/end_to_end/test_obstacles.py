@@ -31,7 +31,11 @@ class ObstacleTest(RunTest):
 
     def test_each_obstacle_is_named_with_its_remedy(self) -> None:
         for planted, obstacle, remedy in (
-            (f"out_of_memory call=comm_init {NO_ROOM}", "shared-memory", "at least 128 MiB"),
+            (
+                f"out_of_memory call=comm_init {NO_ROOM}",
+                "shared-memory",
+                "Enlarge /dev/shm to at least 128 MiB",
+            ),
             (f"segfault call=comm_init {ENFORCED}", "enforced-setting", "plugin"),
             ("out_of_memory call=open", "memory", "Another process"),
             ("out_of_memory call=all_gather", "memory", "Another process"),
