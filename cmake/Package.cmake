@@ -20,7 +20,7 @@ configure_package_config_file(cmake/nccl-scenarios-config.cmake.in ${config}.cma
 write_basic_package_version_file(${config}-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 function(install_gtest_package prefix component)
   install(DIRECTORY include/ DESTINATION ${prefix}${CMAKE_INSTALL_INCLUDEDIR} COMPONENT ${component})
-  install(DIRECTORY src/gtest/ DESTINATION ${prefix}${gtest_sources} COMPONENT ${component})
+  install(DIRECTORY src/runtime/gtest/client/ DESTINATION ${prefix}${gtest_sources} COMPONENT ${component})
   install(FILES ${config}.cmake ${config}-version.cmake DESTINATION ${prefix}${config_folder} COMPONENT ${component})
 endfunction()
 install_gtest_package("" tool)

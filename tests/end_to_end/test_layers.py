@@ -9,7 +9,7 @@ from harness import ROOT
 
 SOURCES = ROOT / "src"
 RECORDER = SOURCES / "runtime/recorder"
-GTEST = SOURCES / "gtest"  # compiled in the user's project
+GTEST = SOURCES / "runtime/gtest/client"  # compiled in the user's project
 VENDOR = re.compile(r"cuda|nccl[._]|nvml|nvtx")
 CONCURRENCY = re.compile(
     r"(thread|mutex|future|condition_variable|pthread\.h|spawn\.h)$|boost/(thread|process)"
@@ -44,7 +44,7 @@ class LayersTest(unittest.TestCase):
         own = [
             (path, header)
             for path, header, is_own in includes_under(SOURCES)
-            if is_own and not {RECORDER, GTEST} & set(path.parents) and header != "gtest/events.hpp"
+            if is_own and not {RECORDER, GTEST} & set(path.parents) and SOURCES / header != GTEST / "events.hpp"
         ]
         self.assertGreater(len(own), 20)
         for path, header in own:

@@ -35,7 +35,8 @@ add_executable(call_times call_times.cpp)
 target_link_libraries(call_times PRIVATE sim_nccl ${CMAKE_DL_LIBS})
 
 # NCCL_TEST's awkward cases. test_gtest.py builds the examples against an install; here they are only for clang-tidy.
-add_executable(gtest_cases gtest_cases.cpp ${PROJECT_SOURCE_DIR}/src/gtest/parent.cpp ${PROJECT_SOURCE_DIR}/src/gtest/child.cpp)
+set(client ${PROJECT_SOURCE_DIR}/src/runtime/gtest/client)
+add_executable(gtest_cases gtest_cases.cpp ${client}/parent.cpp ${client}/child.cpp)
 add_library(examples OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/one_to_many.cpp ${PROJECT_SOURCE_DIR}/examples/failures.cpp)
 foreach(target gtest_cases examples)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,7 +1,7 @@
 #include <climits>
 
 #include "cli/command.hpp"
-#include "runtime/gtest_host/host.hpp"
+#include "runtime/gtest/host/host.hpp"
 #include "scenarios/program/limits.hpp"
 
 namespace scn {

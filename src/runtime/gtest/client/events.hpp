@@ -10,9 +10,9 @@
 
 // An NCCL_TEST takes three processes, which talk through one file of events:
 //
-//   parent.cpp               the test program. It starts the host, and then gives the events to GoogleTest.
-//   runtime/gtest_host/      `nccl-scenarios gtest-host`. It runs the child under the recorder, and ends a
-//   hang. child.cpp                the test program again, with a thread for each rank.
+//   parent.cpp   The test program. It starts the host, and then gives the events to GoogleTest.
+//   ../host/     `nccl-scenarios gtest-host`. It runs the child under the recorder, and ends a hang.
+//   child.cpp    The test program again, with a thread for each rank.
 //
 // This folder is installed as source and compiled in the user's project, against that project's GoogleTest,
 // CUDA and NCCL. So it depends on nothing else of ours.

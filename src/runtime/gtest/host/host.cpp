@@ -1,4 +1,4 @@
-#include "runtime/gtest_host/host.hpp"
+#include "runtime/gtest/host/host.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -7,7 +7,7 @@
 #include <csignal>
 #include <numeric>
 
-#include "gtest/events.hpp"
+#include "runtime/gtest/client/events.hpp"
 #include "runtime/process/nccl_segments.hpp"
 #include "runtime/process/spawn.hpp"
 #include "runtime/supervisor/placement/placement.hpp"

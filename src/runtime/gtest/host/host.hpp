@@ -3,7 +3,7 @@
 #include "scenarios/program/program.hpp"
 #include "scenarios/support/units.hpp"
 
-// Runs one NCCL_TEST of a user's program under the recorder. src/gtest/events.hpp shows the three processes.
+// Runs one NCCL_TEST of a user's program under the recorder. client/events.hpp shows the three processes.
 namespace scn::gtest_host {
 
 struct Request {
