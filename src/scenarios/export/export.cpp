@@ -6,6 +6,7 @@
 #include "scenarios/export/text.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/program/gpu_room.hpp"
+#include "scenarios/support/gpu_sharing.hpp"
 #include "scenarios/support/units.hpp"
 #include "scenarios/support/version.hpp"
 
@@ -179,17 +180,14 @@ class Exporter {
       text += strformat("setenv(\"{}\", \"{}\", 0);\n", name, value);
     };
     if (threaded()) {
-      text =
+      text = strformat(
           "int version;\nCHECK(ncclGetVersion(&version));\n"
-          "if (version < 23000) fail(__LINE__, \"this needs a GPU for each rank, or NCCL 2.30 or later\");\n";
-      set("NCCL_MULTI_RANK_GPU_ENABLE", "1");
-      set("NCCL_SET_STACK_SIZE", "1");
-      set("CUDA_DEVICE_MAX_CONNECTIONS", "32");
-    } else {
-      set("NCCL_SOCKET_IFNAME", "lo");
-      set("NCCL_IB_DISABLE", "1");
+          "if (version < {}) fail(__LINE__, \"this needs a GPU for each rank, or NCCL 2.30 or later\");\n",
+          kNcclSharesGpus);
     }
-    set("NCCL_NVLS_ENABLE", "0");
+    // Processes pass for hosts of their own, which any NCCL accepts.
+    const GpuSharing how{.by_nccl = threaded(), .one_context = threaded(), .loopback = !threaded()};
+    for (const auto& [name, value] : settings_for(how)) set(name, value);
     // The GPU is not known yet, so the limit suits a small one.
     constexpr int kMultiprocessorsOfT4 = 40;
     if (const auto limit = cta_limit(program_.ranks(), kernels_per_rank(program_), kMultiprocessorsOfT4))

@@ -160,26 +160,20 @@ void Placer::make_room_for_kernels(Placement& placement, const PlacementRequest&
 
 void Placer::share_gpus(Placement& placement, const PlacementRequest& request, bool& library_per_rank) const {
   const Environment& environment = request.environment;
-  const bool threads_share = per_context(placement.ranks) > 1;
+  const GpuSharing sharing{.by_nccl = placement.deployment.nccl_version >= kNcclSharesGpus,
+                           .one_context = per_context(placement.ranks) > 1,
+                           .loopback = one_host_};
   Environment& settings = placement.settings;
-  if (placement.deployment.nccl_version >= kNcclSharesGpus) {
-    settings["NCCL_MULTI_RANK_GPU_ENABLE"] = "1";
-  } else {
+  for (const auto& [name, value] : settings_for(sharing)) settings[name] = value;
+  if (!sharing.by_nccl) {
     // Older versions refuse two ranks on one GPU of one host, so each rank passes for a host of its own.
     settings["NCCL_HOSTID"] = "(one per rank)";
     library_per_rank = most_ranks_sharing(placement.ranks, [](const RankPlacement& place) {
                          return std::pair(place.pool, place.slot);
                        }) > 1;
   }
-  if (one_host_) settings.insert({{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_IB_DISABLE", "1"}});
-  settings["NCCL_NVLS_ENABLE"] = "0";  // a multicast team cannot hold one GPU twice, and NCCL may not notice
   make_room_for_kernels(placement, request);
-  if (threads_share) {
-    // A kernel that needs a larger stack waits for the whole context, and so for the other ranks.
-    settings["NCCL_SET_STACK_SIZE"] = "1";
-    settings[kQueuesVariable];
-    placement.queue_limit = given(kQueuesVariable, environment).value_or(kMostQueues);
-  }
+  if (sharing.one_context) placement.queue_limit = given(kQueuesVariable, environment).value_or(kMostQueues);
   std::erase_if(settings, [&](const auto& entry) {
     return environment.contains(entry.first) || pools_.front().environment.contains(entry.first);
   });

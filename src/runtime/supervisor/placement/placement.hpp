@@ -4,6 +4,7 @@
 #include "runtime/supervisor/pool/protocol.hpp"
 #include "scenarios/language/scenario.hpp"
 #include "scenarios/model/model.hpp"
+#include "scenarios/support/gpu_sharing.hpp"
 
 namespace scn {
 
@@ -82,14 +83,9 @@ class Placer {
   int suite_ranks_ = 0;
 };
 
-/// The first NCCL that lets ranks of one host share a GPU.
-inline constexpr int kNcclSharesGpus = 23000;
-
 // CUDA hands a context's hardware queues to the streams that have work pending. With none left, a stream
 // waits for another, which is a deadlock if that one is another rank's. More queues make a worker slower to
 // start, to make communicators and to die, so they are asked for only where a case needs them.
-
-inline constexpr int kMostQueues = 32;
 
 /// The most queues that the ranks of one context can keep busy, with NCCL's own streams.
 Queues queues_needed(const Program& program, const Deployment& deployment);
