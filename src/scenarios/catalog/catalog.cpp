@@ -21,14 +21,4 @@ const std::vector<std::shared_ptr<const Scenario>>& catalog() {
   return kScenarios;
 }
 
-Case catalog_case(std::string_view name) {
-  for (const auto& scenario : catalog()) {
-    if (scenario->name != name.substr(0, name.find_first_of(":["))) continue;
-    for (Case& candidate : cases_of(scenario)) {
-      if (candidate.name() == name) return std::move(candidate);
-    }
-  }
-  throw InputError(strformat("the catalogue has no case '{}'", name));
-}
-
 }  // namespace scn

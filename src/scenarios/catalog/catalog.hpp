@@ -10,7 +10,4 @@ inline constexpr std::string_view kExtendedTag = "extended";
 /// The scenarios compiled into the binary, sorted by name.
 const std::vector<std::shared_ptr<const Scenario>>& catalog();
 
-/// The case with this exact name, such as "p2p/one-to-many:pinned". Throws InputError.
-Case catalog_case(std::string_view name);
-
 }  // namespace scn
