@@ -8,9 +8,12 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import FIXTURES, ROOT, ToolTest, ranks
+from harness import FIXTURES, ToolTest, ranks
 
-SAMPLES = ROOT / "tests" / "scenarios" / "evidence" / "samples"
+ABSENT_LOG = FIXTURES / "evidence/absent-threads/nccl.vm.696.log"
+RECV_FIRST_LOG = FIXTURES / "evidence/recv-first-threads/nccl.vm.806.log"
+ABSENT_DUMPS = FIXTURES / "evidence/torch-absent/pickle"
+SIZE_DUMPS = FIXTURES / "evidence/torch-size/json"
 
 
 def claims(ranks: int, comms: int) -> bytes:
@@ -85,39 +88,39 @@ class AnalyzeTest(ToolTest):
                 self.assertEqual(self.tool_json("check", "job.scn")["results"][0]["culprits"], culprits)
 
     def test_report_cites_the_python_frame_and_spares_victims(self) -> None:
-        report = self.tool_json("analyze", SAMPLES / "absent-dumps", "--dot", "waits.dot", code=1)
+        report = self.tool_json("analyze", ABSENT_DUMPS, "--dot", "waits.dot", code=1)
         self.assertEqual((report["schema"], report["culprits"], report["victims"]), (1, [3], [0, 1, 2]))
         self.assertEqual(report["coverage"]["ranks_seen"], [0, 1, 2, 3])
         self.assertIn("digraph", (self.folder / "waits.dot").read_text())
-        text = self.tool("analyze", SAMPLES / "absent-dumps", code=1).stdout
+        text = self.tool("analyze", ABSENT_DUMPS, code=1).stdout
         self.assertIn("ABSENT-RANK  culprit: rank 3", text)
         self.assertIn("train_job.py:38 in step", text)
 
     def test_an_output_flag_without_its_file_replaces_no_evidence(self) -> None:
         console = FIXTURES / "cases/gloo/raise.txt"
-        for sample in ("absent.log", "absent-dumps/trace_0", "size-dumps/trace_0.json", console):
-            shutil.copy(SAMPLES / sample, self.folder / "first")
+        for sample in (ABSENT_LOG, ABSENT_DUMPS / "trace_0", SIZE_DUMPS / "trace_0.json", console):
+            shutil.copy(sample, self.folder / "first")
             for flag in ("--json", "--dot", "--emit"):
-                done = self.tool("analyze", flag, "first", SAMPLES / "absent.log", code=2)
+                done = self.tool("analyze", flag, "first", ABSENT_LOG, code=2)
                 self.assertIn("first holds evidence", done.stderr)
-            self.assertEqual((self.folder / "first").read_bytes(), (SAMPLES / sample).read_bytes())
+            self.assertEqual((self.folder / "first").read_bytes(), sample.read_bytes())
         for _ in range(2):
-            self.tool("analyze", SAMPLES / "absent.log", "--json", "out.json", "--emit", "out.scn", code=1)
+            self.tool("analyze", ABSENT_LOG, "--json", "out.json", "--emit", "out.scn", code=1)
             self.tool(
                 "analyze", console, "--json", "out.json", "--html", "out.html", "--dot", "out.dot", code=1
             )
 
     def test_emitted_scenarios_hang(self) -> None:
-        for sample, culprits in (("absent-dumps", [3]), ("absent.log", [2]), ("recv-first.log", [0, 1, 2])):
+        for sample, culprits in ((ABSENT_DUMPS, [3]), (ABSENT_LOG, [2]), (RECV_FIRST_LOG, [0, 1, 2])):
             with self.subTest(sample):
-                self.tool("analyze", SAMPLES / sample, "--emit", "job.scn", code=1)
+                self.tool("analyze", sample, "--emit", "job.scn", code=1)
                 result = self.tool_json("run", "job.scn", "--backend", "sim")["results"][0]
                 self.assertEqual(
                     (result["outcome"], result["status"], result["culprits"]), ("hang", "pass", culprits)
                 )
 
     def test_an_emitted_init_hangs(self) -> None:
-        lines = (SAMPLES / "absent.log").read_text().splitlines(keepends=True)
+        lines = ABSENT_LOG.read_text().splitlines(keepends=True)
         starts = [line for line in lines if "Init START" in line and "[Rank 1]" not in line]
         self.write("init.log", "".join(starts))
         self.assertEqual(self.outcome("init.log", "--emit", "job.scn"), ("stuck-in-init", [1]))
@@ -125,7 +128,7 @@ class AnalyzeTest(ToolTest):
         self.assertEqual((result["outcome"], result["culprits"]), ("hang", [1]))
 
     def test_encodings_and_compression(self) -> None:
-        text = (SAMPLES / "recv-first.log").read_text()
+        text = RECV_FIRST_LOG.read_text()
         half = len(text) // 2
         forms = {
             "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
@@ -141,21 +144,21 @@ class AnalyzeTest(ToolTest):
                 self.assertEqual(self.outcome(name), ("cycle", [0, 1, 2]))
 
     def test_utf16_with_no_byte_order_mark_is_refused_by_name(self) -> None:
-        (self.folder / "wide.log").write_bytes((SAMPLES / "absent.log").read_text().encode("utf-16-le"))
+        (self.folder / "wide.log").write_bytes(ABSENT_LOG.read_text().encode("utf-16-le"))
         self.assertIn("UTF-16 text with no byte-order mark", self.tool("analyze", "wide.log", code=2).stderr)
 
     def test_a_cut_gzip_file_blames_nobody(self) -> None:
-        (self.folder / "cut.gz").write_bytes(gzip.compress((SAMPLES / "absent.log").read_bytes())[:-8])
+        (self.folder / "cut.gz").write_bytes(gzip.compress(ABSENT_LOG.read_bytes())[:-8])
         self.assertEqual(self.outcome("cut.gz", code=0), ("insufficient-evidence", []))
 
     def test_standard_input(self) -> None:
         for words in ([], ["-"]):
             self.assertEqual(
-                self.outcome(*words, input=(SAMPLES / "absent.log").read_text()), ("absent-rank", [2])
+                self.outcome(*words, input=ABSENT_LOG.read_text()), ("absent-rank", [2])
             )
 
     def test_dumps_saved_again(self) -> None:
-        dumps = [json.loads(path.read_text()) for path in sorted((SAMPLES / "size-dumps").iterdir())]
+        dumps = [json.loads(path.read_text()) for path in sorted(SIZE_DUMPS.iterdir())]
         forms = {f"protocol {n}": lambda dump, n=n: pickle.dumps(dump, n) for n in range(2, 6)}
         forms["indented"] = lambda dump: json.dumps(dump, indent=2).encode("utf-16")
         forms["gzip"] = lambda dump: gzip.compress(pickle.dumps(dump))
@@ -167,7 +170,7 @@ class AnalyzeTest(ToolTest):
                 self.assertEqual(self.outcome(name), ("mismatch", [2]))
 
     def test_other_files_in_a_folder_are_named(self) -> None:
-        shutil.copytree(SAMPLES / "absent-dumps", self.folder / "job")
+        shutil.copytree(ABSENT_DUMPS, self.folder / "job")
         self.write("job/notes.txt", "It hung again.\n")
         self.assertIn("Skipped job/notes.txt: it has no line", self.tool("analyze", "job", code=1).stdout)
 
@@ -178,8 +181,8 @@ class AnalyzeTest(ToolTest):
             (["absent"], "cannot read absent: No such file"),
             (["nothing"], "nothing: a folder with no files"),
             (["object_0"], "object_0: refused"),
-            ([SAMPLES / "absent.log", "--emit", "no/such.scn"], "cannot write no/such.scn"),
-            ([SAMPLES / "absent.log", "--emit", "-", "--json", "-"], "both name -"),
+            ([ABSENT_LOG, "--emit", "no/such.scn"], "cannot write no/such.scn"),
+            ([ABSENT_LOG, "--emit", "-", "--json", "-"], "both name -"),
         ):
             with self.subTest(message):
                 self.assertIn(message, self.tool("analyze", *words, code=2).stderr)
