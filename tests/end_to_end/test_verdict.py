@@ -115,8 +115,10 @@ class VerdictTest(ReportTest):
         report = self.report(*QUICK, *flags, fault="corrupt call=broadcast", code=1)
         self.assertEqual((report["summary"]["fail"], report["partial"]), (1, True))
         self.assertIn("--fail-fast", report["stopped_because"])
+        self.assertTrue(report["stopped_by_fail_fast"])
         self.assertEqual(report["verdict"]["state"], "failed")
-        self.assertFalse(self.report("good.scn", *flags, fault="corrupt", code=1)["partial"])
+        whole = self.report("good.scn", *flags, fault="corrupt", code=1)
+        self.assertEqual((whole["partial"], whole["stopped_by_fail_fast"]), (False, False))
 
 
 class RerunTest(ReportTest):

@@ -157,22 +157,30 @@ class Selection {
         strformat("no scenario or file matches '{}'{} (--list shows the catalogue)", word, closest(word)));
   }
 
-  static std::string closest(const std::string& word) {
+  /// The names of the catalogue's scenarios and of their variants.
+  static std::vector<std::string> catalog_names() {
     std::vector<std::string> names;
     for (const auto& scenario : catalog()) {
-      if (scenario->name.ends_with('/' + word)) return strformat("; did you mean '{}'?", scenario->name);
       names.push_back(scenario->name);
       for (const std::string& variant : scenario->variants) names.push_back(scenario->name + ':' + variant);
     }
+    return names;
+  }
+
+  static std::string closest(const std::string& word) {
+    for (const auto& scenario : catalog()) {
+      if (scenario->name.ends_with('/' + word)) return strformat("; did you mean '{}'?", scenario->name);
+    }
+    const std::vector<std::string> names = catalog_names();
     return suggestion(word, std::vector<std::string_view>(names.begin(), names.end()));
   }
 
   /// Not an error: one list of exclusions may serve several selections.
   void note_if_unused(const std::string& exclusion) const {
     if (std::ranges::any_of(cases_, [&](const Case& c) { return excludes(exclusion, c); })) return;
-    const std::string likely = closest(exclusion);
-    const bool only_unselected = likely.find('\'' + exclusion + '\'') != std::string::npos;
-    complain(strformat("--exclude '{}' leaves nothing out{}", exclusion, only_unselected ? "" : likely));
+    const bool only_unselected = std::ranges::count(catalog_names(), exclusion) != 0;
+    complain(strformat("--exclude '{}' leaves nothing out{}", exclusion,
+                       only_unselected ? "" : closest(exclusion)));
   }
 
   void require_tag(const std::string& tag) const {

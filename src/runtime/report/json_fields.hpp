@@ -149,6 +149,7 @@ void for_each_field(Of<Report> /*type*/, auto field) {
   field("seconds", &Report::seconds);
   field("partial", &Report::partial, Need::required);
   field("stopped_because", &Report::stopped_because);
+  field("stopped_by_fail_fast", &Report::stopped_by_fail_fast);
   field("obstacle", &Report::obstacle);
   field("unkillable_worker", &Report::unkillable_worker);
   field("stack", &Report::stack, Need::required);

@@ -119,6 +119,9 @@ void read_extras(const Node& object, Report& report) {
   read_field(object, "results", report.results, Need::required);
   if (report.partial && report.stack.gpus.empty() && !object.value.contains("obstacle"))
     report.obstacle = obstacle_to_start_in(report.stopped_because);
+  // A report that is older than this field says only in words that --fail-fast stopped its run.
+  if (!object.value.contains("stopped_by_fail_fast"))
+    report.stopped_by_fail_fast = report.partial && report.stopped_because.ends_with("--fail-fast was given");
   for (const int process : report.rank_process) {
     if (process < 0 || process > std::ssize(report.other_stacks)) {
       object.fail(strformat("rank_process: there is no process {}", process));

@@ -120,6 +120,7 @@ struct Report {
   double seconds = 0;
   bool partial = false;  ///< it stopped before every selected case had run
   std::string stopped_because;
+  bool stopped_by_fail_fast = false;
   Obstacle obstacle = Obstacle::none;  ///< why it could not start, unless the node is at fault
   bool unkillable_worker = false;
   Stack stack;

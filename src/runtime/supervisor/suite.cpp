@@ -42,10 +42,11 @@ class Suite {
     return runner_.stopped_because().empty() ? shard_alarm_ : runner_.stopped_because();
   }
 
+  [[nodiscard]] bool fails_fast() const { return options_.fail_fast && !first_failure_.empty(); }
+
   [[nodiscard]] std::string stopped_because() const {
     if (!alarm().empty()) return alarm();
-    if (options_.fail_fast && !first_failure_.empty())
-      return strformat("{} failed, and --fail-fast was given", first_failure_);
+    if (fails_fast()) return strformat("{} failed, and --fail-fast was given", first_failure_);
     return reporter_.trouble();
   }
 
@@ -144,6 +145,7 @@ class Suite {
     report.seconds = Seconds(std::chrono::steady_clock::now() - started_).count();
     report.stopped_because = failure_.empty() ? stopped_because() : failure_;
     report.partial = !complete || !interruption().empty();
+    report.stopped_by_fail_fast = report.partial && failure_.empty() && alarm().empty() && fails_fast();
     const bool alarmed = !alarm().empty() && options_.own_ranks.empty();
     if (!report.partial && !alarmed) report.stopped_because.clear();
     reporter_.suite_ended(report);

@@ -108,6 +108,20 @@ TEST(ReportJson, RefusalsNameTheFileThePlaceAndTheCause) {
   }
 }
 
+TEST(ReportJson, OnlyAnOldReportShowsFailFastByItsWords) {
+  const auto stopped_by_fail_fast = [](std::string_view fields) {
+    const std::string text = strformat(
+        R"({{"schema": 1, "kind": "run", "stack": {{"backend": "sim", "gpus": []}}, "results": [], "partial": true, {}}})",
+        fields);
+    return parse_report(text, "r.json").stopped_by_fail_fast;
+  };
+  EXPECT_TRUE(stopped_by_fail_fast(R"("stopped_because": "a failed, and --fail-fast was given")"));
+  EXPECT_FALSE(stopped_by_fail_fast(R"("stopped_because": "interrupted by SIGTERM")"));
+  EXPECT_TRUE(stopped_by_fail_fast(R"("stopped_because": "other words", "stopped_by_fail_fast": true)"));
+  EXPECT_FALSE(
+      stopped_by_fail_fast(R"("stopped_because": "--fail-fast was given", "stopped_by_fail_fast": false)"));
+}
+
 TEST(ReportJson, BracketsInTextDoNotCountAsNesting) {
   Report report;
   report.stopped_because = "\\\"" + std::string(100, '[');

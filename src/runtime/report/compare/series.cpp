@@ -74,7 +74,10 @@ Series compare_series(std::vector<Report> reports) {
 void merge_round(const Report& round, Report& report) {
   report.seconds += round.seconds;
   report.partial |= round.partial;
-  if (report.stopped_because.empty()) report.stopped_because = round.stopped_because;
+  if (report.stopped_because.empty()) {
+    report.stopped_because = round.stopped_because;
+    report.stopped_by_fail_fast = round.stopped_by_fail_fast;
+  }
   for (const Result& later : round.results) {
     const auto result = std::ranges::find(report.results, later.name, &Result::name);
     if (result == report.results.end() || result->status == Status::fail) continue;

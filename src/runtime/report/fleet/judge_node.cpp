@@ -45,8 +45,7 @@ std::string summarise_node(const Report& report, const std::string& remark, cons
 void require_evidence_left(const Report& whole, const Report& report, const std::string& file) {
   if (count_ran(report) == 0 && count_ran(whole) != 0 && !whole.triage)
     throw InputError(file + ": --exclude leaves no case that ran");
-  if (report.partial && report.stopped_because.ends_with("--fail-fast was given") &&
-      failures_of(report).empty())
+  if (report.stopped_by_fail_fast && failures_of(report).empty())
     throw InputError(file + ": --fail-fast stopped its run at a case that --exclude leaves out");
 }
 
