@@ -83,10 +83,10 @@ std::string steps(const Reproduction& reproduction, const Files& files) {
   text += "**Environment details.**\n\n" + fenced(facts);
   text +=
       strformat("**Intermittency.** Before shrinking (`original.scn`): {}.\n\n", reproduction.rate.words());
-  std::string trials;
-  for (const Trial& trial : finding.trials)
-    trials += strformat("{:32}{}\n", trial.change, trial.tally.words());
-  if (!trials.empty()) text += "The minimal steps with one thing changed:\n\n" + fenced(trials);
+  std::string variations;
+  for (const Variation& variation : finding.variations)
+    variations += strformat("{:32}{}\n", variation.change, variation.tally.words());
+  if (!variations.empty()) text += "The minimal steps with one thing changed:\n\n" + fenced(variations);
   return text +
          "**Previous success.** Not tried. <!-- Run it again with --nccl and an older library. -->\n\n";
 }

@@ -188,10 +188,10 @@ class Reproducer {
   }
 
   void try_change(std::string change, const std::function<Tally()>& runs) {
-    Trial trial{std::move(change),
-                spent(3) ? Tally{.skipped = stopped() ? "stopped" : "no time left"} : runs()};
-    options_.say(strformat("  {:32}{}", trial.change, trial.tally.words()));
-    out_.finding->trials.push_back(std::move(trial));
+    Variation variation{std::move(change),
+                        spent(3) ? Tally{.skipped = stopped() ? "stopped" : "no time left"} : runs()};
+    options_.say(strformat("  {:32}{}", variation.change, variation.tally.words()));
+    out_.finding->variations.push_back(std::move(variation));
   }
 
   void try_changes() {

@@ -27,7 +27,7 @@ struct Tally {
 };
 
 /// The minimal scenario with one thing changed.
-struct Trial {
+struct Variation {
   std::string change;  ///< "NCCL_P2P_DISABLE=1" or "--layout processes"
   Tally tally;
 };
@@ -38,7 +38,7 @@ struct Reproduced {
   std::string shrinking;  ///< what became of it, in a sentence
   Result result;          ///< of a run of `minimal` that showed the fault
   Files evidence;         ///< from that run
-  std::vector<Trial> trials;
+  std::vector<Variation> variations;
 };
 
 struct Reproduction {

@@ -15,7 +15,7 @@ namespace {
 using Buffer = std::vector<std::uint64_t>;
 
 /// One reduction: the inputs of its ranks, and what the harness makes of an output.
-struct Trial {
+struct ReductionCase {
   DataType type;
   Reduction reduction;
   int ranks;
@@ -54,13 +54,14 @@ struct Trial {
 };
 
 template <class Check>
-void for_each_trial(std::initializer_list<int> rank_counts, std::uint64_t count, Check check) {
+void for_each_case(std::initializer_list<int> rank_counts, std::uint64_t count, Check check) {
   for (std::size_t type = 0; type < enum_names(DataType{}).size(); ++type) {
     for (std::size_t op = 0; op < enum_names(Reduction{}).size(); ++op) {
       for (const int ranks : rank_counts) {
-        const Trial trial{static_cast<DataType>(type), static_cast<Reduction>(op), ranks, count};
-        SCOPED_TRACE(strformat("{} {} on {} ranks", name_of(trial.type), name_of(trial.reduction), ranks));
-        check(trial);
+        const ReductionCase example{static_cast<DataType>(type), static_cast<Reduction>(op), ranks, count};
+        SCOPED_TRACE(
+            strformat("{} {} on {} ranks", name_of(example.type), name_of(example.reduction), ranks));
+        check(example);
       }
     }
   }
@@ -105,26 +106,27 @@ TEST(Elements, EveryFiniteSmallFloatSurvivesARoundTrip) {
 
 TEST(Pattern, ReductionsAreExactInAnyOrder) {
   std::mt19937 random(1);
-  for_each_trial({1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 16, 24, 63, 64, 65, 72, 128, 129, 256, 300}, 67,
-                 [&](const Trial& trial) {
-                   const auto inputs = trial.inputs();
-                   for (int order = 0; order < 3; ++order) ASSERT_EQ(trial.wrong_after(inputs, random), 0U);
-                 });
-  for_each_trial({512, 1000, 1024, 4096}, 9,
-                 [&](const Trial& trial) { ASSERT_EQ(trial.wrong_after(trial.inputs(), random), 0U); });
+  for_each_case({1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 16, 24, 63, 64, 65, 72, 128, 129, 256, 300}, 67,
+                [&](const ReductionCase& example) {
+                  const auto inputs = example.inputs();
+                  for (int order = 0; order < 3; ++order) ASSERT_EQ(example.wrong_after(inputs, random), 0U);
+                });
+  for_each_case({512, 1000, 1024, 4096}, 9, [&](const ReductionCase& example) {
+    ASSERT_EQ(example.wrong_after(example.inputs(), random), 0U);
+  });
 }
 
 // NVLS and the symmetric kernels keep a wider accumulator, and the latter scale an average last. This uses
 // none of Reducer's arithmetic.
 TEST(Pattern, FloatReductionsAreTheSameInAWideAccumulator) {
-  for_each_trial({2, 3, 8, 12, 48}, 50, [](const Trial& trial) {
-    if (!format_of(trial.type).is_float()) return;
-    const Pattern result = reduced_pattern(trial.type, trial.reduction, trial.ranks, 3);
-    for (std::uint64_t index = 0; index < trial.count; ++index) {
+  for_each_case({2, 3, 8, 12, 48}, 50, [](const ReductionCase& example) {
+    if (!format_of(example.type).is_float()) return;
+    const Pattern result = reduced_pattern(example.type, example.reduction, example.ranks, 3);
+    for (std::uint64_t index = 0; index < example.count; ++index) {
       std::vector<double> values;
-      for (int rank = 0; rank < trial.ranks; ++rank) {
-        const Pattern input = input_pattern(trial.type, trial.reduction, trial.ranks, rank, 3);
-        values.push_back(to_number(trial.type, element_of(input, index)));
+      for (int rank = 0; rank < example.ranks; ++rank) {
+        const Pattern input = input_pattern(example.type, example.reduction, example.ranks, rank, 3);
+        values.push_back(to_number(example.type, element_of(input, index)));
         ASSERT_TRUE(std::isfinite(values.back()));
       }
       const double sum = std::accumulate(values.begin(), values.end(), 0.0);
@@ -132,9 +134,9 @@ TEST(Pattern, FloatReductionsAreTheSameInAWideAccumulator) {
                                     std::accumulate(values.begin(), values.end(), 1.0, std::multiplies()),
                                     std::ranges::max(values),
                                     std::ranges::min(values),
-                                    sum / trial.ranks,
+                                    sum / example.ranks,
                                     -sum};
-      ASSERT_EQ(to_bits(trial.type, by_reduction.at(static_cast<std::size_t>(trial.reduction))),
+      ASSERT_EQ(to_bits(example.type, by_reduction.at(static_cast<std::size_t>(example.reduction))),
                 element_of(result, index));
     }
   });
@@ -142,54 +144,54 @@ TEST(Pattern, FloatReductionsAreTheSameInAWideAccumulator) {
 
 TEST(Pattern, AMissingStaleSwappedOrShiftedContributionIsCaught) {
   std::mt19937 random(2);
-  for_each_trial({2, 3, 4, 8, 13}, 256, [&](const Trial& trial) {
-    const auto inputs = trial.inputs();
-    for (int rank = 0; rank < trial.ranks; ++rank) {
+  for_each_case({2, 3, 4, 8, 13}, 256, [&](const ReductionCase& example) {
+    const auto inputs = example.inputs();
+    for (int rank = 0; rank < example.ranks; ++rank) {
       const auto wrong_with = [&](Buffer replacement) {
         auto parts = inputs;
         parts[static_cast<std::size_t>(rank)] = std::move(replacement);
-        return trial.wrong_after(std::move(parts), random);
+        return example.wrong_after(std::move(parts), random);
       };
       auto others = inputs;
       others.erase(others.begin() + rank);
-      EXPECT_GT(trial.wrong_after(others, random), 0U) << "missing " << rank;
-      EXPECT_GT(wrong_with(trial.input(rank, 0, 1)), 0U) << "stale " << rank;
-      EXPECT_GT(wrong_with(trial.input((rank + 1) % trial.ranks)), 0U) << "another's " << rank;
-      EXPECT_GT(wrong_with(trial.input(rank, 3120)), 0U) << "shifted " << rank;
+      EXPECT_GT(example.wrong_after(others, random), 0U) << "missing " << rank;
+      EXPECT_GT(wrong_with(example.input(rank, 0, 1)), 0U) << "stale " << rank;
+      EXPECT_GT(wrong_with(example.input((rank + 1) % example.ranks)), 0U) << "another's " << rank;
+      EXPECT_GT(wrong_with(example.input(rank, 3120)), 0U) << "shifted " << rank;
     }
   });
 }
 
 TEST(Pattern, OneElementShowsAMissingTermOrFactor) {
   std::mt19937 random(3);
-  for_each_trial({2, 4}, 1, [&](Trial trial) {
-    if (!format_of(trial.type).is_float() || trial.reduction > Reduction::prod) return;
-    for (trial.seed = 0; trial.seed < 50; ++trial.seed) {
-      auto parts = trial.inputs();
+  for_each_case({2, 4}, 1, [&](ReductionCase example) {
+    if (!format_of(example.type).is_float() || example.reduction > Reduction::prod) return;
+    for (example.seed = 0; example.seed < 50; ++example.seed) {
+      auto parts = example.inputs();
       parts.pop_back();
-      ASSERT_EQ(trial.wrong_after(parts, random), 1U);
+      ASSERT_EQ(example.wrong_after(parts, random), 1U);
     }
   });
 }
 
 TEST(Pattern, VerifyFindsOneFlippedBitAnywhereAndPoisonEverywhere) {
-  for_each_trial({3}, 21, [](const Trial& trial) {
-    std::vector<unsigned char> bytes(8 * trial.count);
-    Region region{bytes.data(), trial.count, reduced_pattern(trial.type, trial.reduction, 3, 5)};
+  for_each_case({3}, 21, [](const ReductionCase& example) {
+    std::vector<unsigned char> bytes(8 * example.count);
+    Region region{bytes.data(), example.count, reduced_pattern(example.type, example.reduction, 3, 5)};
     region.pattern.first = 3;
     fill_on_host({&region, 1});
-    for (std::uint64_t bit = 0; bit < 8 * trial.count * size_of(trial.type); bit += 3) {
+    for (std::uint64_t bit = 0; bit < 8 * example.count * size_of(example.type); bit += 3) {
       bytes[bit / 8] ^= 1U << bit % 8;
       const auto wrong = verify_on_host({&region, 1});
       ASSERT_EQ(wrong.size(), 1U);
-      ASSERT_EQ(wrong[0].index, bit / 8 / size_of(trial.type));
+      ASSERT_EQ(wrong[0].index, bit / 8 / size_of(example.type));
       ASSERT_EQ(wrong[0].wrong, 1U);
       bytes[bit / 8] ^= 1U << bit % 8;
     }
     Region poison = region;
     poison.pattern.inverted = true;
     fill_on_host({&poison, 1});
-    ASSERT_EQ(verify_on_host({&region, 1}).at(0).wrong, trial.count);
+    ASSERT_EQ(verify_on_host({&region, 1}).at(0).wrong, example.count);
   });
 }
 
