@@ -18,8 +18,8 @@ NCCL_TEST(CustomKernel, ItsOutputIsSummed, {.ranks = 2}) {
   ASSERT_EQ(cudaMalloc(&data, kCount * sizeof(int)), cudaSuccess);
   const int factor = rank.number() + 1;
   fill<<<kBlocks, kThreads, 0, rank.stream()>>>(data, factor);
-  // Allocating, and loading a kernel, may wait for the GPU. So no rank starts NCCL's kernel before all have
-  // done both.
+  // Allocating memory and loading a kernel may each wait for the GPU.
+  // So no rank starts NCCL's kernel before all ranks have done both.
   rank.barrier();
   ncclAllReduce(data, data, kCount, ncclInt32, ncclSum, rank.comm(), rank.stream());
   ASSERT_EQ(cudaStreamSynchronize(rank.stream()), cudaSuccess);

@@ -74,8 +74,8 @@ namespace detail {
 struct Test {
   Options options;
   void (*body)(Rank&);
-  /// Waits for the stream, or for the GPU if it is null. The macro defines it, so a hang in it cites the
-  /// test.
+  /// Waits for the stream, or for the GPU if the stream is null.
+  /// The macro defines this function, so that a hang in it cites the test.
   cudaError_t (*wait)(cudaStream_t);
 };
 

@@ -148,8 +148,8 @@ struct Rank {
     grown.train(1);
   }
 
-  /// The culprit has waited for over a second by then, so only its peers' progress shows that it is the
-  /// cause.
+  /// The culprit has waited for over a second by then.
+  /// So only its peers' progress shows that it is the cause.
   void suspend_before_peers_arrive() const {
     sleep_for(mine ? 0ms : 2000ms);
     all_reduce(1);

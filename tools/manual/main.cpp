@@ -1,5 +1,4 @@
-// Run by the build: writes the man page, the bash completion and the generated docs into the current
-// directory.
+// The build runs this to write the man page, bash completion and generated docs into the current folder.
 #include <cstdio>
 
 #include "manual/manual.hpp"

@@ -8,8 +8,7 @@
 
 namespace scn {
 
-/// MPI_COMM_WORLD. It makes only calls that return at once, but for the first and last, which an alarm
-/// bounds.
+/// MPI_COMM_WORLD. An alarm bounds its first and last MPI calls, and all the others return at once.
 class MpiCluster : public Cluster {
  public:
   MpiCluster();
@@ -19,8 +18,8 @@ class MpiCluster : public Cluster {
   void send(int to, std::string message) override;
   std::string receive(int from, Duration timeout) override;
 
-  /// Tells the others, and ends MPI. If one has fallen silent, it aborts the assignment with that exit code
-  /// instead.
+  /// Tells the other processes, and ends MPI.
+  /// If one of them has fallen silent, it aborts with that exit code instead.
   void leave(int exit_code);
 
  private:

@@ -28,8 +28,7 @@ enum class ChildKind : std::uint8_t {
   detached,
 };
 
-/// Starts `program`, which is a path or a name on the PATH, and returns its process id. Throws
-/// std::system_error.
+/// Starts `program`, a path or a name on the PATH, and returns its process id. Throws std::system_error.
 ///
 /// `arguments` begin with the program's name. `descriptors` maps each of the child's descriptor numbers to
 /// one of ours. `variables` are set on top of our own.

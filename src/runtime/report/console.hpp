@@ -9,8 +9,8 @@ namespace scn {
 /// The stack that was really found, the layout, and each setting that the tool made.
 std::string format_header(const Report& report);
 
-/// One line; then the diagnosis, faults and timings where they matter. `detailed` also explains a hang that
-/// was expected.
+/// One line, followed by the diagnosis, faults and timings where they matter.
+/// `detailed` also explains a hang that was expected.
 std::string format_result(const Result& result, bool detailed, bool colour = false);
 
 inline constexpr std::string_view kObservedNote =

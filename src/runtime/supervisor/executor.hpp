@@ -25,8 +25,7 @@ class Executor {
  public:
   Executor(const RunOptions& options, WorkerPools& pools) : options_(options), pools_(pools) {}
 
-  /// Runs the task once. Meanwhile it starts workers for the `standbys`: later tasks that will need fresh
-  /// ones.
+  /// Runs the task once, and meanwhile starts workers for `standbys`, the later tasks that need fresh ones.
   Attempt attempt(const Task& task, const std::vector<Placement>& standbys);
   /// Ends the live workers, so that the next attempt gets fresh ones. Returns their last output.
   std::string retire();

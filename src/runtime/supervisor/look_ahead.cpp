@@ -3,8 +3,7 @@
 #include "scenarios/program/gpu_room.hpp"
 #include "scenarios/program/limits.hpp"
 
-// What the runner works out about the cases to come: their demands, their order, their shards and their
-// workers.
+// The runner plans for the cases to come: their demands, order, shards and workers.
 namespace scn {
 namespace {
 

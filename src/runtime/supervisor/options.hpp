@@ -29,8 +29,7 @@ struct RunOptions {
   bool timeout_given = false;  ///< by --timeout, which then also bounds a step that may be connecting
   int repeat = 1;
   bool fresh = false;  ///< every run gets a new worker
-  /// Run number N of a case, counted from 0, delays its ranks by this seed plus N. With none, no rank is
-  /// delayed.
+  /// Run N of a case, counted from 0, delays its ranks by this seed plus N. With no seed, none is delayed.
   std::optional<std::uint64_t> skew_seed;
   bool one_at_a_time = false;    ///< cases on separate GPUs do not run side by side
   std::uint64_t max_memory = 0;  ///< bytes for all ranks' buffers; 0 for what is free

@@ -54,8 +54,7 @@ class Runner {
   /// Waits until every worker is gone, or one will not die.
   void finish();
 
-  /// Why nothing more should run, such as a signal or a worker that will not die. It is empty while all is
-  /// well.
+  /// Why nothing more should run, such as a signal or a worker that will not die. Empty while all is well.
   [[nodiscard]] std::string stopped_because() const;
 
  private:

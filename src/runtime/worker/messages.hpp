@@ -38,15 +38,14 @@ struct WorkerSpec {
   Environment environment;  ///< besides the supervisor's own
   /// The GPUs that it opens at once. A worker with none describes the stack and exits.
   std::vector<RankDevice> rank_devices;
-  /// Set for a standby that has every rank: while it waits, it makes the world communicator of its first
-  /// assignment.
+  /// Set for a standby that has every rank.
+  /// While it waits, it makes the world communicator of its first assignment.
   bool makes_world = false;
   Queues queues;
 };
 
-/// A Program in the form in which a supervisor sends it to its workers: compressed, because a program of
-/// hundreds of ranks has millions of steps and every worker gets all of them. The scenario's text is left
-/// out.
+/// A Program as a supervisor sends it to its workers, without the scenario's text.
+/// It is compressed, because hundreds of ranks have millions of steps, and every worker gets them all.
 struct PackedProgram {
   std::size_t size = 0;  ///< before compression
   std::string bytes;

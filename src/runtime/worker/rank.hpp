@@ -34,8 +34,7 @@ class Rank {
   /// True if an earlier assignment left the communicator, which is then taken over.
   bool reuse(CommId comm);
   void adopt(CommId comm, CommHandle handle);
-  /// Gets each of the rank's streams a hardware queue of its own, where ranks share a context. See
-  /// queue_claims.hpp.
+  /// Gives each stream its own hardware queue, where ranks share a context. See queue_claims.hpp.
   void claim_queues();
   void run_steps(ThreadId thread, StepIndex first);
   void verify();
@@ -43,8 +42,7 @@ class Rank {
 
   // A cancelled assignment ends with these three, each on all ranks before the next.
 
-  /// Releases the kernels and calls that wait for a peer or a flag. It makes no call that could wait for
-  /// them.
+  /// Releases the kernels and calls that wait for a peer or a flag. It never waits for them itself.
   void stop_waiting();
   void join_helpers();
   /// Waits until the GPU is idle. The communicators, events and spare buffers are abandoned.

@@ -248,8 +248,8 @@ void run_worker() {
   // If the supervisor dies while this process is stopped, the monitor must wake up to notice.
   prctl(PR_SET_PDEATHSIG, SIGCONT);
   prctl(PR_SET_PTRACER, getppid());  // for the debugger that `reproduce` starts
-  // Every rank of every communicator holds sockets, and NCCL raises this limit only where it makes a unique
-  // id.
+  // Every rank of every communicator holds sockets.
+  // NCCL raises the limit on open files only in a process that makes a unique id.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);

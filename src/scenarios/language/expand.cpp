@@ -35,8 +35,7 @@ class Expander {
       if (!countable) charge(block.node, members(block).size());
       for (const int rank : members(block)) blocks_of_[rank].push_back(&block);
     }
-    // Any other file is first gone through with nothing kept, so that one past the limit costs no memory
-    // either.
+    // Any other file gets a first pass that only counts, so a file past the limit costs no memory either.
     if (!countable) expand_ranks(/*only_count=*/true);
     expand_ranks(/*only_count=*/false);
     comms_.check_parents();
@@ -62,8 +61,7 @@ class Expander {
     return value.name();
   }
 
-  /// Of the values above the first block, those that all ranks share may also stand in declarations and
-  /// headers.
+  /// Declarations and headers may use a value from above the first block, if all ranks share it.
   void bind_common_values() {
     for (const Statement& statement : case_.scenario->syntax->values) {
       if (!statement.applies_to(case_.variant)) continue;

@@ -24,8 +24,8 @@ inline std::string first_set(std::initializer_list<const char*> variables, const
 
 /// The scheduler's name for this node, which often differs from the host name.
 inline std::string node_name() {
-  // A pod learns it only from a variable that its manifest declares. Outside a pod, these names mean other
-  // things.
+  // A pod learns its node's name only from a variable that its manifest declares.
+  // Outside a pod, these variables mean other things.
   const bool in_pod = !first_set({"KUBERNETES_SERVICE_HOST"}, "").empty();
   return first_set(
       {"NCCL_SCENARIOS_NODE", "SLURMD_NODENAME"},

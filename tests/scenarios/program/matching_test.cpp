@@ -15,8 +15,8 @@ Program program_of(std::string text) {
   return expand(case_from_text("t", "ranks 2\nexpect error\ncomm b ranks=1,0\n" + text), 2);
 }
 
-/// For each step of rank 0, the step of rank 1 that it meets: -1 if that is lacking, and -2 if it meets
-/// nothing.
+/// For each step of rank 0, the step of rank 1 that it meets.
+/// The value is -1 if rank 1 lacks that step, and -2 if the step meets nothing.
 std::vector<int> partners(const std::string& text) {
   const Program program = program_of(text);
   const Matching matching(program);

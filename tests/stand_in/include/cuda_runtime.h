@@ -1,7 +1,6 @@
 #pragma once
 
-// A CUDA runtime that is linked statically. Like the real one, it opens the driver and asks it for each
-// function.
+// A statically linked CUDA runtime. Like the real one, it opens the driver and asks it for each function.
 #include <dlfcn.h>
 
 #include <bit>

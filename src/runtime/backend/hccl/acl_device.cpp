@@ -9,8 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Calls `visit` with a piece of the region in host memory, the piece's address on the device, and its first
-/// index.
+/// Calls `visit` with each piece of the region in host memory, its device address and its first index.
 template <class Visit>
 void in_pieces(const Region& region, Visit visit) {
   constexpr std::uint64_t kMostElements = 4U << 20U;

@@ -8,8 +8,8 @@
 
 namespace scn::hccl {
 
-/// The ACL half of a Device. It runs no kernel of ours: data goes through the host, and progress through
-/// events.
+/// The ACL half of a Device. It runs no kernel of ours.
+/// Data goes through the host, and events show the progress.
 class AclDevice : public Device {
  public:
   AclDevice(const Calls& calls, int gpu);
@@ -33,8 +33,7 @@ class AclDevice : public Device {
   void release(Memory memory, void* address) final;
   void copy(void* to, Memory to_memory, const void* from, Memory from_memory, std::uint64_t bytes,
             std::optional<StreamHandle> stream) final;
-  /// The host makes the store, soon after an event at that place in the stream, and before stream_sync
-  /// returns.
+  /// The host makes the store soon after the stream gets here, and before stream_sync returns.
   void launch_store(SharedWord* word, std::uint32_t value, StreamHandle stream) final;
 
   void fill(std::span<const Region> regions, StreamHandle stream) final;

@@ -9,8 +9,8 @@ Runtime& cuda_runtime();
 /// Throws Unavailable, with the cause, if CUDA shows no GPU.
 int count_gpus();
 
-/// The host, the driver and the GPUs. It creates no CUDA context. What only NVML knows is left out without
-/// it.
+/// Describes the host, the driver and the GPUs, and creates no CUDA context.
+/// Without NVML, the facts that only NVML knows are left out.
 Stack describe_machine();
 
 }  // namespace scn::nccl

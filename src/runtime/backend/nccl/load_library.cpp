@@ -42,8 +42,7 @@ std::unique_ptr<Library> load_library(const std::string& path) {
   }
 }
 
-// NCCL_HOSTID itself will not do: some versions read it again on every use, and threads share one
-// environment.
+// Setting NCCL_HOSTID will not do: some versions read it on every use, and threads share one environment.
 std::unique_ptr<Library> load_copy(const Library& original, const std::string& variable) {
   namespace ipc = boost::interprocess;
   const ipc::mapped_region mapped(ipc::file_mapping(original.path().c_str(), ipc::read_only), ipc::read_only);

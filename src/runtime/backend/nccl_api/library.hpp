@@ -109,8 +109,7 @@ class Library {
   Function<In, Out, Count, int, int, CommHandle, StreamHandle> scatter{this, "ncclScatter"};
   Function<In, Count, int, int, CommHandle, StreamHandle> send{this, "ncclSend"};
   Function<Out, Count, int, int, CommHandle, StreamHandle> recv{this, "ncclRecv"};
-  // After the peer or its window's offset come the signal's index, its context and flags, which must all be
-  // 0.
+  // The signal's index, context and flags must all be 0. They follow the peer, or its window's offset.
   Function<In, Count, int, int, RegistrationHandle, std::size_t, int, int, unsigned, CommHandle, StreamHandle>
       put{this, "ncclPutSignal"};
   Function<int, int, int, unsigned, CommHandle, StreamHandle> signal{this, "ncclSignal"};

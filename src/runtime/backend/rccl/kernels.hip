@@ -1,5 +1,5 @@
-// Our kernels for AMD's GPUs. These few definitions take the place of HIP's headers, so that clang alone
-// compiles them.
+// Our kernels for AMD's GPUs.
+// These few definitions replace HIP's headers, so that clang alone can compile the kernels.
 #include <cstdint>
 
 #define __global__ __attribute__((global))

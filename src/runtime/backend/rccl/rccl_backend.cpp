@@ -1,5 +1,5 @@
-// RCCL and HIP, both loaded at run time. RCCL's declarations are NCCL's, as compared with its nccl.h.in
-// of 2.21.5.
+// RCCL and HIP, both loaded at run time.
+// RCCL reuses our declarations of NCCL, which were compared with nccl.h.in of RCCL 2.21.5.
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>

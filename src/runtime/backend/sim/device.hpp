@@ -74,8 +74,7 @@ class SimDevice final : public Device {
   void range_push(const std::string& /*name*/) override {}
   void range_pop() override {}
 
-  /// These three let a library that imitates CUDA or NCCL be built on sim. `call` is the name that faults go
-  /// by.
+  /// These three serve libraries that imitate CUDA or NCCL on sim. A planted fault names a call by `call`.
   void launch(std::string_view call, Launch work, StreamHandle stream);
   const Communicator& communicator(CommHandle comm) { return *comms_.at(comm); }
   bool has_happened(EventHandle event);

@@ -14,8 +14,8 @@ namespace {
 
 /// The chance that `at_least` or more of all `hits` fall among `runs`, and the rest among `other_runs`.
 double upper_tail(std::int64_t at_least, std::int64_t hits, std::int64_t runs, std::int64_t other_runs) {
-  // The exact tail takes time in proportion to the runs. The binomial one is wider, so it adds no false
-  // alarm.
+  // The exact tail takes time in proportion to the runs.
+  // The binomial tail is wider, so using it adds no false alarm.
   constexpr std::int64_t kMostExactRuns = 1'000'000;
   if (runs + other_runs > kMostExactRuns) {
     const boost::math::binomial wider(static_cast<double>(hits), Rate{runs, runs + other_runs}.share());
@@ -67,8 +67,7 @@ double log_spread(const std::vector<double>& samples) {
 }
 
 double log_median_error(double spread, std::size_t samples) {
-  // Samples taken back to back share the machine's state, so more of them soon tell nothing about the next
-  // run.
+  // Consecutive samples share the machine's state, so only the first few tell about the next run.
   constexpr std::size_t kIndependentSamples = 4;
   const auto worth = static_cast<double>(std::min(samples, kIndependentSamples));
   return spread * std::sqrt(std::numbers::pi / 2 / worth);

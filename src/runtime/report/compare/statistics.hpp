@@ -23,12 +23,11 @@ struct RateTest {
 RateTest fisher_test(Rate first, Rate second);
 
 /// The largest p-value that counts, if the chance of any false alarm among `tests` is to be at most `alpha`.
-/// This is Tarone's form of Bonferroni's correction: a test that could never get there costs the rest
-/// nothing.
+/// This is Tarone's form of Bonferroni's correction, which ignores tests that could never be significant.
 double significance_cutoff(const std::vector<RateTest>& tests, double alpha);
 
-/// The standard deviation of the samples' logarithms, from their median deviation so that outliers do not
-/// count.
+/// The standard deviation of the samples' logarithms.
+/// It is estimated from their median deviation, so outliers do not count.
 double log_spread(const std::vector<double>& samples);
 
 /// The standard error of the logarithm of a median.

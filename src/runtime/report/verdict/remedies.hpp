@@ -4,8 +4,7 @@
 
 namespace scn {
 
-/// What the user can do about an obstacle that the report's run met. Empty if there is nothing to add to its
-/// reason.
+/// What the user can do about an obstacle that the run met. Empty if the obstacle's reason says it all.
 std::string remedy_for(Obstacle obstacle, const Report& report);
 
 }  // namespace scn

@@ -33,8 +33,7 @@ bool is_loopback(std::string_view address) {
 
 Placer::Placer(const RunOptions& options, const std::vector<PoolInfo>& pools)
     : options_(options), pools_(pools), devices_(pools.size()) {
-  // WorkerPools that see the same GPUs divide them, so that a process per node and a process per GPU both
-  // work.
+  // Pools that see the same GPUs divide them. So a job may have a process per node or a process per GPU.
   std::map<std::vector<std::string>, std::vector<int>> by_view;
   std::set<std::string> gpus;
   for (int pool = 0; pool < std::ssize(pools); ++pool) {

@@ -23,8 +23,8 @@ std::string link_between(const Stack& stack, int first, int second) {
   return second < std::ssize(row) && row[second] != "?" ? std::string(row[second]) : "";
 }
 
-/// Whether all other GPUs, at least three, have NVLink to each other, and this one has none. No node is built
-/// so.
+/// Whether this GPU has no NVLink, while all the others, at least three, have it to each other.
+/// No node is built that way.
 bool has_lost_nvlink(const Stack& stack, int gpu) {
   const int gpus = static_cast<int>(std::min(stack.topology.size(), stack.gpus.size()));
   for (int first = 0; first < gpus; ++first) {

@@ -23,8 +23,8 @@ struct TriageScope {
   bool spans_nodes = false;
 };
 
-/// After it has failed: retries with NCCL's features off in turn, the narrowest first, and then on each pair
-/// of GPUs.
+/// Retries a failed all-reduce with each of NCCL's features off in turn, the narrowest first.
+/// Then it retries on each pair of GPUs.
 Triage triage_platform(const Result& failure, const TriageScope& scope, const Retry& retry,
                        const BackendTraits& backend);
 

@@ -5,9 +5,9 @@
 #include "runtime/worker/messages.hpp"
 #include "runtime/worker/progress_table.hpp"
 
-// The messages between the runner and the worker pools. A pool is the worker processes of one supervisor, and
-// there is more than one only under MPI. The runner sends each a PoolRequest, and gets a ProgressSnapshot
-// back.
+// The messages between the runner and the worker pools.
+// A pool is the worker processes of one supervisor. Only a run under MPI has several pools.
+// The runner sends each pool a PoolRequest, and gets a ProgressSnapshot back.
 namespace scn {
 
 /// The workers that serve one assignment at one pool, by slot.

@@ -184,8 +184,8 @@ void WorkerPool::begin_when_undisturbed() {
   }
 }
 
-/// Waits until the active workers are up, because processes that start together wait for each other in the
-/// driver.
+/// Standbys start once the active workers are up.
+/// Processes that start together would wait for each other in the driver.
 void WorkerPool::start_standbys() {
   if (assigned_->exclusivity != PoolRequest::Exclusivity::shared || !active_.ready()) return;
   for (const WorkerSpecs& spec : std::exchange(standbys_to_start_, {})) {

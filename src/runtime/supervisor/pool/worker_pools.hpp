@@ -38,8 +38,7 @@ class WorkerPools {
   bool has_unkillable_worker_ = false;
 };
 
-/// What every supervisor of a cluster but the first does: it handles the first one's requests, until that
-/// leaves.
+/// Handles the requests of a cluster's first supervisor until it leaves. Every other supervisor runs this.
 void serve(const RunOptions& options);
 
 }  // namespace scn
