@@ -14,18 +14,12 @@ Flags list_command_flags() {
   return selection_flags() + Flags{{"json", "FILE", "Writes every case as JSON; - is standard output."}};
 }
 
-std::string first_sentence(const std::string& story) {
-  const std::string text = join(split(story, '\n'), " ");
-  const std::size_t stop = text.find(". ");
-  return stop == std::string::npos ? text : text.substr(0, stop + 1);
-}
-
 Json to_json(const Case& the_case) {
   Json entry{{"name", the_case.name()},
              {"scenario", the_case.scenario->name},
              {"variant", the_case.variant},
              {"expect", name_of(the_case.expect.verdict)},
-             {"summary", first_sentence(the_case.scenario->story)},
+             {"summary", the_case.scenario->summary()},
              {"min_ranks", the_case.min_ranks},
              {"max_ranks", the_case.max_ranks},
              {"tags", the_case.tags},
@@ -57,8 +51,7 @@ std::string format_list(const std::vector<Case>& cases) {
   const Scenario* previous = nullptr;
   for (const auto& row : rows) {
     const Scenario* scenario = row.first->scenario.get();
-    const std::string summary =
-        std::exchange(previous, scenario) == scenario ? "" : first_sentence(scenario->story);
+    const std::string summary = std::exchange(previous, scenario) == scenario ? "" : scenario->summary();
     if (terminal && !summary.empty()) text += (text.empty() ? "" : "\n") + wrap(summary, 0);
     text += trim(strformat("{:{}}  {:9}  {}", label(row), width, name_of(row.first->expect.verdict),
                            join(row.first->tags, " ")));

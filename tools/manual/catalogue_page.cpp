@@ -1,9 +1,7 @@
-#include <algorithm>
 #include <map>
 
 #include "manual/scenario_pages.hpp"
 #include "scenarios/catalog/catalog.hpp"
-#include "scenarios/support/units.hpp"
 
 namespace scn {
 namespace {
@@ -33,11 +31,16 @@ constexpr std::string_view kIntroduction = R"(# Catalogue
 
 <!-- Generated from the scenarios: cmake --build build --target update-scenario-pages -->
 
-These scenarios are built into the binary. `nccl-scenarios show NAME` prints one with its steps and the reason for
-its verdict, and `nccl-scenarios run NAME` tries it. Each broken variant has a fixed twin in the same file.
+These scenarios are built into the binary. Each broken variant has a fixed twin in the same file.
+
+| Command | Gives |
+|---|---|
+| `nccl-scenarios show NAME` | A scenario's story and sources, and each variant's steps, verdict and fix |
+| `nccl-scenarios list [WORD]` | The variants with their tags. A word or an issue number searches the stories and sources. |
+| `nccl-scenarios run NAME` | What the scenario does on this machine |
+
 The verdicts are model-labelled, from NCCL's source and guide and the cited reports; tests hold them to the checker.
 [observed.md](observed.md) has what happened on hardware.
-
 )";
 
 constexpr std::string_view kLimits = R"(
@@ -60,73 +63,24 @@ Hangs that come from the machine, such as broken peer-to-peer access, a small `/
 interface, have no pattern of calls. `run` looks for those first: see [the platform triage](nodes.md#checks-of-the-platform).
 )";
 
-/// "NVIDIA/nccl#479" for a thread, and otherwise the name of the page.
-std::string source_link(std::string_view url) {
-  const auto parts = split(url, '/');  // https:, "", host, owner, repository, kind, number
-  if (parts.size() == 7 && (parts[5] == "issues" || parts[5] == "pull")) {
-    return strformat("[{}/{}#{}]({})", parts[3], parts[4], parts[6], url);
-  }
-  const bool nccl = url.find("nccl") != std::string_view::npos;
-  return strformat("[{}: {}]({})", nccl ? "NCCL" : "CUDA", split(parts.back(), '.').front(), url);
-}
-
-std::string variant_label(const Case& variant) {
-  std::vector<std::string> facts{std::string(name_of(variant.expect.verdict))};
-  for (const auto& [version, verdict] : variant.expect.since_nccl) {
-    facts.push_back(strformat("{} from NCCL {}", name_of(verdict), format_nccl_version(version)));
-  }
-  if (variant.variant.empty()) return join(facts, "; ");
-  return strformat("`{}` ({})", variant.variant, join(facts, "; "));
-}
-
-void add_once(std::vector<std::string>& list, const std::string& item) {
-  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
-}
-
-std::string bullet(std::string_view label, const std::vector<std::string>& items, std::string_view between) {
-  return items.empty() ? "" : strformat("- {}: {}\n", label, join(items, between));
-}
-
-std::string entry_of(const std::shared_ptr<const Scenario>& scenario) {
-  std::vector<std::string> variants;
-  std::vector<std::string> fixes;
-  std::vector<std::string> tags;
-  std::vector<std::string> sources;
-  for (const Case& one : cases_of(scenario)) {
-    add_once(variants, variant_label(one));
-    if (!one.fix.empty()) add_once(fixes, one.fix);
-    for (const std::string& tag : one.tags) add_once(tags, tag);
-    for (const std::string& url : one.sources) add_once(sources, source_link(url));
-  }
-  return strformat("\n### {}\n\n{}\n\n", scenario->name, trim(scenario->story)) +
-         bullet("Expect", variants, ", ") + bullet("Fix", fixes, " ") + bullet("Tags", tags, ", ") +
-         bullet("Sources", sources, ", ");
-}
-
 }  // namespace
 
 std::string catalogue_page() {
   std::map<std::string_view, std::vector<std::shared_ptr<const Scenario>>> unlisted;
   for (const auto& scenario : catalog()) unlisted[split(scenario->name, '/').front()].push_back(scenario);
 
-  std::string summary = "| Family | Subject | Files | Variants |\n|---|---|---|---|\n";
-  std::string entries;
+  std::string index;
   for (const auto& [family, subject] : kFamilies) {
     const auto members = unlisted.extract(family);
     if (members.empty()) continue;
-    std::size_t variants = 0;
-    entries += strformat("\n## {}\n", family);
-    for (const auto& scenario : members.mapped()) {
-      variants += scenario->variants.size();
-      entries += entry_of(scenario);
-    }
-    summary +=
-        strformat("| [{0}](#{0}) | {1} | {2} | {3} |\n", family, subject, members.mapped().size(), variants);
+    index += strformat("\n## {}\n\n{}.\n\n", family, subject);
+    for (const auto& scenario : members.mapped())
+      index += strformat("- `{}`: {}\n", scenario->name, scenario->summary());
   }
   if (!unlisted.empty()) {
     throw InputError(strformat("the family '{}' needs a line in {}", unlisted.begin()->first, __FILE__));
   }
-  return std::string(kIntroduction) + summary + entries + std::string(kLimits);
+  return std::string(kIntroduction) + index + std::string(kLimits);
 }
 
 }  // namespace scn

@@ -257,6 +257,12 @@ std::string Case::variant_name() const {
   return variant.empty() ? scenario->name : scenario->name + ':' + variant;
 }
 
+std::string Scenario::summary() const {
+  const std::string text = join(split(story, '\n'), " ");
+  const std::size_t stop = text.find(". ");
+  return stop == std::string::npos ? text : text.substr(0, stop + 1);
+}
+
 std::string Case::name() const {
   std::vector<std::string> values;
   for (const auto& axis : scenario->matrix)

@@ -57,6 +57,9 @@ struct Scenario {
   Bindings parameters;                ///< with their defaults
   std::vector<std::pair<std::string, std::vector<std::string>>> matrix;
   std::shared_ptr<const Syntax> syntax;
+
+  /// The story's first sentence.
+  [[nodiscard]] std::string summary() const;
 };
 
 /// One variant of a scenario, with a value for each parameter and matrix key: the unit that runs.
@@ -116,8 +119,8 @@ std::map<int, Environment> rank_environments(const Case& the_case, int ranks);
 /// As stated; otherwise cold communicators, unless every rank begins with warm_up and none is closed.
 Isolation isolation_of(const Case& the_case, const Program& program);
 
-/// Where a case would run. The arguments hold unless the case states its own layout, or needs a shared GPU or
-/// separate ones.
+/// Where a case would run.
+/// The arguments hold unless the case states its own layout, or needs a shared GPU or separate ones.
 Deployment deployment_of(const Case& the_case, int ranks, Layout layout = Layout::threads,
                          bool shared_gpu = false);
 
