@@ -153,9 +153,7 @@ class AnalyzeTest(ToolTest):
 
     def test_standard_input(self) -> None:
         for words in ([], ["-"]):
-            self.assertEqual(
-                self.outcome(*words, input=ABSENT_LOG.read_text()), ("absent-rank", [2])
-            )
+            self.assertEqual(self.outcome(*words, input=ABSENT_LOG.read_text()), ("absent-rank", [2]))
 
     def test_dumps_saved_again(self) -> None:
         dumps = [json.loads(path.read_text()) for path in sorted(SIZE_DUMPS.iterdir())]

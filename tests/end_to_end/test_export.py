@@ -1,29 +1,35 @@
-"""Exported programs compile and link against the real CUDA and NCCL, and run against pretend_gpu.cpp."""
+"""Exported programs compile and link against the real CUDA and NCCL, and run on the stand-ins."""
 
 import os
 import re
 import shutil
 import subprocess
-import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 
-from harness import BINARY, ToolTest
+from exporting import INCLUDE, one_program
+from harness import ToolTest
+from watching import PATIENCE, STAND_IN, needs_stand_ins
 
 NVCC = shutil.which("nvcc")
 TOOLKIT = Path(NVCC or "/").resolve().parent.parent
-HEADERS = "cuda_runtime.h nccl.h atomic cstdio cstdlib thread"
-COMPILE = [
-    "g++",
-    "-std=c++17",
-    "-Wall",
-    "-Werror",
-    "-Wno-unused-variable",
-    "-pthread",
-    "-isystem",
-    TOOLKIT / "include",
+GXX = ["g++", "-std=c++17", "-Wall", "-Werror", "-Wno-unused-variable", "-pthread"]
+GXX += ["-isystem", TOOLKIT / "include", "-xc++"]
+# 177 and 550 are nvcc's numbers for an unused variable.
+STRICT_NVCC = [
+    NVCC,
+    "-Werror=all-warnings",
+    "-diag-suppress=177,550",
+    "-Xcompiler=-Wall,-Werror,-Wno-unused-variable",
 ]
+ON_STAND_INS = {
+    "LD_LIBRARY_PATH": str(STAND_IN),
+    "LD_PRELOAD": "libsim_cudart.so libnccl.so.2",
+    "STAND_IN_BRIEF": "1",
+    "STAND_IN_LOG": "1",
+}
 LINK = [f"-L{TOOLKIT / 'lib64'}", f"-Wl,-rpath,{TOOLKIT / 'lib64'}", "-lnccl", "-lcudart"]
 
 MIXED = """
@@ -99,30 +105,43 @@ class ExportTextTest(ToolTest):
             self.assertFalse((self.folder / "a.cu").exists())
 
 
+def has_kernels(source: str) -> bool:
+    return "__global__" in source
+
+
+def with_new_globals(sources: dict[str, str]) -> list[str]:
+    """A few names whose sources have, between them, every unindented line of code."""
+
+    def globals_of(name: str) -> set[str]:
+        return set(re.findall(r"^[^\s/].*", re.sub(r"\d+", "", sources[name]), re.MULTILINE))
+
+    lines = {name: globals_of(name) for name in sources}
+    chosen, left = [], set().union(*lines.values())
+    while left:
+        chosen.append(max(lines, key=lambda name: len(lines[name] & left)))
+        left -= lines[chosen[-1]]
+    return chosen
+
+
+@needs_stand_ins
 class ExportBuildTest(ToolTest):
     @classmethod
     def setUpClass(cls) -> None:
-        if not NVCC or run(*COMPILE, "-E", "-xc++", "-", input="#include <nccl.h>").returncode != 0:
+        probe = NVCC and run(*GXX, "-E", "-", input="#include <nccl.h>\nNCCL_VERSION_CODE")
+        if not probe or probe.returncode != 0:
             raise unittest.SkipTest("needs a CUDA toolkit and NCCL's header")
-        scratch = tempfile.TemporaryDirectory()
-        cls.addClassCleanup(scratch.cleanup)
-        cls.prelude, cls.pretend = Path(scratch.name, "prelude.h"), Path(scratch.name, "pretend.so")
-        cls.prelude.write_text("".join(f"#include <{header}>\n" for header in HEADERS.split()))
-        run(*COMPILE, cls.prelude).check_returncode()
-        run(
-            "g++", "-shared", "-fPIC", Path(__file__).with_name("pretend_gpu.cpp"), "-o", cls.pretend
-        ).check_returncode()
+        cls.nccl_version = int(probe.stdout.split()[-1])
 
-    def compile(self, source: Path, precompiled: bool = False) -> subprocess.CompletedProcess[str]:
+    def compile(self, source: Path) -> subprocess.CompletedProcess[str]:
         output = ["-o", source.with_suffix("")]
-        if "__global__" in source.read_text():
-            return run(NVCC, source, *output, "-lnccl")
-        return run(*COMPILE, *["-include", self.prelude] * precompiled, "-xc++", source, *output, *LINK)
+        if has_kernels(source.read_text()):
+            return run(*STRICT_NVCC, source, *output, "-lnccl")
+        return run(*GXX, source, *output, *LINK)
 
     def execute(
-        self, program: Path, timeout: float = 120, **machine: str
+        self, *command: object, timeout: float = PATIENCE, **machine: str
     ) -> subprocess.CompletedProcess[str]:
-        return run(program, env={"LD_PRELOAD": str(self.pretend)} | machine, timeout=timeout)
+        return run(*command, env=ON_STAND_INS | machine, timeout=timeout)
 
     def build(self, text: str, *flags: str, name: str = "a.scn") -> Path:
         self.tool("export", self.write(name, text), "--out", "repro.cu", *flags)
@@ -140,7 +159,12 @@ class ExportBuildTest(ToolTest):
 
     def test_warm_up_matches_even_when_the_steps_do_not(self) -> None:
         text = "ranks 2\nexpect hang\nrank all:\nwarm_up\nrank 0:\nall_reduce count=8\nsend to=1 count=5"
-        calls = re.findall("rank 1 on GPU 1: (.*)", self.execute(self.build(text)).stdout)
+        with subprocess.Popen(
+            ["timeout", str(PATIENCE), self.build(text)], env=ON_STAND_INS, stdout=subprocess.PIPE, text=True
+        ) as hung:
+            output = "".join(takewhile(lambda line: line != "rank 1 finished its steps\n", hung.stdout))
+            hung.terminate()
+        calls = re.findall("rank 1 on GPU 1: (.*)", output)
         self.assertEqual(calls, ["init 2 1", "all_reduce 8 0", "recv 1 0"])
 
     def test_a_helper_thread_runs_on_its_ranks_gpu(self) -> None:
@@ -155,17 +179,17 @@ class ExportBuildTest(ToolTest):
     def test_sharing_one_gpu(self) -> None:
         program = self.build(MIXED)
         self.assertRegex(
-            self.execute(program, PRETEND_GPUS="1").stdout, "(?s)GPU_ENABLE=1.*rank 3 on GPU 0.*completed"
+            self.execute(program, STAND_IN_GPUS="1").stdout, "(?s)GPU_ENABLE=1.*rank 3 on GPU 0.*completed"
         )
         for machine, cause in [
-            ({"PRETEND_GPUS": "1", "PRETEND_NCCL": "22809"}, "2.30"),
-            ({"PRETEND_GPUS": "0"}, "no usable GPU"),
+            ({"STAND_IN_GPUS": "1", "STAND_IN_NCCL": "22809"}, "2.30"),
+            ({"STAND_IN_GPUS": "0"}, "no usable GPU"),
         ]:
             done = self.execute(program, **machine)
             self.assertEqual((done.returncode, done.stdout), (1, ""))
             self.assertIn(cause, done.stderr)
         output = self.execute(
-            self.build(MIXED, "--layout", "processes"), PRETEND_GPUS="1", PRETEND_NCCL="22203"
+            self.build(MIXED, "--layout", "processes"), STAND_IN_GPUS="1", STAND_IN_NCCL="22203"
         ).stdout
         self.assertEqual(len(set(re.findall("NCCL_HOSTID=.*", output))), 4)
 
@@ -182,29 +206,57 @@ class ExportBuildTest(ToolTest):
         self.assertIn("CHECK(ncclSignal(1, 0, 0, 0, world, stream));", source)
         self.assertIn("one = {1, 0, 0, 0};", source)
 
-    def try_scenario(self, number: int, entry: dict[str, str]) -> str:
-        source = self.folder / f"program{number}.cu"
-        exported = run(BINARY, "export", entry["name"], "--out", source)
-        if exported.returncode != 0:
-            return "refused" if "cannot export" in exported.stderr else exported.stderr
-        built = self.compile(source, precompiled=True)
-        if built.returncode != 0:
-            return "newer NCCL" if "#error" in built.stderr else built.stderr
-        if entry["expect"] != "ok" or "__global__" in source.read_text():
-            return "built"
-        done = self.execute(source.with_suffix(""))
-        return "built" if done.stdout.endswith("completed\n") else f"exit {done.returncode}: {done.stderr}"
+    def needs_newer_nccl(self, source: str) -> bool:
+        return any(int(code) > self.nccl_version for code in re.findall(r"NCCL_VERSION_CODE < (\d+)", source))
+
+    def check_build(self, source: Path) -> None:
+        done = self.compile(source)
+        if self.needs_newer_nccl(source.read_text()):
+            self.assertIn("#error", done.stderr)
+        else:
+            self.assertEqual(done.returncode, 0, done.stderr)
+
+    def check_joined(self, file: str, sources: dict[str, str], to_run: set[str]) -> None:
+        source = self.write(file, one_program(sources))
+        self.check_build(source)
+        for name in sorted(to_run & sources.keys()):
+            done = self.execute(source.with_suffix(""), name)
+            self.assertTrue(
+                done.stdout.endswith("completed\n"), f"{name}, exit {done.returncode}: {done.stderr}"
+            )
 
     def test_every_catalogue_scenario(self) -> None:
         one_per_matrix = {entry["name"].split("[")[0]: entry for entry in self.tool_json("list")["scenarios"]}
-        entries = list(one_per_matrix.values())
+        expect = {entry["name"]: entry["expect"] for entry in one_per_matrix.values()}
+        sources = {}
+        for name in expect:
+            done = self.tool("export", name, code=None)
+            if done.returncode == 0:
+                sources[name] = done.stdout
+            else:
+                self.assertIn("cannot export", done.stderr)
+        buildable = {name: source for name, source in sources.items() if not self.needs_newer_nccl(source)}
+        self.assertGreater(len(buildable), 0.9 * len(expect))
+        to_run = {name for name in buildable if expect[name] == "ok" and not has_kernels(sources[name])}
+
+        # Only exports with the same headers are joined, so none can lean on a header that another includes.
+        alike: dict[object, dict[str, str]] = {}
+        for name, source in sources.items():
+            key = (*INCLUDE.findall(source), has_kernels(source), name in buildable)
+            alike.setdefault(key, {})[name] = source
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            ends = list(pool.map(self.try_scenario, range(len(entries)), entries))
-        for entry, end in zip(entries, ends, strict=True):
-            with self.subTest(entry["name"]):
-                self.assertIn(end, ("built", "refused", "newer NCCL"))
-        print({end: ends.count(end) for end in ("built", "refused", "newer NCCL")})
-        self.assertGreater(ends.count("built"), 0.9 * len(entries))
+            checks = [
+                pool.submit(self.check_joined, f"joined{number}.cu", group, to_run)
+                for number, group in enumerate(alike.values())
+            ]
+            # Joining hides a clash between an export's global names and a header's, so a few are built alone.
+            checks += [
+                pool.submit(self.check_build, self.write(f"alone{number}.cu", sources[name]))
+                for number, name in enumerate(with_new_globals(buildable))
+            ]
+        for check in checks:
+            with self.subTest():
+                check.result()
 
 
 if __name__ == "__main__":

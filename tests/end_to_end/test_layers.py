@@ -44,7 +44,9 @@ class LayersTest(unittest.TestCase):
         own = [
             (path, header)
             for path, header, is_own in includes_under(SOURCES)
-            if is_own and not {RECORDER, GTEST} & set(path.parents) and SOURCES / header != GTEST / "events.hpp"
+            if is_own
+            and not {RECORDER, GTEST} & set(path.parents)
+            and SOURCES / header != GTEST / "events.hpp"
         ]
         self.assertGreater(len(own), 20)
         for path, header in own:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from exporting import one_program
 from harness import ROOT, ToolTest
 from runtime_harness import fault
 from watching import STAND_IN, Watched, needs_stand_ins
@@ -121,6 +122,10 @@ HANGS = {
 }
 
 
+GPU_TIME = """#include <chrono>
+auto gpu_time() { usleep(100); return std::chrono::steady_clock::now().time_since_epoch().count(); }"""
+
+
 def for_host_compiler(source: str) -> str:
     """Kernels become host functions, which the stand-in runtime launches by name."""
     source = re.sub(
@@ -131,29 +136,15 @@ def for_host_compiler(source: str) -> str:
     return source.replace("__global__ ", "")
 
 
-def one_program(sources: dict[str, str]) -> str:
-    """Compiles far sooner than a program for each. Its argument is the name of the scenario to run."""
-    headers = {
-        line for source in sources.values() for line in re.findall("^#include.*", source, re.MULTILINE)
-    }
-    text = "\n".join(sorted(headers)) + "\n#include <cstring>\nusing namespace std::chrono;\n"
-    text += "auto gpu_time() { usleep(100); return steady_clock::now().time_since_epoch() / 1ns; }\n"
-    main = "int main(int, char** words) {\n"
-    for number, (name, source) in enumerate(sources.items()):
-        body = re.sub("^#include.*", "", for_host_compiler(source), flags=re.MULTILINE)
-        body = body.replace("int main()", "void main()")
-        text += f'namespace export{number} {{\n#line 1 "repro.cu"\n{body}}}\n'
-        main += f'  if (!strcmp(words[1], "{name}")) export{number}::main();\n'
-    return text + main + "}\n"
-
-
 @needs_stand_ins
 class WatchExportsTest(ToolTest):
     def build(self, names: list[str]) -> tuple[Path, list[str]]:
         """Returns the program, and the names that can be exported."""
         exports = {name: self.tool("export", name, code=None) for name in names}
-        sources = {name: done.stdout for name, done in exports.items() if done.returncode == 0}
-        source, program = self.write("exports.cpp", one_program(sources)), self.folder / "exports"
+        sources = {
+            name: for_host_compiler(done.stdout) for name, done in exports.items() if done.returncode == 0
+        }
+        source, program = self.write("exports.cpp", one_program(sources, GPU_TIME)), self.folder / "exports"
         flags = ["-std=c++20", "-g1", "-w", "-pthread", f"-I{ROOT}/tests/stand_in/include", f"-L{STAND_IN}"]
         subprocess.run(["g++", *flags, source, "-o", program, "-lnccl", "-lcuda", "-ldl"], check=True)
         return program, list(sources)

@@ -20,6 +20,9 @@ set_target_properties(sim_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
 target_include_directories(sim_nccl PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(sim_nccl PRIVATE sim_cuda fmt_headers)
 
+add_library(sim_cudart MODULE cudart.cpp)
+target_link_libraries(sim_cudart PRIVATE sim_nccl ${CMAKE_DL_LIBS})
+
 add_executable(linked_job job.cpp)
 target_link_libraries(linked_job PRIVATE sim_nccl Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(dlopen_job job.cpp)

@@ -30,9 +30,10 @@ struct Event {
 
 struct Driver {
   Driver() {
-    const auto machine = std::make_shared<scn::sim::Machine>(scn::BackendOptions{.sim_gpus = kGpus});
     for (int gpu = 0; gpu < kGpus; ++gpu) devices.push_back(std::make_unique<SimDevice>(machine, gpu, gpu));
   }
+  std::shared_ptr<scn::sim::Machine> machine =
+      std::make_shared<scn::sim::Machine>(scn::BackendOptions{.sim_gpus = kGpus});
   std::vector<std::unique_ptr<SimDevice>> devices;
   std::mutex mutex;
   std::map<const char*, Block, std::greater<>> blocks;
@@ -119,6 +120,10 @@ int current_gpu() { return gpu_stack.at(gpu_depth); }
 
 bool is_copy_of_kind(const void* to, const void* from, int kind) {
   return kind == (memory_at(to) == Memory::device ? 1 : 0) + (memory_at(from) == Memory::device ? 2 : 0);
+}
+
+void require_allocated(int gpu, const void* address, std::size_t bytes) {
+  driver().machine->heap.find(Memory::device, gpu, address, bytes);
 }
 
 bool attempt(int gpu, const std::function<void(SimDevice&)>& call) try {

@@ -23,6 +23,9 @@ int give(Value* place, Value value) {
 
 inline constexpr std::size_t kMemory = 4UL << 30U;
 
+/// Throws unless the bytes lie inside one allocation on that GPU.
+void require_allocated(int gpu, const void* address, std::size_t bytes);
+
 /// CUDA, HIP and ACL number the directions alike.
 bool is_copy_of_kind(const void* to, const void* from, int kind);
 

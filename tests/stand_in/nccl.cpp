@@ -1,7 +1,10 @@
 // libnccl.so.2 on sim. STAND_IN_NCCL sets the version that it claims.
+// With STAND_IN_LOG set, it prints each init with the settings that it finds, and each transfer.
+// With STAND_IN_BRIEF set, a transfer checks its whole buffers, but moves only the first elements.
 #include <nccl.h>
 
 #include <atomic>
+#include <cstdio>
 #include <thread>
 
 #include "gpus.hpp"
@@ -22,6 +25,19 @@ namespace {
 thread_local int group_depth = 0;
 thread_local bool in_background = false;
 thread_local std::vector<std::function<ncclResult_t()>> grouped_one_sided;
+
+/// Each line names the caller by its rank in the thread's first communicator, or -1 before it has one.
+thread_local int first_rank = -1;
+
+void log_call(std::string_view call, std::size_t count, int peer) {
+  if (std::getenv("STAND_IN_LOG") == nullptr) return;
+  std::printf("rank %d on GPU %d: %s %zu %d\n", first_rank, stand_in::current_gpu(),
+              std::string(call).c_str(), count, peer);
+  if (call != "init") return;
+  for (const char* name : {"NCCL_ALGO", "NCCL_MULTI_RANK_GPU_ENABLE", "NCCL_HOSTID"}) {
+    if (const char* value = std::getenv(name)) std::printf("%s=%s\n", name, value);
+  }
+}
 
 /// A handle stays valid to the end of the process.
 ncclComm_t keep(const ncclComm& comm) {
@@ -52,6 +68,8 @@ ncclResult_t add_part(ncclComm_t parent, ncclComm_t* made,
 }
 
 ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclUniqueId& id, int rank) {
+  if (first_rank < 0) first_rank = rank;
+  log_call("init", ranks, rank);
   *made = keep(comm);
   return start(comm, [&](SimDevice& gpu) {
     (*made)->handle = gpu.comm_init({{id.internal, sizeof id}}, ranks, rank, comm.blocking, {});
@@ -59,12 +77,20 @@ ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclU
 }
 
 ncclResult_t transfer(Op op, NCCL_BUFFERS, ncclRedOp_t reduction, int peer, NCCL_PLACE) {
+  log_call(name_of(op), count, peer);
   scn::Step step{.count = count};
   step.op = op;
   step.peer = peer;
   step.type = static_cast<scn::DataType>(type);
   step.reduction = static_cast<scn::Reduction>(reduction);
   return start(*comm, [&](SimDevice& gpu) {
+    if (std::getenv("STAND_IN_BRIEF") != nullptr) {
+      const scn::sim::Communicator& members = gpu.communicator(comm->handle);
+      const scn::BufferShape shape = buffer_shape(step, members.rank(), members.ranks());
+      stand_in::require_allocated(comm->gpu, input, shape.input * size_of(step.type));
+      stand_in::require_allocated(comm->gpu, output, shape.output * size_of(step.type));
+      step.count = std::min<std::uint64_t>(count, 16);
+    }
     gpu.transfer(step, input, output, comm->handle, stand_in::stream_at(stream));
   });
 }
@@ -151,18 +177,38 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
     *state = !std::atomic_ref(comm->splitting) && gpu.comm_ready(comm->handle) ? ncclSuccess : ncclInProgress;
   });
 }
-ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** /*handle*/) {
-  return on_gpu(comm->gpu, [&](SimDevice& gpu) { gpu.comm_register(comm->handle, address, bytes); });
+ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** handle) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    *handle = std::bit_cast<void*>(gpu.comm_register(comm->handle, address, bytes));
+  });
+}
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    gpu.comm_deregister(comm->handle, std::bit_cast<scn::RegistrationHandle>(handle));
+  });
 }
 ncclResult_t ncclMemAlloc(void** address, size_t bytes) {
   return on_gpu(stand_in::current_gpu(), [&](SimDevice& gpu) { *address = gpu.allocate_by_nccl(bytes); });
 }
-ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* /*window*/,
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* window,
                                     int flags) {
   return on_gpu(comm->gpu, [&](SimDevice& gpu) {
     comm->window = gpu.window_register(comm->handle, address, bytes, flags != 0);
+    *window = std::bit_cast<ncclWindow_t>(comm->window);
   });
 }
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+  return on_gpu(comm->gpu, [&](SimDevice& gpu) {
+    gpu.window_deregister(comm->handle, std::bit_cast<scn::RegistrationHandle>(window));
+  });
+}
+// sim has one such operator, with a factor of its own.
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* /*factor*/, ncclDataType_t /*type*/,
+                                      int /*residence*/, ncclComm_t /*comm*/) {
+  *op = static_cast<ncclRedOp_t>(scn::Reduction::premul_sum);
+  return ncclSuccess;
+}
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t /*op*/, ncclComm_t /*comm*/) { return ncclSuccess; }
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int /*count*/, ncclUniqueId* ids,
                                       ncclConfig_t* config) {
   return init(made, {stand_in::current_gpu(), config == nullptr || config->blocking != 0}, ranks, *ids, rank);

@@ -35,8 +35,12 @@ cudaError_t cudart_call(void* function, Arguments... arguments) {
   return reinterpret_cast<cudaError_t (*)(Arguments...)>(function)(arguments...);
 }
 
+#ifndef STAND_IN_LINKAGE
+#define STAND_IN_LINKAGE inline
+#endif
+
 #define CUDART(name, driver_name, parameters, ...)           \
-  inline cudaError_t name parameters {                       \
+  STAND_IN_LINKAGE cudaError_t name parameters {             \
     static void* const function = cudart_find(#driver_name); \
     return cudart_call(function __VA_OPT__(, ) __VA_ARGS__); \
   }
@@ -75,7 +79,7 @@ CUDART(cudaGraphLaunch, cuGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stre
 CUDART(cudaGraphDestroy, cuGraphDestroy, (cudaGraph_t graph), graph)
 CUDART(cudaGraphExecDestroy, cuGraphExecDestroy, (cudaGraphExec_t graph), graph)
 
-inline cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) {
+STAND_IN_LINKAGE cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t, cudaEvent_t) {
   return *time = 0, cudaSuccess;
 }
 inline cudaError_t cudaDeviceGetAttribute(int* multiprocessors, int, int) { return *multiprocessors = 132, cudaSuccess; }

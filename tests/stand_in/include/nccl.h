@@ -48,8 +48,13 @@ ncclResult_t ncclCommCount(ncclComm_t comm, int* ranks);
 ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state);
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* address, size_t bytes, void** handle);
+ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle);
 ncclResult_t ncclMemAlloc(void** address, size_t bytes);
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* address, size_t bytes, ncclWindow_t* window, int flags);
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* factor, ncclDataType_t type, int residence,
+                                      ncclComm_t comm);
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm);
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* made, int ranks, int rank, int count, ncclUniqueId* ids,
                                       ncclConfig_t* config);
 ncclResult_t ncclPutSignal(const void* input, size_t count, ncclDataType_t type, int peer, ncclWindow_t window,
@@ -74,5 +79,5 @@ ncclResult_t ncclBcast(void* data, size_t count, ncclDataType_t type, int root, 
 ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer, NCCL_PLACE);
 ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer, NCCL_PLACE);
 }
-inline const char* ncclGetErrorString(ncclResult_t) { return "an NCCL error"; }
+STAND_IN_LINKAGE const char* ncclGetErrorString(ncclResult_t) { return "an NCCL error"; }
 // NOLINTEND
