@@ -72,7 +72,7 @@ foreach(script IN LISTS scripts)
   set_property(TEST ${name} PROPERTY ENVIRONMENT SCN_BINARY=$<TARGET_FILE:nccl-scenarios>
                SCN_SHARED=${SCN_SHARED_DIR})
   # The longest start first, so that no core is idle at the end.
-  if(name MATCHES "export|checker_against_sim|catalogue|faults|reproduce|clusters")
+  if(name MATCHES "watch$|gtest|checker_against_sim|catalogue|faults|reproduce|clusters")
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()
   if(name MATCHES ${sanitized_scripts})

@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SCN_BINARY", ROOT / "build" / "nccl-scenarios")).resolve()
 SHARED = Path(os.environ.get("SCN_SHARED", ROOT.parent / "shared")).resolve()
 FIXTURES = ROOT / "tests" / "fixtures"
+# Enough correct programs for a verdict on the node. The slow sweep is left to test_catalogue.py.
+BASIC = ("basic/*", "--exclude", "basic/size-sweep")
 MPIRUN = [
     "mpirun",
     "--allow-run-as-root",

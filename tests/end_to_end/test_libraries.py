@@ -4,6 +4,7 @@ import unittest
 from typing import Any
 from xml.etree import ElementTree
 
+from harness import BASIC
 from reporting import SCENARIOS, ReportTest
 
 THREE = ("--nccl", "2.22.3", "--nccl", "2.28.3", "--nccl", "2.30.7")
@@ -50,7 +51,7 @@ class LibrariesTest(ReportTest):
         planted = "error call=all_reduce since=2.30"
         self.run_sim(
             "p2p/one-to-many:pinned",
-            "basic/*",
+            *BASIC,
             "--ranks",
             2,
             *libraries,

@@ -6,6 +6,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
+from harness import BASIC
 from runtime_harness import RunTest, fault, read
 
 QUICK = ("--tag", "quick", "--ranks", 2)
@@ -62,7 +63,7 @@ class ObstacleTest(RunTest):
         self.assertEqual((report["verdict"]["state"], report["layout"]), ("failed", "processes"))
 
     def test_a_protocol_that_a_plugin_refuses_is_skipped(self) -> None:
-        names = ("basic/*", "conformance/forced:ring-ll[type=int8]")
+        names = (*BASIC, "conformance/forced:ring-ll[type=int8]")
         for kind in ("error", "segfault"):
             planted = fault(f"{kind} call=comm_init if=NCCL_PROTO=LL {ENFORCED}")
             report = self.sim(*names, "--ranks", 2, env=planted)
@@ -80,7 +81,7 @@ class ObstacleTest(RunTest):
     def test_a_graph_hang_that_does_not_repeat_decides_nothing(self) -> None:
         planted = fault("hang call=graph_launch once=struck")
         report = self.sim(
-            "basic/*", "graph/mixed-with-direct", "--ranks", 2, "--timeout", "2s", env=planted, code=1
+            *BASIC, "graph/mixed-with-direct", "--ranks", 2, "--timeout", "2s", env=planted, code=1
         )
         self.assert_undecided(report, "graphs-in-one-process", "--layout processes")
 

@@ -9,7 +9,7 @@ import unittest
 from typing import Any
 from xml.etree import ElementTree
 
-from harness import BINARY
+from harness import BASIC, BINARY
 from reporting import OLD_REPORT, ReportTest
 
 QUICK = ("--tag", "quick")
@@ -66,7 +66,7 @@ class VerdictTest(ReportTest):
 
     def test_a_users_own_failure_does_not_fail_the_node(self) -> None:
         self.write("mine.scn", "ranks 2\nrank 0:\n  recv from=1 count=1\n  stream_sync\n")
-        verdict = self.report("basic/*", "mine.scn", code=1)["verdict"]
+        verdict = self.report(*BASIC, "mine.scn", code=1)["verdict"]
         self.assertEqual(verdict["state"], "undecided")
 
     def test_a_small_run_passes_no_node(self) -> None:
