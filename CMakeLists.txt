@@ -20,14 +20,15 @@ add_layer(program src/scenarios/program support)
 add_layer(language src/scenarios/language program)
 add_layer(model src/scenarios/model RECURSIVE program)
 # Boost's disjoint_sets.hpp does not compile after strong_components.hpp, which this file includes.
-set_source_files_properties(src/scenarios/model/explain/wait_for.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/scenarios/model/facts/wait_for.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_layer(blame src/scenarios/blame RECURSIVE model)
 add_layer(catalog src/scenarios/catalog language)
-add_layer(exporter src/scenarios/export language model)
+add_layer(exporter src/scenarios/export language blame)
 add_layer(generate src/scenarios/generate language model)
-add_layer(shrink src/scenarios/shrink language model)
+add_layer(shrink src/scenarios/shrink language blame)
 add_layer(evidence src/scenarios/evidence RECURSIVE shrink nlohmann_json::nlohmann_json re2 libarchive)
 # In a large unit GCC stops inlining, which slows these parsers.
-set_source_files_properties(src/scenarios/evidence/nccl_log/log_line.cpp src/scenarios/evidence/flight_recorder/plain_pickle.cpp
+set_source_files_properties(src/scenarios/evidence/nccl_log/log_line.cpp src/scenarios/evidence/input/plain_pickle.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 embed_files(catalog src/scenarios/catalog *.scn catalog_files)
 
@@ -41,7 +42,7 @@ add_layer(rccl_backend src/runtime/backend/rccl nccl_api)
 include(cmake/AmdKernels.cmake)
 add_layer(hccl_backend src/runtime/backend/hccl backend Threads::Threads ${CMAKE_DL_LIBS})
 add_layer(registry src/runtime/backend/registry sim rccl_backend hccl_backend)
-add_layer(report src/runtime/report backend model nlohmann_json::nlohmann_json pugixml ZLIB::ZLIB)
+add_layer(report src/runtime/report backend blame nlohmann_json::nlohmann_json pugixml ZLIB::ZLIB)
 file(GLOB verdict_sources CONFIGURE_DEPENDS src/runtime/report/verdict/*.cpp)
 target_sources(report PRIVATE ${verdict_sources})
 embed_files(report src/runtime/report/page * page_files)

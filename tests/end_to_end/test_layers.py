@@ -71,7 +71,7 @@ class LayersTest(unittest.TestCase):
     def test_the_verdict_sees_evidence_only_as_a_trace(self) -> None:
         headers = {header for _, header, _ in includes_under(SOURCES / "scenarios/evidence/verdict")}
         outside = {h for h in headers if h.startswith("scenarios/evidence/") and "/verdict/" not in h}
-        self.assertEqual(outside, {"scenarios/evidence/trace.hpp", "scenarios/evidence/limits.hpp"})
+        self.assertEqual(outside, {"scenarios/blame/trace.hpp", "scenarios/evidence/limits.hpp"})
 
     def test_no_two_types_share_a_name(self) -> None:
         # The linker would silently give both the same inline functions.

@@ -17,7 +17,6 @@ std::string to_json(const JobDiagnosis& analysis) {
   add_diagnosis(document, analysis.diagnosis);
   if (!analysis.caveat.empty())
     document["explanation"] = analysis.diagnosis.explanation + '\n' + analysis.caveat;
-  document["suspects"] = analysis.suspects;
   document["evidence"] = Json::array();
   for (const evidence::Citation& citation : analysis.citations) {
     document["evidence"].push_back({{"rank", citation.rank},
@@ -26,12 +25,12 @@ std::string to_json(const JobDiagnosis& analysis) {
                                     {"place", citation.place},
                                     {"last", citation.last}});
   }
-  const evidence::Trace& trace = *analysis.trace;
-  const evidence::Coverage& coverage = trace.coverage;
+  const Trace& trace = *analysis.trace;
+  const Coverage& coverage = trace.coverage;
   document["coverage"] = {{"kind", trace.kind().name},
                           {"files", coverage.files},
                           {"calls", coverage.calls},
-                          {"ranks_seen", trace.ranks_where(&evidence::RankFacts::seen)},
+                          {"ranks_seen", trace.ranks_where(&RankFacts::seen)},
                           {"ranks_missing", trace.missing_ranks()},
                           {"ranks_cut", trace.cut_ranks()},
                           {"ranks_wrapped", coverage.wrapped},

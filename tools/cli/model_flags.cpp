@@ -16,10 +16,8 @@ CheckedCase check_case(const Case& the_case, const Arguments& arguments) {
   const Layout layout = arguments.choice<Layout>("layout", "layout").value_or(Layout::threads);
   const Deployment deployment = deployment_of(the_case, ranks, layout, arguments.has("shared-gpu"));
   CheckedCase checked{expand(the_case, ranks), deployment.layout, {}};
-  checked.prediction = check(checked.program, deployment);
-  if (the_case.has_own_fix && checked.prediction.verdict == the_case.expect.verdict &&
-      the_case.expect.verdict != Verdict::ok)
-    checked.prediction.diagnosis.fix = the_case.fix;
+  checked.prediction =
+      check(checked.program, deployment, {the_case.expect.verdict, the_case.has_own_fix ? the_case.fix : ""});
   warn_about(checked.program);
   return checked;
 }

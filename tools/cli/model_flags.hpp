@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/command.hpp"
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 
 namespace scn {
 

@@ -20,7 +20,7 @@ JobDiagnosis analyze_paths(std::vector<std::string> paths) {
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   evidence::Evidence files;
   files.add_paths(paths, for_each_in_parallel);
-  return analyze(std::move(files).traces(watch::make_symbolizer()));
+  return evidence::analyze(std::move(files).traces(watch::make_symbolizer()));
 }
 
 Exit analyze_command(const Arguments& arguments) {

@@ -2,7 +2,7 @@
 
 #include "cli/output_files.hpp"
 #include "cli/selection.hpp"
-#include "scenarios/model/model.hpp"
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/program/limits.hpp"
 
 namespace scn {

@@ -65,7 +65,7 @@ Locks need none either, and each process has its own.
   for (const auto& [family, title] : kSections) {
     text += strformat("\n## {}\n\n| Step | Call | Meaning | Options |\n|---|---|---|---|\n", title);
     for (const Operation& entry : operations()) {
-      if (entry.family == family && entry.op != Op::finish) text += step_row(entry);
+      if (entry.family == family && is_in_language(entry.op)) text += step_row(entry);
     }
   }
   text += "\n## Options\n\n| Option | Meaning |\n|---|---|\n";

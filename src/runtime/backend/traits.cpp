@@ -58,9 +58,10 @@ constexpr auto kNcclSwitches = std::to_array<TriageSwitch>({
 constexpr std::array kRcclSwitches{kP2p, kSharedMemory, kGpuDirect, kInfiniBand};
 
 /// These follow from what a stream, a collective or a thread is, and not from how one library works.
-std::vector<std::string_view> universal_rules(std::vector<std::string_view> more = {}) {
-  more.insert(more.end(), {"program-order", "launch", "same-launch", "stream-order", "sync", "collective",
-                           "recv", "event", "barrier", "join", "init", "lock"});
+std::vector<Rule> universal_rules(std::vector<Rule> more = {}) {
+  more.insert(more.end(), {Rule::program_order, Rule::launch, Rule::same_launch, Rule::stream_order,
+                           Rule::stream_sync, Rule::collective, Rule::recv, Rule::event, Rule::barrier,
+                           Rule::thread_join, Rule::init, Rule::lock});
   return more;
 }
 
@@ -181,8 +182,8 @@ const BackendTraits& traits_of(BackendKind backend) {
       .writes_nccl_log = true,
       .health_tool = "amdgpu errors in dmesg and rocm-smi",
       .switches = kRcclSwitches,
-      .rules_that_hold =
-          universal_rules({"communicator-order", "poll", "flag", "split", "first-use", "watchdog"}),
+      .rules_that_hold = universal_rules(
+          {Rule::comm_order, Rule::poll, Rule::flag, Rule::split, Rule::connect_peer, Rule::watchdog}),
       .lacks = rccl_lacks};
   static const BackendTraits kHccl{.library = "HCCL",
                                    .runtime = "ACL",

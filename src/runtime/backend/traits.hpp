@@ -7,6 +7,7 @@
 
 #include "runtime/backend/stack.hpp"
 #include "scenarios/program/program.hpp"
+#include "scenarios/program/rule.hpp"
 
 namespace scn {
 
@@ -42,8 +43,8 @@ struct BackendTraits {
   std::string_view gpu_taken;    ///< the runtime's words for a GPU that another process holds alone
   std::string_view health_tool;  ///< where to look when a node fails
   std::span<const TriageSwitch> switches;
-  /// The model's rules, by name, by which a certain hang is as certain here. Empty if all of them hold.
-  std::vector<std::string_view> rules_that_hold;
+  /// The model's rules by which a certain hang is as certain here. Empty if all of them hold.
+  std::vector<Rule> rules_that_hold;
   /// Why the program cannot run on that version of the library; empty if it can.
   std::string (*lacks)(const Program& program, int version) = nullptr;
 };

@@ -6,7 +6,7 @@
 namespace scn::recorder {
 namespace {
 
-using recording::Sequence;
+using recording::CallCount;
 
 /// A slower rank may still be in a call that meets one of ours on a communicator that we have closed.
 constexpr std::size_t kRetiredCommsKept = 64;
@@ -84,7 +84,7 @@ void CommTable::remove_references_to(std::uint16_t index) {
     }
   }
   // Only a communicator with calls has records. The ring has no gaps, so they become empty ones.
-  const auto first = sequences_.lower_bound({index, Sequence::Kind::collective, INT32_MIN});
+  const auto first = sequences_.lower_bound({index, CallCount::Kind::collective, INT32_MIN});
   if (first == sequences_.end() || std::get<0>(first->first) != index) return;
   for (Record& record : file_.ring) {
     if (record.comm == index)
@@ -93,16 +93,16 @@ void CommTable::remove_references_to(std::uint16_t index) {
 }
 
 void CommTable::free_sequences_of(std::uint16_t index) {
-  auto entry = sequences_.lower_bound({index, Sequence::Kind::collective, INT32_MIN});
+  auto entry = sequences_.lower_bound({index, CallCount::Kind::collective, INT32_MIN});
   for (; entry != sequences_.end() && std::get<0>(entry->first) == index; entry = sequences_.erase(entry)) {
-    Sequence& sequence = file_.sequences[entry->second];
+    CallCount& sequence = file_.sequences[entry->second];
     file_.header.forgotten_calls += sequence.total;
-    sequence = {.comm = kFirstComm, .kind = Sequence::Kind::split};  // which counts nothing
+    sequence = {.comm = kFirstComm, .kind = CallCount::Kind::split};  // which counts nothing
     spare_sequences_.push_back(entry->second);
   }
 }
 
-std::uint64_t CommTable::take_turn(std::uint16_t comm, Sequence::Kind kind, int peer, std::uint64_t calls) {
+std::uint64_t CommTable::take_turn(std::uint16_t comm, CallCount::Kind kind, int peer, std::uint64_t calls) {
   const auto [entry, added] = sequences_.try_emplace({comm, kind, peer});
   if (added && spare_sequences_.empty()) {
     entry->second = append(file_.sequences, file_.header.sequences, {0, peer, comm, kind}, "peers");

@@ -26,7 +26,7 @@ class CommTable {
   void note_growth() { grows_ = true; }
 
   /// Counts the calls, and returns how many came before them.
-  std::uint64_t take_turn(std::uint16_t comm, recording::Sequence::Kind kind, int peer, std::uint64_t calls);
+  std::uint64_t take_turn(std::uint16_t comm, recording::CallCount::Kind kind, int peer, std::uint64_t calls);
 
  private:
   using IdKey = std::pair<std::uint16_t, std::pair<std::uint64_t, int>>;  ///< parent, first id and rank
@@ -42,7 +42,7 @@ class CommTable {
   Handles& handles_;
   std::map<IdKey, std::uint64_t> ids_used_;
   std::map<std::uint16_t, IdKey> id_keys_;
-  std::map<std::tuple<std::uint16_t, recording::Sequence::Kind, int>, std::uint16_t> sequences_;
+  std::map<std::tuple<std::uint16_t, recording::CallCount::Kind, int>, std::uint16_t> sequences_;
   std::vector<std::uint16_t> spare_sequences_;
   std::deque<std::uint16_t> retired_;  ///< the oldest first
   bool grows_ = false;

@@ -20,7 +20,7 @@ struct File {
   std::array<recording::Comm, 2048> comms;
   std::array<recording::Stream, 1024> streams;
   std::array<recording::Thread, 512> threads;
-  std::array<recording::Sequence, 32768> sequences;
+  std::array<recording::CallCount, 32768> sequences;
   std::array<recording::Module, 128> modules;
   std::array<recording::Name, 1024> names;
   alignas(sizeof(Record)) std::array<Record, kRecords> ring;  ///< each record in one cache line

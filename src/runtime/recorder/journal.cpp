@@ -104,7 +104,7 @@ std::vector<std::uint16_t> Journal::comms_of_launch(const recording::Thread& thr
 
 std::uint64_t Journal::count_split(std::uint16_t comm) {
   const std::lock_guard lock(mutex_);
-  return comms_.take_turn(comm, recording::Sequence::Kind::split, 0, 1);
+  return comms_.take_turn(comm, recording::CallCount::Kind::split, 0, 1);
 }
 
 void Journal::write(Record& record) {
@@ -210,7 +210,7 @@ void Journal::add_ordering(Record& record, StreamKey stream) {
 }
 
 void Journal::add_launch(Transfers& transfers, recording::Thread& thread, std::vector<Mark>& marks) {
-  using Kind = recording::Sequence::Kind;
+  using Kind = recording::CallCount::Kind;
   std::unique_lock lock(mutex_);
   for (auto& [record, key] : transfers) {
     auto mark = std::ranges::find(marks, key, &Mark::stream);
@@ -231,7 +231,7 @@ void Journal::add_launch(Transfers& transfers, recording::Thread& thread, std::v
       mark.time = record.time;
     }
     record.mark = mark.value;
-    const Kind kind = recording::Sequence::kind_of(record);
+    const Kind kind = recording::CallCount::kind_of(record);
     record.turn = comms_.take_turn(record.comm, kind, kind == Kind::collective ? 0 : record.peer,
                                    is_one_sided(record.kind) ? record.count : 1);
     write(record);

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "scenarios/model/diagnosis.hpp"
+#include "scenarios/blame/diagnosis.hpp"
 
 // What the JSON of every command shares. To build a document, include <nlohmann/json.hpp> as well.
 namespace scn {

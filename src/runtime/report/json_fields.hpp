@@ -47,7 +47,7 @@ void for_each_field(Of<Position> /*type*/, auto field) {
 void for_each_field(Of<Wait> /*type*/, auto field) {
   field("from", &Wait::from, Need::required);
   field("to", &Wait::to, Need::required);
-  field("rule", &Wait::rule);
+  field("rule", &Wait::rule_name);
   field("certain", &Wait::certain);
   field("causal", &Wait::causal);
 }
@@ -55,6 +55,7 @@ void for_each_field(Of<Wait> /*type*/, auto field) {
 void for_each_field(Of<Diagnosis> /*type*/, auto field) {
   field("cause", &Diagnosis::cause);
   field("culprits", &Diagnosis::culprits);
+  field("suspects", &Diagnosis::suspects);
   field("victims", &Diagnosis::victims);
   field("explanation", &Diagnosis::explanation);
   field("fix", &Diagnosis::fix);

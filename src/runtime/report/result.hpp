@@ -7,7 +7,7 @@
 
 #include "runtime/backend/obstacle.hpp"
 #include "runtime/backend/stack.hpp"
-#include "scenarios/model/diagnosis.hpp"
+#include "scenarios/blame/diagnosis.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/program/verdict.hpp"
 

@@ -4,7 +4,6 @@
 
 #include "runtime/process/signals.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
-#include "runtime/supervisor/outcome/sharing.hpp"
 #include "runtime/supervisor/recovery.hpp"
 #include "runtime/supervisor/skew.hpp"
 
@@ -198,7 +197,6 @@ Attempt Executor::run(const Task& task, const std::vector<Placement>& standbys, 
   }
   bool needs_replacing = false;
   Attempt attempt = watch(task, pools_.command(requests), needs_replacing);
-  if (attempt.stall) excuse_sharing(task.program, task.placement, *attempt.stall);
   if (attempt.stall && options_.on_hang) options_.on_hang(pools_.own_pids());
   attempt.in_recovered_worker = recovered_.has_value();
   const bool completed = attempt.outcome == Outcome::completed;
@@ -225,7 +223,8 @@ bool Executor::recover(const Task& task, Attempt& attempt) {
 }
 
 Attempt Executor::watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing) {
-  Watchdog watchdog(task.program, task.placement.deployment, deadlines_for(task, options_));
+  Watchdog watchdog(task.program, task.placement.deployment, deadlines_for(task, options_),
+                    task.placement.overload);
   Attempt attempt;
   std::map<int, Arrivals> relayed;
   std::optional<Clock::time_point> first_fault;

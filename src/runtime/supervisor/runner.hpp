@@ -8,8 +8,8 @@
 #include "runtime/supervisor/placement/shards.hpp"
 #include "runtime/supervisor/platform/nccl_log.hpp"
 #include "runtime/supervisor/platform/triage.hpp"
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn {

@@ -12,13 +12,13 @@ namespace scn::watch {
 namespace {
 
 using namespace std::chrono_literals;
-using recording::Place;
+using recording::CodeLocation;
 
 /// addr2line prints two lines for each place: the function, and then "file:line (discriminator 2)".
-std::vector<Place> parse_places(const std::string& output) {
+std::vector<CodeLocation> parse_places(const std::string& output) {
   std::vector<std::string_view> lines = split(output, '\n');
   std::erase_if(lines, [](std::string_view line) { return line.empty() || line.starts_with("addr2line: "); });
-  std::vector<Place> places;
+  std::vector<CodeLocation> places;
   for (std::size_t at = 0; at + 1 < lines.size(); at += 2) {
     const std::string_view line = lines[at + 1].substr(0, lines[at + 1].find(" (discriminator"));
     const bool has_line = !line.ends_with(":?") && !line.ends_with(":0");
@@ -29,7 +29,7 @@ std::vector<Place> parse_places(const std::string& output) {
 
 class Addr2line {
  public:
-  const std::vector<Place>& look_up(const recording::Module& module, std::uint64_t address) {
+  const std::vector<CodeLocation>& look_up(const recording::Module& module, std::uint64_t address) {
     const std::string path = recording::text_of(module.path);
     const auto [entry, added] = known_.try_emplace({path, module.modified, address});
     struct stat file {};
@@ -45,7 +45,7 @@ class Addr2line {
   }
 
  private:
-  std::map<std::tuple<std::string, std::uint64_t, std::uint64_t>, std::vector<Place>> known_;
+  std::map<std::tuple<std::string, std::uint64_t, std::uint64_t>, std::vector<CodeLocation>> known_;
   Duration time_left_ = 5s;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scenarios/evidence/recording/places.hpp"
+#include "scenarios/evidence/recording/code_location.hpp"
 
 // What other programs can tell about a job, if they are installed.
 namespace scn::watch {

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "scenarios/evidence/limits.hpp"
-#include "scenarios/evidence/recording/roster.hpp"
+#include "scenarios/evidence/recording/rank_map.hpp"
 #include "scenarios/support/files.hpp"
 
 namespace scn::watch {
@@ -87,6 +87,15 @@ void Node::observe() {
 void Node::publish_all() {
   for (auto& [name, file] : running_) file.publish(out_, true);
   rescue_failed_copies();
+}
+
+void Node::note_command_end(recording::CommandEnd end) {
+  for (Recording& one : ended_) {
+    one.header.command_end = end;
+    if (!out_.shared().empty()) out_.copy(one.file, serialise(one));
+  }
+  for (const auto& [name, file] : running_) file.note_command_end(end);
+  publish_all();
 }
 
 const fs::path& Node::write_spare() {

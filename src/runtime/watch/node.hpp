@@ -38,6 +38,8 @@ class Node {
   void observe();
   /// Publishes every process as it stands.
   void publish_all();
+  /// Writes into every recording how the command ended, and publishes them all.
+  void note_command_end(recording::CommandEnd end);
   /// Makes sure that a folder holds all of this node's recordings for good, and returns it. It is the --out
   /// folder if that has them. Throws InputError if no folder has room.
   std::filesystem::path keep_recordings();

@@ -44,6 +44,7 @@ recording::Recording ProcessFile::read() const {
   recording::Recording earlier = *before_abort_;
   earlier.header.stamp.ended = header_->stamp.ended;
   earlier.header.stamp.aborted = 1;
+  earlier.header.command_end = header_->command_end;
   earlier.gone = header_->stamp.ended != 0;
   return earlier;
 }
@@ -69,6 +70,15 @@ void ProcessFile::follow_poller(Duration elapsed) {
   header_->marks_are_stale = poller_silent_ >= kLongestSilence ? 1 : 0;
 }
 
+// A job that makes real progress is read only once a second.
+bool ProcessFile::has_only_heartbeat() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_for_heartbeat_) return false;
+  const bool found = read_live().quiet_beside_heartbeat > Duration();
+  if (!found) next_look_for_heartbeat_ = now + 1s;
+  return found;
+}
+
 void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
   recording::Stamp& stamp = header_->stamp;
   const auto has_aborted_since = [&](const recording::Recording& earlier) {
@@ -87,7 +97,7 @@ void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
     stamp.time = recording::wall_time();
     stamp.quiet += elapsed.count();
   }
-  const bool went_on = progress != stamp.progress || aborted;
+  const bool went_on = aborted || (progress != stamp.progress && !has_only_heartbeat());
   if (went_on) {
     stamp.quiet = 0;
     stamp.progress = progress;

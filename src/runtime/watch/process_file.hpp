@@ -24,6 +24,7 @@ class ProcessFile {
   /// Looks at the process again, `elapsed` after the last time, and stamps the file.
   void observe(Duration elapsed);
   void mark_ended();
+  void note_command_end(recording::CommandEnd end) const { header_->command_end = end; }
   void mark_reported(std::uint32_t checksum) const { header_->reported = checksum; }
 
   /// Brings the --out folder up to date, if that is due. With `now`, it makes a copy in any case.
@@ -42,6 +43,7 @@ class ProcessFile {
  private:
   void follow_poller(Duration elapsed);
   void follow_progress(Duration elapsed, bool suspended);
+  bool has_only_heartbeat();
   [[nodiscard]] recording::Recording read_live() const;
   [[nodiscard]] std::string_view bytes() const { return {reinterpret_cast<const char*>(header_), size_}; }
 
@@ -54,6 +56,7 @@ class ProcessFile {
   std::string why_nccl_is_hidden_;
   std::uint64_t polled_ = 0;
   Duration poller_silent_{};
+  std::chrono::steady_clock::time_point next_look_for_heartbeat_;
   Duration next_read_{};  ///< this and the next are values of quiet()
   Duration next_copy_{};
   enum class Published : std::uint8_t { nothing, link, outdated_copy, copy, copy_before_abort } shown_{};

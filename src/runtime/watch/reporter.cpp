@@ -21,15 +21,15 @@ int first_waiter(const JobDiagnosis& result) {
   for (const Position& position : result.diagnosis.positions) {
     if (!position.waits_for.empty() && result.trace->ranks[position.rank].seen()) return position.rank;
   }
-  return result.trace->ranks_where(&evidence::RankFacts::seen).at(0);
+  return result.trace->ranks_where(&RankFacts::seen).at(0);
 }
 
 /// The ranks whose stacks the report shows, by their processes' labels. A certain deadlock needs none.
 std::map<std::string, int> ranks_to_show(const JobDiagnosis& result) {
   constexpr std::size_t kMostStacks = 2;
   std::map<std::string, int> ranks;
-  for (const int rank : result.certain ? std::vector<int>() : result.named()) {
-    const evidence::RankFacts& facts = result.trace->ranks[rank];
+  for (const int rank : result.certain ? std::vector<int>() : result.diagnosis.named()) {
+    const RankFacts& facts = result.trace->ranks[rank];
     if (facts.pid != 0 && ranks.size() < kMostStacks) ranks.emplace(facts.label, rank);
   }
   return ranks;
@@ -54,7 +54,7 @@ std::uint32_t checksum_of(const std::string& headline) {
   return static_cast<std::uint32_t>(std::hash<std::string>()(headline)) | 1U;
 }
 
-std::uint64_t watcher_of(const Run& run, const evidence::RankFacts& rank) {
+std::uint64_t watcher_of(const Run& run, const RankFacts& rank) {
   return std::ranges::find(run, rank.label, &Recording::label)->header.stamp.watcher;
 }
 
@@ -80,7 +80,7 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   Notice own = notices.extract(node_.id()).mapped();
   // The first line does not wait for the symbols.
   if (!begin_report(own)) return;
-  const JobDiagnosis cited = analyze(to_trace(run, make_symbolizer()));
+  const JobDiagnosis cited = evidence::analyze(to_trace(run, make_symbolizer()));
   const ReportFiles files = render_files(options_, cited, warnings_);
   // A node that stalls later than the others may find what they have reported already.
   const bool is_new = std::ranges::none_of(run, [&](const Recording& one) {

@@ -7,13 +7,14 @@
 #include "runtime/watch/blind_spots.hpp"
 #include "runtime/watch/processes.hpp"
 #include "runtime/watch/reporter.hpp"
-#include "scenarios/evidence/recording/roster.hpp"
+#include "scenarios/evidence/recording/rank_map.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
 
 namespace scn::watch {
 namespace {
 
 using namespace std::chrono_literals;
+using evidence::analyze;
 using Clock = std::chrono::steady_clock;
 
 /// How long a wait must last before one node reads the others' recordings, to find a deadlock between nodes.
@@ -21,28 +22,20 @@ constexpr Duration kFirstMerge = 1500ms;
 
 /// Whether the run has ranks or members whose recordings are not among these.
 bool has_ranks_elsewhere(const Run& run) {
-  const recording::Roster roster(run);
+  const recording::RankMap rank_map(run);
   const auto lacks_member = [](const auto& comm) {
     return std::ranges::count(comm.handles, recording::kUnknown) > 0;
   };
-  if (roster.ranks.empty()) return run[0].header.launcher_size > std::ssize(run);
-  return std::ranges::count(roster.ranks, recording::kUnknown, &recording::Roster::Rank::process) > 0 ||
-         std::ranges::any_of(roster.comms, lacks_member);
+  if (rank_map.ranks.empty()) return run[0].header.launcher_size > std::ssize(run);
+  return std::ranges::count(rank_map.ranks, recording::kUnknown, &recording::RankMap::Rank::process) > 0 ||
+         std::ranges::any_of(rank_map.comms, lacks_member);
 }
 
 bool is_worth_reporting(const JobDiagnosis& result) {
-  const evidence::Standstill& seen = result.trace->standstill.value();
+  const LiveState& seen = result.trace->live.value();
   // A job that ends before the timeout gets a report only if there is a rank to name.
-  return result.certain || (seen.waited_enough() && (seen.waited >= seen.timeout || !result.named().empty()));
-}
-
-/// Whether another run began after this one had ended, as when a launcher restarts the ranks.
-bool was_restarted(const Run& run, const std::vector<Run>& runs) {
-  const auto is_later = [&](const Recording& other) {
-    return std::ranges::all_of(
-        run, [&](const Recording& one) { return one.gone && one.header.stamp.time < other.header.started; });
-  };
-  return std::ranges::any_of(runs, [&](const Run& other) { return std::ranges::any_of(other, is_later); });
+  return result.certain ||
+         (seen.waited_enough() && (seen.waited >= seen.timeout || !result.diagnosis.named().empty()));
 }
 
 class Watcher {
@@ -74,7 +67,7 @@ class Watcher {
 
   void look() {
     observe();
-    if (job_.take_signal()) node_.publish_all();
+    if (job_.take_signal()) was_signalled_ = true, node_.publish_all();
     look_for_blind_spots();
     reporter_.follow_progress();
     Duration longest_quiet{};
@@ -139,7 +132,7 @@ class Watcher {
     std::vector<Run> wider;
     for (Run& run : node_.runs(false, false)) {
       const JobDiagnosis result = analyze(to_trace(run));
-      const evidence::Standstill& seen = result.trace->standstill.value();
+      const LiveState& seen = result.trace->live.value();
       const bool is_part = mailbox_ && has_ranks_elsewhere(run);
       const bool is_overdue = is_due && seen.waited_enough();
       // Before the timeout, only two kinds of node read the others' recordings: that of rank 0, and one that
@@ -188,20 +181,23 @@ class Watcher {
   }
 
   void finish(int status) {
-    observe();
-    node_.publish_all();
-    receive_notices();
+    using recording::CommandEnd;
     const bool succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
+    observe();
+    node_.note_command_end(succeeded                              ? CommandEnd::succeeded
+                           : was_signalled_ || job_.take_signal() ? CommandEnd::interrupted
+                                                                  : CommandEnd::failed);
+    receive_notices();
     if (!node_.saw_nccl() && succeeded && !has_said_blind_)
       say("the job made no NCCL communicator that the recorder could see");
     if (succeeded) reporter_.note_success();
     close_node();
     const std::vector<Run> own = node_.runs(false, true);
+    const auto has_unfinished_work = [](const Recording& one) { return one.wait_in_nccl().has_value(); };
     const auto needs_verdict = [&] {
       return (!options_.files.empty() && !reporter_.has_standing_report()) ||
              (!succeeded && std::ranges::any_of(own, [&](const Run& run) {
-               return std::ranges::any_of(run, &Recording::is_held_up) &&
-                      !reporter_.has_standing_report_on(run);
+               return std::ranges::any_of(run, has_unfinished_work) && !reporter_.has_standing_report_on(run);
              }));
     };
     if (!needs_verdict()) return;
@@ -238,12 +234,14 @@ class Watcher {
 
   void conclude(const std::vector<Run>& runs, bool succeeded) {
     const Mailbox* const mailbox = mailbox_ ? &*mailbox_ : nullptr;
-    std::vector<evidence::Trace> traces;
+    std::vector<Trace> traces = to_traces(runs);
     std::map<std::uint64_t, bool> has_ended;  // by node
-    for (const Run& run : runs) {
-      const JobDiagnosis result = analyze(traces.emplace_back(to_trace(run)));
-      if (!succeeded && is_worth_reporting(result) && !was_restarted(run, runs))
-        reporter_.report(run, result, mailbox);
+    for (std::size_t index = 0; index < runs.size(); ++index) {
+      const Run& run = runs[index];
+      if (!succeeded && !traces[index].was_restarted) {
+        if (const JobDiagnosis result = analyze(traces[index]); is_worth_reporting(result))
+          reporter_.report(run, result, mailbox);
+      }
       for (const Recording& one : run)
         has_ended.try_emplace(one.header.stamp.watcher, true).first->second &= one.header.stamp.ended != 0;
     }
@@ -268,6 +266,7 @@ class Watcher {
   Clock::time_point started_ = Clock::now();
   Duration next_scan_{};  ///< since the start
   bool has_said_blind_ = false;
+  bool was_signalled_ = false;
   Duration quiet_{};
   Duration next_verdict_ = options_.timeout;  ///< a value of `quiet_`
   Clock::time_point next_judgement_;

@@ -100,6 +100,7 @@ struct RankFault {
   std::uint64_t wrong = 0;
   std::string host;                    ///< added by the supervisor
   Obstacle obstacle = Obstacle::none;  ///< for `unavailable`
+  int signal = 0;                      ///< for a crash, the one that killed the worker
 };
 
 /// One rank's times from a timer_start to its timer_stop.
@@ -131,7 +132,8 @@ SCN_WIRE_FIELDS(Queues, kernels, copies)
 SCN_WIRE_FIELDS(WorkerSpec, backend, options, environment, rank_devices, makes_world, queues)
 SCN_WIRE_FIELDS(Assignment, name, program, layout, seed, spin_limit, comms, joins, stops_comms, rank_devices,
                 start_delays)
-SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host, obstacle)
+SCN_WIRE_FIELDS(RankFault, kind, rank, phase, step, message, index, expected, actual, wrong, host, obstacle,
+                signal)
 SCN_WIRE_FIELDS(WorkerMessage, kind, stacks, faults, samples, needs_replacing)
 
 }  // namespace scn

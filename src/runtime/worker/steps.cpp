@@ -123,6 +123,8 @@ void Rank::call(StepIndex index) {
     case Op::warm_up: return warm_up(index);
     case Op::thread_start: return start_helper(static_cast<ThreadId>(step.object), index);
     case Op::thread_join: return join(static_cast<ThreadId>(step.object));
+    case Op::unknown_wait:  // no scenario has these two
+    case Op::outside_wait:
     case Op::exit: return;  // link() has dropped the steps after it
   }
 }

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "scenarios/evidence/input/bundle.hpp"
-#include "scenarios/evidence/recording/roster.hpp"
+#include "scenarios/evidence/recording/rank_map.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
 #include "scenarios/support/units.hpp"
 
@@ -167,8 +167,7 @@ std::vector<Trace> Evidence::traces(const recording::Symbolizer& symbolizer) && 
   append(std::move(from_dumps));
   if (!recordings_.empty()) {
     std::ranges::for_each(recordings_, recording::presume_end);
-    for (auto& run : sort_into_runs(std::move(recordings_)))
-      traces.push_back(to_trace(std::move(run), symbolizer));
+    append(to_traces(sort_into_runs(std::move(recordings_)), symbolizer));
   }
   for (Trace& trace : traces) trace.coverage.skipped = skipped_;
   if (!traces.empty()) return traces;

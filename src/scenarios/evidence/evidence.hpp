@@ -6,7 +6,7 @@
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/evidence/nccl_log/log_reader.hpp"
 #include "scenarios/evidence/ras/ras.hpp"
-#include "scenarios/evidence/recording/places.hpp"
+#include "scenarios/evidence/recording/code_location.hpp"
 #include "scenarios/evidence/stacks/stacks.hpp"
 
 namespace scn::evidence {

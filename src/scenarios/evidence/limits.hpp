@@ -6,6 +6,9 @@
 #include "scenarios/program/limits.hpp"
 
 /// docs/analyze.md lists these.
+#include "scenarios/support/input_error.hpp"
+#include "scenarios/support/text.hpp"
+
 namespace scn::limits {
 inline constexpr std::size_t kLogLineBytes = 1U << 20U;
 inline constexpr std::uint64_t kLogLines = 2'000'000'000;
@@ -24,4 +27,12 @@ inline constexpr std::size_t kBundleFiles = 1'000'000;
 inline constexpr int kBundleNesting = 4;
 /// Of the messages that are kept from consoles.
 inline constexpr std::size_t kMessages = 4'000'000;
+/// Throws InputError if so many members left no evidence that modelling them would exhaust the memory.
+inline void check_unseen(std::size_t members) {
+  if (members <= kUnseenMemberships) return;
+  throw InputError(strformat(
+      "over the limit of {} members of all communicators that left no evidence; give more ranks' files",
+      kUnseenMemberships));
+}
+
 }  // namespace scn::limits

@@ -221,6 +221,8 @@ class ThreadWriter {
       case Op::thread_join: return running_helpers_.erase(object()) == 0 ? "" : object() + ".join();";
       case Op::warm_up:  // write() makes several statements of these two
       case Op::finish:
+      case Op::unknown_wait:  // no scenario has these two
+      case Op::outside_wait:
       case Op::exit: break;  // the rank simply has no more steps
     }
     return "";

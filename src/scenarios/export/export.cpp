@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/export/calls.hpp"
 #include "scenarios/export/text.hpp"
-#include "scenarios/model/model.hpp"
 #include "scenarios/program/gpu_room.hpp"
 #include "scenarios/support/gpu_sharing.hpp"
 #include "scenarios/support/units.hpp"

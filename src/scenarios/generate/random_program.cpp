@@ -15,7 +15,7 @@ void append_blocks(std::string& text, const std::vector<Lines>& steps, std::stri
 Verdict verdict_of(const Case& candidate, const RandomSearch& search) {
   Program program = expand(candidate, search.ranks);
   program.environment.insert(search.environment.begin(), search.environment.end());
-  return check(program, search.deployment).verdict;
+  return predict(program, search.deployment).verdict;
 }
 
 }  // namespace

@@ -30,8 +30,8 @@ struct RandomSearch {
 /// "fuzz-SEED-NUMBER"
 std::string random_case_name(std::uint64_t seed, std::uint64_t number);
 
-/// The search's program of that number: a random one, perhaps mutated, that gets the verdict from check() and
-/// expects it. Throws InputError if thousands of tries find none.
+/// The search's program of that number: a random one, perhaps mutated, that gets the verdict from predict()
+/// and expects it. Throws InputError if thousands of tries find none.
 Case random_case(const RandomSearch& search, std::uint64_t number);
 
 }  // namespace scn

@@ -226,7 +226,9 @@ std::string unknown_step(std::string_view word, std::vector<std::string_view> ot
   if (word.starts_with("cudamemcpy")) {
     return "the direction of this copy is ambiguous; write copy_to_host, copy_to_device or copy_on_device";
   }
-  for (const Operation& entry : operations()) others.push_back(entry.name);
+  for (const Operation& entry : operations()) {
+    if (is_in_language(entry.op)) others.push_back(entry.name);
+  }
   std::string hint = suggestion(word, others);
   if (hint.empty() && (word.starts_with("nccl") || word.starts_with("cuda")))
     hint = suggestion(word.substr(4), others);

@@ -3,25 +3,24 @@
 #include <set>
 #include <vector>
 
-#include "scenarios/model/diagnosis.hpp"
+#include "scenarios/model/facts.hpp"
 #include "scenarios/program/deployment.hpp"
 #include "scenarios/program/program.hpp"
 #include "scenarios/program/verdict.hpp"
 
 namespace scn {
 
-/// What check() says of a program.
-struct Prediction {
+/// What the rules say of a program.
+struct Forecast {
   Verdict verdict = Verdict::ok;
-  Diagnosis diagnosis;  ///< for `error`, its positions are the calls that must be refused
+  Facts facts;  ///< for `error`, its positions are the calls that must be refused
 };
 
-/// What the rules say of every legal timing. A hang that only a shared GPU can cause is `may-hang`, with
-/// Cause::sharing.
-Prediction check(const Program& program, const Deployment& deployment = {});
+/// Covers every legal timing. A hang that only a shared GPU can cause is `may-hang`.
+Forecast predict(const Program& program, const Deployment& deployment = {});
 
 /// Who waits for whom if every wait that may happen does, so that no send is buffered.
-Diagnosis worst_case(const Program& program, const Deployment& deployment);
+Facts worst_case(const Program& program, const Deployment& deployment);
 
 /// How far one thread, and the work that it has launched, were seen to have got.
 struct ThreadProgress {
@@ -40,9 +39,9 @@ struct ThreadProgress {
 /// Where every thread stands, by rank and then by thread.
 using Observation = std::vector<std::vector<ThreadProgress>>;
 
-/// What diagnose() says of a run that has stopped making progress.
-struct LiveDiagnosis {
-  Diagnosis diagnosis;
+/// What the rules say of a run that has stopped making progress.
+struct ObservedFacts {
+  Facts facts;
   /// Each unfinished thread and stream waits for something unfinished: none is merely slow.
   bool settled = false;
   /// Certain waits alone hold some rank for ever, whatever the platform does.
@@ -51,8 +50,7 @@ struct LiveDiagnosis {
   bool stands_for_certain = false;
 };
 
-/// Explains a run that was seen standing still.
-LiveDiagnosis diagnose(const Program& program, const Deployment& deployment, const Observation& observation);
+ObservedFacts observe(const Program& program, const Deployment& deployment, const Observation& observation);
 
 /// What is known of a real job that stands still. Its program holds only the calls made so far, and none of
 /// its own kernels.
@@ -62,13 +60,17 @@ struct OpenObservation {
   std::set<Call> in_graphs;       ///< transfers of a running graph, which may have finished unseen
   std::set<Call> held_by_graphs;  ///< calls that close a communicator which a graph still uses
   std::set<Call> guessed;  ///< finished calls that were not seen, and are taken to be like their partners
-  bool overdue = false;    ///< the job has stood still for too long to be merely slow
 };
 
-/// Explains such a job. The cause is `platform` if a transfer has all that it needs and does not end, and
-/// `none` if nothing waits for a rank. `settled` is false if such a transfer may be hiding in a graph, or if
-/// the cause is a mismatch that need not hang.
-LiveDiagnosis diagnose_open(const Program& program, const Deployment& deployment,
-                            const OpenObservation& observation);
+/// What the rules say of such a job.
+struct OpenFacts {
+  Facts facts;
+  bool settled = false;  ///< false if a transfer that lacks nothing may be hiding in a running graph
+  std::optional<Facts> ended_mismatch;  ///< earlier calls that differ, which NCCL let end
+  std::optional<Facts> unlike_groups;   ///< an unexplained call that the ranks grouped differently
+};
+
+OpenFacts observe_open(const Program& program, const Deployment& deployment,
+                       const OpenObservation& observation);
 
 }  // namespace scn

@@ -21,6 +21,16 @@ struct Deployment {
   std::vector<int> process_of;  ///< by rank; if empty, the layout decides
   std::vector<int> device_of;   ///< by rank, numbered within its process; if empty, each rank has its own GPU
   int nccl_version = 0;         ///< a version code, or 0 for any version
+
+  [[nodiscard]] int process(int rank) const {
+    return !process_of.empty() ? process_of[rank] : layout == Layout::processes ? rank : 0;
+  }
+
+  /// Whether two ranks are threads on one GPU.
+  [[nodiscard]] bool share_gpu(int rank, int other) const {
+    return rank != other && !device_of.empty() && process(rank) == process(other) &&
+           device_of[rank] == device_of[other];
+  }
 };
 
 }  // namespace scn

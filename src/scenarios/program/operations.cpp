@@ -144,6 +144,10 @@ constexpr std::array kOperations = std::to_array<Operation>({
    "Starts timing on the host and on a stream."},
   {Op::timer_stop, "timer_stop", "", F::gpu_work, S::timer, kStream, 0,
    "Waits for the stream and reports both times."},
+  {Op::unknown_wait, "unknown wait", "", F::host, S::none, 0, 0,
+   "A recorded call of NCCL's or CUDA's, of which the model does not know what it waits for."},
+  {Op::outside_wait, "wait outside NCCL", "", F::host, S::none, 0, 0,
+   "A recorded wait for other threads or processes, such as a barrier of unknown members."},
   {Op::finish, "(end of steps)", "", F::cuda_host, S::none, 0, 0,
    "After its last step a thread waits for its streams and its helpers."},
 });
@@ -175,7 +179,7 @@ const Operation* find_operation(std::string_view word) {
                                         {"ncclcomminitrankconfig", Op::comm_init},
                                         {"cudagraphexecdestroy", Op::graph_destroy}};
     for (const Operation& entry : kOperations) {
-      if (entry.op != Op::finish) spellings.emplace(folded(entry.name), entry.op);
+      if (is_in_language(entry.op)) spellings.emplace(folded(entry.name), entry.op);
       // Three steps share cudaMemcpyAsync, so it names none of them.
       if (!entry.api.empty() && !is_copy(entry.op)) spellings.emplace(folded(entry.api), entry.op);
     }

@@ -92,9 +92,12 @@ std::string_view option_help(Option option);
   case Op::capture_end: case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: \
   case Op::warm_up: case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: \
   case Op::timer_stop: case Op::lock: case Op::unlock: case Op::comm_deregister: case Op::window_register: \
-  case Op::window_deregister: case Op::comm_revoke: case SCN_ANY_ONE_SIDED: case Op::finish
+  case Op::window_deregister: case Op::comm_revoke: case SCN_ANY_ONE_SIDED: case Op::finish: \
+  case Op::unknown_wait: case Op::outside_wait
 // clang-format on
 
+/// Whether a scenario can have the step. The others are added by link(), or by a reader of evidence.
+inline bool is_in_language(Op op) { return op < Op::unknown_wait; }
 inline bool is_collective(Op op) { return operation(op).family == Family::collective; }
 inline bool is_p2p(Op op) { return operation(op).family == Family::p2p; }
 inline bool is_transfer(Op op) { return is_collective(op) || is_p2p(op); }

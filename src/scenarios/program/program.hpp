@@ -92,9 +92,8 @@ struct Stream {
 /// Such a program also has an open end: the evidence does not show what a rank does after its last step. A
 /// diagnosis therefore never shows its threads in their final wait.
 struct Transcript {
-  std::function<std::string(const Step&)> call_text;  ///< the call, with only the arguments that are known
-  std::function<std::string(int rank)> end_text;      ///< what is known of the rank after its last step
-  bool may_go_on = false;  ///< the job was seen alive, so a call that it lacks may yet come
+  std::vector<std::string> calls{""};  ///< by Step::line: the call, with only the arguments that are known
+  std::vector<std::string> ends;       ///< by rank: what is known of it after its last step
 };
 
 /// For each rank, a finite list of calls. Every scenario, benchmark, random test and log becomes one.
@@ -109,7 +108,7 @@ struct Program {
   bool buffers_from_nccl = false;  ///< the GPU buffers come from ncclMemAlloc, and not from cudaMalloc
   /// By rank. A helper thread's steps follow its thread_start, and each thread ends with `finish`.
   std::vector<std::vector<Step>> steps;
-  std::optional<Transcript> transcript;
+  std::shared_ptr<const Transcript> transcript;
 
   [[nodiscard]] int ranks() const { return static_cast<int>(steps.size()); }
   [[nodiscard]] const std::vector<Step>& steps_of(int rank) const { return steps[rank]; }

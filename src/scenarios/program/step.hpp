@@ -36,7 +36,9 @@ enum class Op : std::uint8_t {
   malloc, malloc_host, free, free_host, malloc_async, free_async, kernel, lazy_kernel, flag_wait, flag_set,
   capture_begin, capture_end, graph_launch, graph_destroy,
   // The program's own
-  barrier, lock, unlock, sleep, warm_up, thread_start, thread_join, exit, timer_start, timer_stop, finish,
+  barrier, lock, unlock, sleep, warm_up, thread_start, thread_join, exit, timer_start, timer_stop,
+  // Those that no scenario can write
+  unknown_wait, outside_wait, finish,
   // clang-format on
 };
 

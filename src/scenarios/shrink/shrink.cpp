@@ -42,7 +42,7 @@ struct Signature {
   explicit Signature(const Specimen& specimen)
       : verdict(specimen.prediction.verdict), cause(specimen.prediction.diagnosis.cause) {
     const Diagnosis& diagnosis = specimen.prediction.diagnosis;
-    for (const int rank : diagnosis.culprits) culprits.insert(specimen.original_rank[rank]);
+    for (const int rank : diagnosis.named()) named.insert(specimen.original_rank[rank]);
     for (const Position& position : diagnosis.positions) {
       if (position.step == kNoStep) continue;
       const Op op = specimen.program.steps_of(position.rank)[position.step].op;
@@ -52,15 +52,14 @@ struct Signature {
 
   [[nodiscard]] bool covers(const Signature& smaller) const {
     return verdict == smaller.verdict && cause == smaller.cause &&
-           std::includes(culprits.begin(), culprits.end(), smaller.culprits.begin(),
-                         smaller.culprits.end()) &&
+           std::includes(named.begin(), named.end(), smaller.named.begin(), smaller.named.end()) &&
            std::includes(operations.begin(), operations.end(), smaller.operations.begin(),
                          smaller.operations.end());
   }
 
   Verdict verdict;
   Cause cause;
-  std::set<int> culprits;
+  std::set<int> named;
   std::set<Op> operations;
 };
 

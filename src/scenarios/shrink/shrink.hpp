@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 
 namespace scn {
 

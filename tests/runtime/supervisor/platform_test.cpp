@@ -5,7 +5,7 @@
 #include "runtime/supervisor/platform/nccl_log.hpp"
 #include "runtime/supervisor/platform/pair_speed.hpp"
 #include "runtime/supervisor/platform/triage.hpp"
-#include "scenarios/model/model.hpp"
+#include "scenarios/blame/scenario.hpp"
 
 namespace scn {
 namespace {

@@ -1,8 +1,8 @@
 // Holds every `expect` in the catalogue to the checker.
 #include <gtest/gtest.h>
 
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/catalog/catalog.hpp"
-#include "scenarios/model/model.hpp"
 
 namespace scn {
 namespace {

@@ -40,7 +40,7 @@ TEST(Dump, AMissingDumpIsOnlyASuspect) {
   files["trace_2"].resize(100);
   const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
-  EXPECT_EQ(analysis.suspects, std::vector{2});
+  EXPECT_EQ(analysis.diagnosis.suspects, std::vector{2});
   EXPECT_EQ(analysis.trace->coverage.skipped, std::vector{"trace_2: a pickle that is cut at byte 100"s});
 }
 
@@ -85,7 +85,7 @@ TEST(Dump, ARankWhoseStatesStandStillIsASuspect) {
   job.of(1)[0].finished = false;
   const JobDiagnosis analysis = analyze_files(as_dumps(job, {.only_active = true}));
   EXPECT_EQ(outcome(analysis), "all-launched");
-  EXPECT_EQ(analysis.suspects, std::vector{1});
+  EXPECT_EQ(analysis.diagnosis.suspects, std::vector{1});
   EXPECT_NE(analysis.diagnosis.explanation.find("GPU error"), std::string::npos);
 }
 
@@ -137,7 +137,7 @@ TEST(Dump, HealthyDumpsDoNotClearLogsThatMayBeOfAnotherRun) {
   EXPECT_EQ(outcome(same_run), "no-fault");
   files.merge(as_logs(job_with_absent_rank()));
   EXPECT_EQ(outcome(files), "insufficient-evidence");
-  EXPECT_EQ(analyze_files(files).suspects, std::vector{2});
+  EXPECT_EQ(analyze_files(files).diagnosis.suspects, std::vector{2});
 }
 
 TEST(Dump, DumpsThatShowTheCallClearALogThatLacksIt) {
@@ -157,7 +157,7 @@ TEST(Dump, CompletedDumpsDoNotVouchForCallsThatOnlyLogsShow) {
   files.merge(as_logs(job_with_absent_rank()));
   const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
-  EXPECT_EQ(analysis.suspects, std::vector{2});
+  EXPECT_EQ(analysis.diagnosis.suspects, std::vector{2});
 }
 
 TEST(Dump, ACallThatCompletedWithoutItsPartnerIsNoPass) {

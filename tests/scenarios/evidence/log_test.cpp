@@ -147,7 +147,7 @@ TEST(Log, AMissingOrCutLogIsOnlyASuspect) {
   files.erase("rank2.log");
   const JobDiagnosis analysis = analyze_files(files);
   EXPECT_EQ(outcome(analysis), "insufficient-evidence");
-  EXPECT_EQ(analysis.suspects, std::vector{2});
+  EXPECT_EQ(analysis.diagnosis.suspects, std::vector{2});
   EXPECT_EQ(analysis.trace->missing_ranks(), std::vector{2});
 }
 

@@ -10,7 +10,7 @@ namespace {
 std::string answer(const std::string& text) {
   const JobDiagnosis result = analyze_files({{"paste", text}});
   return strformat("{} {}/{}", name_of(result.verdict), rank_ranges(result.diagnosis.culprits),
-                   rank_ranges(result.suspects));
+                   rank_ranges(result.diagnosis.suspects));
 }
 
 std::string explanation(const std::string& text) {
@@ -113,7 +113,7 @@ std::string with_warning(const Recording& job, const LogStyle& style, int rank, 
   log.insert(at_end ? log.size() : 0,
              strformat("node-1:{}:9 [{}] a.cc:1 NCCL WARN {}\n", 70 + rank, rank, warning));
   const JobDiagnosis result = analyze_files(files);
-  return strformat("{}/{}", outcome(result), rank_ranges(result.suspects));
+  return strformat("{}/{}", outcome(result), rank_ranges(result.diagnosis.suspects));
 }
 
 TEST(Warning, OneThatTheProcessSurvivedIsNoCause) {
@@ -147,7 +147,7 @@ TEST(Warning, SettingsThatDifferAreALead) {
         strformat("node-1:{}:9 [0] NCCL INFO NCCL_PROTO set by environment to {}\n", 70 + rank,
                   rank == 1 ? "LL" : "Simple");
   const JobDiagnosis result = analyze_files(files);
-  EXPECT_EQ(result.suspects, std::vector{1});
+  EXPECT_EQ(result.diagnosis.suspects, std::vector{1});
   EXPECT_TRUE(contains(result.diagnosis.explanation,
                        "NCCL_PROTO differs between the ranks: LL on rank 1; Simple on ranks 0,2."));
 }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "recording.hpp"
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 #include "scenarios/language/scenario.hpp"
 
@@ -27,7 +28,7 @@ class PlantedJob {
     if (fault == Fault::stops) launches.resize(at + static_cast<std::size_t>(below(2)));
     if (fault == Fault::swaps) std::swap(launches[at], launches[at + 1]);
     if (fault == Fault::differs) spoil(launches[at].transfers[0]);
-    play(fault != Fault::swaps);
+    run(fault != Fault::swaps);
   }
 
   int below(int limit) { return static_cast<int>(random_() % static_cast<unsigned>(limit)); }
@@ -104,51 +105,10 @@ class PlantedJob {
     if (kind == 2) transfer.op = Op::all_gather;
   }
 
-  /// The k-th such call among the launches that a rank has reached.
-  const Transfer* reached(int rank, const Transfer& like, std::size_t k) {
-    for (const Launch& launch : job.of(rank)) {
-      for (const Transfer& call : launch.transfers) {
-        if (same_channel(call, like) && k-- == 0) return &call;
-      }
-      if (!launch.finished) break;
-    }
-    return nullptr;
-  }
-  static bool same_channel(const Transfer& a, const Transfer& b) {
-    return a.comm == b.comm && (is_p2p(a.op) || is_p2p(b.op) ? a.op == b.op && a.peer == b.peer : true);
-  }
-
-  bool can_finish(int rank, const Transfer& call) {
-    std::size_t k = 0;
-    while (reached(rank, call, k) != &call) ++k;
-    const std::vector<int>& members = job.members(call.comm);
-    if (is_p2p(call.op)) {
-      const Transfer opposite{call.op == Op::send ? Op::recv : Op::send, call.comm,
-                              job.local_rank(call.comm, rank)};
-      return reached(members[static_cast<std::size_t>(call.peer)], opposite, k) != nullptr;
-    }
-    return std::all_of(members.begin(), members.end(), [&](int member) {
-      const Transfer* other = reached(member, call, k);
-      return other != nullptr && other->op == call.op && other->count == call.count &&
-             other->type == call.type;
-    });
-  }
-
-  /// Finishes what can finish. A host may then stop anywhere behind its stuck launch, at a synchronisation.
-  void play(bool hosts_stop) {
-    const auto stuck = [&](int rank) {
-      return std::find_if(job.of(rank).begin(), job.of(rank).end(),
-                          [](const Launch& launch) { return !launch.finished; });
-    };
-    for (bool progress = true; std::exchange(progress, false);) {
-      for (int rank = 0; rank < job.ranks(); ++rank) {
-        const auto launch = stuck(rank);
-        if (launch == job.of(rank).end()) continue;
-        launch->finished = std::all_of(launch->transfers.begin(), launch->transfers.end(),
-                                       [&](const Transfer& call) { return can_finish(rank, call); });
-        progress = progress || launch->finished;
-      }
-    }
+  /// A host may stop anywhere behind its stuck launch, at a synchronisation.
+  void run(bool hosts_stop) {
+    play(job);
+    const auto stuck = [&](int rank) { return std::ranges::find(job.of(rank), false, &Launch::finished); };
     for (int rank = 0; hosts_stop && rank < job.ranks(); ++rank) {
       const auto left = static_cast<int>(job.of(rank).end() - stuck(rank));
       if (left > 0 && below(2) == 0) job.of(rank).erase(stuck(rank) + 1 + below(left), job.of(rank).end());
@@ -157,12 +117,6 @@ class PlantedJob {
 };
 
 constexpr unsigned kSeeds = 80;
-
-/// SCN_SEEDS asks for a longer search.
-unsigned seeds_or(unsigned usual) {
-  const char* const asked = std::getenv("SCN_SEEDS");
-  return asked == nullptr ? usual : std::stoul(asked);
-}
 
 /// Also holds the emitted scenario to the same culprits.
 void expect_outcome(const Files& files, const std::string& expected) {
@@ -202,7 +156,7 @@ TEST(PlantedFault, ARankThatStopsIsTheOnlyCulprit) {
     if (const JobDiagnosis analysis = analyze_files(logs); analysis.trace->cut_ranks().empty()) {
       expect_outcome(logs, strformat("absent-rank {}", planted.culprit));
     } else {
-      EXPECT_EQ(analysis.suspects, std::vector{planted.culprit});
+      EXPECT_EQ(analysis.diagnosis.suspects, std::vector{planted.culprit});
       ++ragged;
     }
     expect_outcome(planted.dumps(), strformat("absent-rank {}", planted.culprit));

@@ -14,6 +14,7 @@ struct Transfer {
   std::uint64_t count = 1024;
   DataType type = DataType::float32;
   int stream = 0;
+  std::uint32_t site = 1;  ///< the place in the code
 };
 
 /// One call, or a group of them.
@@ -65,6 +66,15 @@ Files as_dumps(const Recording& job, const DumpStyle& style = {});
 
 /// What PyTorch's watchdog prints for each rank's first unfinished launch.
 std::string as_console(const Recording& job);
+
+/// "0.rec" and so on, of a job on one stream that has stood still for longer than its timeout.
+Files as_recordings(const Recording& job, bool with_sites = false);
+
+/// Finishes every launch that can finish, if each waits for all its partners and for the launch before it.
+void play(Recording& job);
+
+/// How many seeds a property test tries. SCN_SEEDS asks for a longer search.
+unsigned seeds_or(unsigned usual);
 
 JobDiagnosis analyze_files(const Files& files);
 

@@ -3,15 +3,15 @@
 #include <random>
 
 #include "scenarios/evidence/memory_file.hpp"
-#include "scenarios/evidence/recording/places.hpp"
+#include "scenarios/evidence/recording/code_location.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 #include "scenarios/support/input_error.hpp"
 
 namespace scn::recording {
 namespace {
 
+using evidence::analyze;
 using evidence::JobDiagnosis;
-using evidence::JobVerdict;
 
 /// Files of version 1, which `watch` saved from the stand-in job, in the order of their ranks. Every later
 /// reader must open them as they are.
@@ -49,7 +49,7 @@ TEST(RecordingFile, Version1Opens) {
   EXPECT_TRUE(contains(absent.diagnosis.explanation, "in its own code"));
   const JobDiagnosis cycle = analyze_files(sample("cycle"));
   EXPECT_EQ(cycle.verdict, JobVerdict::cycle);
-  EXPECT_EQ(cycle.diagnosis.culprits, (std::vector{2, 3}));
+  EXPECT_EQ(cycle.diagnosis.culprits, std::vector{2});
   EXPECT_TRUE(cycle.certain);
 }
 
@@ -89,7 +89,7 @@ TEST(RecordingFile, AFieldThatALaterRecorderAddsIsSkipped) {
 TEST(RecordingFile, CommunicatorsAreReadInTheOrderMade) {
   Recording one = parse_recording("", sample("absent")[0]);
   one.comms.insert(one.comms.begin(), {.id = 7, .parent = 1, .origin = CallKind::comm_split, .number = 1});
-  for (Sequence& sequence : one.sequences) sequence.comm = 1;
+  for (CallCount& sequence : one.sequences) sequence.comm = 1;
   for (Record& record : one.records) record.comm = record.comm == kNone ? kNone : 1;
   const Recording read = parse_recording("", serialise(one));
   EXPECT_EQ(read.comms.at(1).id, 7U);
@@ -150,7 +150,7 @@ TEST(RecordingFile, MarksMayWrapRound) {
       one.header.stamp.progress -= stream.reached + shift;
     }
   });
-  EXPECT_EQ(result.diagnosis.culprits, (std::vector{2, 3}));
+  EXPECT_EQ(result.diagnosis.culprits, std::vector{2});
 }
 
 TEST(RecordingFile, ARecorderThatStoppedMakesNoCulprit) {
@@ -158,7 +158,7 @@ TEST(RecordingFile, ARecorderThatStoppedMakesNoCulprit) {
     if (one.header.launcher_rank == 2) one.header.stopped = {"no room"};
   });
   EXPECT_TRUE(result.diagnosis.culprits.empty());
-  EXPECT_EQ(result.suspects, std::vector{2});
+  EXPECT_EQ(result.diagnosis.suspects, std::vector{2});
   EXPECT_TRUE(contains(format_analysis(result), "no room"));
 }
 
@@ -166,7 +166,7 @@ TEST(RecordingFile, ASignalThatWasSentAndNeverCameIsNotHeldAgainstItsWaiter) {
   const auto analyze_with = [](std::uint64_t signals_sent) {
     return analyze_changed("absent", [&](Recording& one) {
       if (one.header.launcher_rank == 2)
-        one.sequences.push_back({signals_sent, 0, 0, Sequence::Kind::signal});
+        one.sequences.push_back({signals_sent, 0, 0, CallCount::Kind::signal});
       const auto oldest = std::ranges::find_if(one.records, [&](const Record& record) {
         return is_transfer(record.kind) && !one.has_finished(record);
       });
@@ -189,7 +189,7 @@ TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
     one.header.stamp.time = wall_time();
   });
   EXPECT_EQ(result.verdict, JobVerdict::insufficient_evidence);
-  EXPECT_EQ(result.suspects, std::vector{2});
+  EXPECT_EQ(result.diagnosis.suspects, std::vector{2});
 }
 
 TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheStandstill) {
@@ -206,28 +206,29 @@ TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheStandstill
   EXPECT_TRUE(contains(format_analysis(late), "Suspended by a signal or a debugger: rank 0."));
   const JobDiagnosis early = with_rank_0_suspended(kAtRest);
   EXPECT_TRUE(early.diagnosis.culprits.empty());
-  EXPECT_EQ(early.suspects, (std::vector{0, 2}));
+  EXPECT_EQ(early.diagnosis.suspects, (std::vector{0, 2}));
 }
 
 TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
   const Recording one = parse_recording("", sample("cycle")[2]);
   const Thread& thread = *std::ranges::find(one.threads, Thread::State::in_call, &Thread::state);
-  std::vector<Place> in_job;
+  std::vector<CodeLocation> in_job;
   const auto look_up = [&](const Module& module, std::uint64_t /*address*/) {
-    return text_of(module.path).ends_with("job") ? in_job : std::vector<Place>{{"start", "libc-start.c:58"}};
+    return text_of(module.path).ends_with("job") ? in_job
+                                                 : std::vector<CodeLocation>{{"start", "libc-start.c:58"}};
   };
-  EXPECT_TRUE(place_of(one, thread.frames, look_up).function.starts_with("dlopen_job+0x"));
+  EXPECT_TRUE(locate(one, thread.frames, look_up).function.starts_with("dlopen_job+0x"));
   in_job = {{"cudaDeviceSynchronize()", "cuda.h:1"},
             {"(anonymous namespace)::Rank::step(int) const::{lambda()#1}::operator()() const", "job.cpp:7"}};
-  EXPECT_EQ(place_of(one, thread.frames, look_up).function, "Rank::step");
-  EXPECT_EQ(place_of(one, thread.frames, look_up).line, "job.cpp:7");
+  EXPECT_EQ(locate(one, thread.frames, look_up).function, "Rank::step");
+  EXPECT_EQ(locate(one, thread.frames, look_up).line, "job.cpp:7");
   for (const auto& [symbol, shown] :
        {std::pair("ptr<Work, null<Work> > Group::run<Group::sum(Tensor&, char const*)::{lambda(int)#1}>(int)",
                   "Group::run"),
         {"unsigned int Pool<float>::take<long>(long) const", "Pool::take"},
         {"Log::operator<<(int)", "Log::operator<<"}}) {
     in_job = {{symbol}};
-    EXPECT_EQ(place_of(one, thread.frames, look_up).function, shown);
+    EXPECT_EQ(locate(one, thread.frames, look_up).function, shown);
   }
 }
 

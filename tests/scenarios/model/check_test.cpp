@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 
 namespace scn {
 namespace {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 
 namespace scn {
 namespace {
@@ -12,9 +12,15 @@ std::vector<ThreadProgress> in(StepIndex step, StepIndex finished = 0) {
 }
 std::vector<ThreadProgress> ended() { return {{ThreadProgress::State::ended, 0, {kNoStep}}}; }
 
-LiveDiagnosis live(std::string text, const Observation& seen, const Deployment& deployment = {}) {
+struct Observed : ObservedFacts {
+  Diagnosis diagnosis;
+};
+
+Observed live(std::string text, const Observation& seen, const Deployment& deployment = {}) {
   std::replace(text.begin(), text.end(), ';', '\n');
-  return diagnose(expand(case_from_text("t", text), 2), deployment, seen);
+  const Program program = expand(case_from_text("t", text), 2);
+  const ObservedFacts found = observe(program, deployment, seen);
+  return {found, diagnose({program, deployment}, found.facts)};
 }
 
 std::string rows(const Diagnosis& diagnosis) {

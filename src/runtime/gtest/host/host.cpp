@@ -14,8 +14,8 @@
 #include "runtime/watch/inspect.hpp"
 #include "runtime/watch/job.hpp"
 #include "runtime/watch/node.hpp"
+#include "scenarios/evidence/recording/rank_map.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
-#include "scenarios/evidence/recording/wording.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 
 namespace scn::gtest_host {
@@ -47,18 +47,6 @@ Environment sharing_settings(const Request& request) {
   const Queues needs{placement.queues.kernels, std::max(2 * request.ranks, kDefaultQueues)};
   placement.settings.merge(queue_settings(queues_for(needs)));
   return placement.settings;
-}
-
-/// The diagnosis that holds if the wait is taken to be over.
-JobDiagnosis final_diagnosis(Run run, recording::Symbolizer symbolizer = {}) {
-  for (Recording& one : run) {
-    one.header.stamp.timeout = 0;
-    one.gone = true;
-  }
-  JobDiagnosis result = evidence::analyze(to_trace(std::move(run), std::move(symbolizer)));
-  // The verdict's own advice is to look at a rank's process, which all ranks of a test share.
-  result.diagnosis.fix = result.diagnosis.culprits.empty() ? "" : result.trial.prediction.diagnosis.fix;
-  return result;
 }
 
 /// Empty if the recorder has followed the whole test.
@@ -137,7 +125,7 @@ class TestWatcher {
       return true;
     if (!has(Kind::begun)) {
       if (quiet_ < kSetUpLimit) return false;
-      tell({Kind::failure, "The test hung in set-up.\n" + describe(final_diagnosis(run))});
+      tell({Kind::failure, "The test hung in set-up.\n" + describe(diagnose(run, true))});
       return true;
     }
     if (quiet_ < request_.timeout && !is_certain(run)) return false;
@@ -145,32 +133,34 @@ class TestWatcher {
     return true;
   }
 
+  [[nodiscard]] JobDiagnosis diagnose(const Run& run, bool deadline_passed,
+                                      recording::Symbolizer symbolizer = {}) const {
+    Trace trace = to_trace(run, std::move(symbolizer));
+    trace.live.value().is_test = true;
+    trace.live.value().deadline_passed = deadline_passed;
+    for (const int rank : ranks_with(Kind::drained)) {
+      if (rank >= 0 && rank < std::ssize(trace.ranks)) trace.ranks[rank].makes_no_more_calls = true;
+    }
+    return evidence::analyze(std::move(trace));
+  }
+
   [[nodiscard]] bool is_certain(const Run& run) const {
-    if (has(Kind::stranded)) return true;
-    if (request_.recovers) return false;
-    const JobDiagnosis result = final_diagnosis(run);
-    const Diagnosis& model = result.trial.prediction.diagnosis;
-    const std::set<int> gone = ranks_with(Kind::drained);
-    // A rank that has left the body makes no more calls, though a slow kernel may still hold back one that it
-    // made.
-    return result.certain ||
-           (model.cause == Cause::absent_rank && result.verdict == evidence::JobVerdict::absent_rank &&
-            std::ranges::count(model.waits, "own-work", &Wait::rule) == 0 &&
-            std::ranges::all_of(model.culprits, [&](int rank) { return gone.contains(rank); }));
+    return has(Kind::stranded) || (!request_.recovers && diagnose(run, false).certain);
   }
 
   [[nodiscard]] std::string describe(const JobDiagnosis& result) const {
-    const evidence::Standstill& seen = result.trace->standstill.value();
     const std::set<int> gone = ranks_with(Kind::drained);
     const std::string left =
         gone.empty() ? ""
                      : capitalised(name_ranks({gone.begin(), gone.end()})) + " had left the test's body.\n";
-    if (seen.waited > Duration() && !has(Kind::stranded)) return left + '\n' + format_analysis(result);
+    if (result.trace->live.value().waits_in_nccl() && !has(Kind::stranded))
+      return left + '\n' + format_analysis(result);
     std::string text = left;
     for (const int rank : ranks_with(Kind::stranded))
       text += strformat("Rank {} never calls the barrier that another waits in.\n", rank);
     for (int rank = 0; rank < std::ssize(result.trace->ranks); ++rank) {
-      if (!gone.contains(rank)) text += strformat("Rank {} {}.\n", rank, seen.activity(rank));
+      if (!gone.contains(rank))
+        text += strformat("Rank {} {}.\n", rank, describe_activity(*result.trace, rank));
     }
     return text;
   }
@@ -178,7 +168,7 @@ class TestWatcher {
   void report_hang(const Run& run) const {
     if (const std::string blind = why_blind(run); !blind.empty())
       return tell({Kind::failure, "The test timed out, and may only be slow. " + blind});
-    const JobDiagnosis result = final_diagnosis(run, watch::make_symbolizer());
+    const JobDiagnosis result = diagnose(run, quiet_ >= request_.timeout, watch::make_symbolizer());
     if (result.diagnosis.cause == Cause::sharing && !has(Kind::stranded))
       return tell({Kind::skip, "The test hung only because its ranks share a GPU.\n" + describe(result)});
     const std::string why = quiet_ < request_.timeout
@@ -210,14 +200,15 @@ class TestWatcher {
     }
   }
 
-  /// The test's NCCL call that returned an error. One that `main` made earlier is not the test's.
-  [[nodiscard]] std::optional<recording::ShownCall> failed_call(const Run& run) const {
+  /// The process and the thread whose NCCL call returned an error. One that `main` made earlier is not the
+  /// test's.
+  [[nodiscard]] std::optional<std::pair<int, const recording::Thread*>> failed_call(const Run& run) const {
     const auto start = std::ranges::find(events_, Kind::started, &Event::kind);
     if (start == events_.end()) return std::nullopt;
     for (int process = 0; process < std::ssize(run); ++process) {
       for (const recording::Thread& thread : run[process].threads) {
         if (thread.call.failed != 0 && thread.call.time >= std::stoull(start->message))
-          return {{process, thread.call, &thread}};
+          return {{process, &thread}};
       }
     }
     return std::nullopt;
@@ -227,13 +218,14 @@ class TestWatcher {
     const Run run = recordings();
     const auto call = failed_call(run);
     if (!call || !has(Kind::begun)) return;
-    const Recording& process = run[call->process];
+    const auto [number, thread] = *call;
+    const Recording& process = run[number];
     const std::uint16_t comm =
-        call->record.comm == recording::kNone ? call->thread->last_nccl.comm : call->record.comm;
-    const recording::Place place = place_of(process, call->thread->frames, watch::make_symbolizer());
+        thread->call.comm == recording::kNone ? thread->last_nccl.comm : thread->call.comm;
+    const recording::CodeLocation place = locate(process, thread->frames, watch::make_symbolizer());
     Event event{Kind::failure,
                 recording::text_of(process.header.stopped) + ". NCCL_DEBUG=WARN makes NCCL say why."};
-    if (comm != recording::kNone) event.rank = recording::Roster(run).handles[call->process][comm].rank;
+    if (comm != recording::kNone) event.rank = recording::RankMap(run).handles[number][comm].rank;
     if (const std::size_t colon = place.line.rfind(':'); colon != std::string::npos) {
       event.file = place.line.substr(0, colon);
       event.line = std::stoi(place.line.substr(colon + 1));

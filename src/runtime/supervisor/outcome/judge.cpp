@@ -1,5 +1,7 @@
 #include "runtime/supervisor/outcome/judge.hpp"
 
+#include <csignal>
+
 namespace scn {
 namespace {
 
@@ -21,8 +23,8 @@ const RankFault& deciding_fault(const std::vector<RankFault>& faults) {
 bool in_steps(Phase phase) { return phase == Phase::steps || phase == Phase::drain; }
 
 bool hung_as_predicted(const Stall& stall, const Prediction& prediction) {
-  const auto& seen = stall.hang.diagnosis.culprits;
-  const auto& predicted = prediction.diagnosis.culprits;
+  const auto& seen = stall.hang.diagnosis.named();
+  const auto& predicted = prediction.diagnosis.named();
   return stall.settled &&
          std::find_first_of(seen.begin(), seen.end(), predicted.begin(), predicted.end()) != seen.end();
 }
@@ -72,7 +74,7 @@ Judgement judge_fault(const Program& program, Verdict expect, const Prediction& 
   }
   const bool began = fault.phase > Phase::init;
   // A mismatch may corrupt memory, but it does not send SIGKILL.
-  const bool from_outside = fault.message.ends_with("SIGKILL") || fault.message.ends_with("SIGTERM");
+  const bool from_outside = fault.signal == SIGKILL || fault.signal == SIGTERM;
   if (began && expect == Verdict::undefined && !from_outside) return {Status::observed};
   if (began && attempt.outcome == Outcome::error && expect != Verdict::ok) {
     if (!sees_all) return {Status::observed};  // a peer that gives up looks like an error
@@ -112,13 +114,13 @@ Judgement judge(const Program& program, Verdict expect, const Prediction& predic
   }
   if (expect == Verdict::ok) return with_prediction({Status::pass}, expect, prediction);
   if (expect == Verdict::may_hang || expect == Verdict::undefined || !sees_all) return {Status::observed};
-  const auto rests_on = [&](std::string_view rule) {
+  const auto rests_on = [&](Rule rule) {
     return expect == Verdict::hang && std::ranges::count(prediction.diagnosis.waits, rule, &Wait::rule) != 0;
   };
-  if (rests_on("window"))
+  if (rests_on(Rule::window))
     return {Status::observed,
             "completed: without symmetric memory, NCCL registers a window on each rank alone"};
-  if (rests_on("first-signal"))
+  if (rests_on(Rule::first_signal))
     return {Status::observed, "completed: this NCCL prepares one-sided calls without the other ranks"};
   return {Status::fail, expect == Verdict::hang ? "completed, but should hang on any stack"
                                                 : "completed, but a call should have been refused"};

@@ -3,6 +3,7 @@
 #include "runtime/report/result.hpp"
 #include "runtime/supervisor/pool/protocol.hpp"
 #include "runtime/worker/progress_table.hpp"
+#include "scenarios/blame/scenario.hpp"
 
 namespace scn {
 
@@ -19,7 +20,7 @@ struct Deadlines {
 /// A hang, as the watchdog found it.
 struct Stall {
   Hang hang;
-  bool settled = false;  ///< as in LiveDiagnosis
+  bool settled = false;  ///< as in ObservedFacts
   bool doomed = false;   ///< likewise
   bool frozen = false;   ///< a whole worker was not running, which no scenario excuses
 };
@@ -27,7 +28,9 @@ struct Stall {
 /// Decides from the positions of the ranks, and the time, when a run has hung.
 class Watchdog {
  public:
-  Watchdog(const Program& program, const Deployment& deployment, const Deadlines& deadlines);
+  /// `overload` is as in StalledRun.
+  Watchdog(const Program& program, const Deployment& deployment, const Deadlines& deadlines,
+           std::string_view overload = {});
 
   /// `elapsed` is the time since the last look. The snapshot's ranks must be sorted.
   std::optional<Stall> look(const ProgressSnapshot& snapshot, Duration elapsed);
@@ -46,6 +49,7 @@ class Watchdog {
   const Program& program_;
   const Deployment& deployment_;
   Deadlines deadlines_;
+  std::string_view overload_;
 
   std::vector<RankProgress> ranks_;
   std::vector<Duration> silent_;  ///< since each of those ranks' heartbeat rose
@@ -55,23 +59,16 @@ class Watchdog {
   Duration undisturbed_{};  ///< of the quiet time, that since a worker last died
   Duration calm_{};         ///< of the quiet time, that since a worker last died or started
   Duration beside_standby_{};  ///< of the quiet time, that in which a standby was starting
-  std::optional<LiveDiagnosis> live_;
+  std::optional<ObservedFacts> live_;
   std::optional<Duration> allowance_;
   bool in_slow_call_ = false;
   Duration limit_{};  ///< the deadline that applies, worked out with the allowance
 };
 
-// Hangs that the model cannot speak about. These say where each rank stands, and name no culprit.
+/// Where each rank stands, for a hang that the model cannot speak of.
+std::vector<Position> positions_of(const Program& program, const std::vector<RankProgress>& ranks);
 
-/// In the harness's own calls, before or after the scenario's steps.
-Diagnosis diagnose_phase(const Program& program, const std::vector<RankProgress>& ranks, Phase phase);
-
-/// The process of the `frozen` ranks is not running at all.
-Diagnosis diagnose_frozen(const Program& program, const std::vector<RankProgress>& ranks,
-                          const std::vector<int>& frozen);
-
-/// The other ranks joined through NCCL_COMM_ID, and cannot be seen.
-Diagnosis diagnose_own_ranks(const Program& program, const std::vector<RankProgress>& ranks,
-                             const Prediction& prediction);
+/// The ranks that the others wait for at the end of a phase.
+std::vector<int> stragglers(const std::vector<RankProgress>& ranks);
 
 }  // namespace scn

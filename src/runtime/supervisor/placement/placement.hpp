@@ -2,8 +2,8 @@
 
 #include "runtime/supervisor/options.hpp"
 #include "runtime/supervisor/pool/protocol.hpp"
+#include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/model/model.hpp"
 #include "scenarios/support/gpu_sharing.hpp"
 
 namespace scn {

@@ -265,7 +265,8 @@ void WorkerPool::collect(WorkerProcess& worker, const std::vector<RankDevice>& r
       {.kind = RankFault::Kind::crash,
        .rank = ranks.size() == 1 ? ranks.front() : -1,
        .phase = snapshot.ranks.back().phase,
-       .message = strformat("the worker of {} on {} {}", name_ranks(ranks), host_, worker.fate())});
+       .message = strformat("the worker of {} on {} {}", name_ranks(ranks), host_, worker.fate()),
+       .signal = worker.fatal_signal()});
 }
 
 void WorkerPool::retire(WorkerSet& workers) {

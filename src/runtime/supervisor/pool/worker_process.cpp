@@ -69,6 +69,7 @@ void WorkerProcess::assign(const Assignment& assignment) {
 void WorkerProcess::update() {
   int status = 0;
   if (!gone() && waitpid(pid_, &status, WNOHANG) == pid_) {
+    fatal_signal_ = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     fate_ = WIFSIGNALED(status) ? "was killed by " + signal_name(WTERMSIG(status))
                                 : strformat("exited with status {}", WEXITSTATUS(status));
   }

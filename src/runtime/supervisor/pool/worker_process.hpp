@@ -38,6 +38,7 @@ class WorkerProcess {
   [[nodiscard]] bool gone() const { return !fate_.empty(); }
   /// "was killed by SIGSEGV"; empty while it lives.
   [[nodiscard]] std::string fate() const;
+  [[nodiscard]] int fatal_signal() const { return fatal_signal_; }
   [[nodiscard]] Duration since_retired() const { return Clock::now() - retired_.value_or(Clock::now()); }
   /// The last of what it wrote since its assignment began.
   [[nodiscard]] std::string log() const;
@@ -56,6 +57,7 @@ class WorkerProcess {
   bool ready_ = false;
   bool busy_ = false;
   std::string fate_;
+  int fatal_signal_ = 0;
   std::optional<Clock::time_point> retired_;
   std::optional<Clock::time_point> hung_up_;
 };

@@ -1,4 +1,4 @@
-#include "scenarios/evidence/calls/job.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
 
 #include <algorithm>
 #include <map>
@@ -23,7 +23,7 @@ struct Partner {
 using Partners = std::vector<Partner>;
 
 /// An init counts as the first collective of its communicator.
-Matching match_calls(const Job& job) {
+Matching match_calls(const CallTable& job) {
   Matching matching;
   for (const JobRank& rank : job.ranks) {
     std::map<Sequence, std::vector<StepIndex>> calls;
@@ -35,7 +35,7 @@ Matching match_calls(const Job& job) {
   return matching;
 }
 
-std::vector<Partners> partners_of(const Job& job, const Matching& matching) {
+std::vector<Partners> partners_of(const CallTable& job, const Matching& matching) {
   std::vector<Partners> all(job.comms.size());
   for (std::size_t comm = 0; comm < job.comms.size(); ++comm) {
     for (const int rank : job.comms[comm].members)
@@ -65,7 +65,7 @@ bool ends_raggedly(const Partners& partners) {
 
 /// For each rank, how many of its first calls complete even if every call waits for all its partners and for
 /// all before it. Those are no part of any hang. The count ends at the rank's first group, send or receive.
-std::vector<std::size_t> harmless_calls(const Job& job) {
+std::vector<std::size_t> harmless_calls(const CallTable& job) {
   std::vector<std::size_t> passed(job.ranks.size());
   std::vector<std::size_t> arrived(job.comms.size());
   std::vector<int> moved(job.ranks.size());
@@ -86,9 +86,9 @@ std::vector<std::size_t> harmless_calls(const Job& job) {
 
 class Pairer {
  public:
-  explicit Pairer(Job& job) : job_(job), kind_(*job.coverage.kind), kept_(job.ranks.size()) {}
+  explicit Pairer(CallTable& job) : job_(job), kind_(*job.coverage.kind), kept_(job.ranks.size()) {}
 
-  void run() {
+  std::vector<std::vector<NumberedCall>> run() {
     const Matching matching = match_calls(job_);
     std::vector<Partners> all_partners = partners_of(job_, matching);
     for (Partners& partners : all_partners) {
@@ -97,14 +97,22 @@ class Pairer {
     }
     for (std::size_t comm = 0; comm < job_.comms.size(); ++comm) note_behind(all_partners[comm]);
     for (const Partners& partners : all_partners) walk(partners);
-    for (int rank = 0; rank < job_.size(); ++rank) job_.rank(rank).calls = kept_calls(rank);
-    for (const auto& [rank, reason] : cut_) job_.mark_cut(rank, reason);
+    std::vector<std::vector<NumberedCall>> latest(job_.ranks.size());
+    for (int rank = 0; rank < job_.size(); ++rank) {
+      std::vector<JobCall>& calls = job_.rank(rank).calls;
+      const std::size_t first = calls.size() - std::min(calls.size(), history_length(job_.ranks.size()));
+      for (std::size_t index = first; index < calls.size(); ++index)
+        latest[rank].push_back({calls[index], matching.turn(rank, index)});
+      calls = kept_calls(rank);
+    }
+    for (const auto& [rank, reason] : cut_) job_.mark_cut(rank, {reason});
     if (!skipping_.empty()) {
       job_.coverage.left_out = true;
       job_.coverage.notes.push_back(
           strformat("A send or a call with a root completed, though its partner is lacking on {}.",
                     name_ranks({skipping_.begin(), skipping_.end()})));
     }
+    return latest;
   }
 
  private:
@@ -142,7 +150,7 @@ class Pairer {
     };
     for (const Partner& member : members) {
       JobRank& rank = job_.rank(member.rank);
-      rank.behind |= rank.whole() && collectives(member) < collectives(members.front());
+      rank.behind |= rank.is_complete() && collectives(member) < collectives(members.front());
     }
   }
 
@@ -192,14 +200,13 @@ class Pairer {
       if (lost == 0 || !agree(call_at(longest, last + lost), call_at(partner, last))) return false;
       shifted.push_back(partner.rank);
     }
-    for (const int rank : shifted) cut_.emplace(rank, "its log lacks lines in the middle");
+    for (const int rank : shifted) cut_.emplace(rank, Doubt::Kind::lost_in_middle);
     return !shifted.empty();
   }
 
   void walk(const Partners& partners) {
     if (kind_.may_lose_calls && ends_raggedly(partners)) {
-      mark_cut(std::span<const Partner>(partners).subspan(1),
-               "the logs all end at different calls, as if copied while the job ran");
+      mark_cut(std::span<const Partner>(partners).subspan(1), Doubt::Kind::ragged_ends);
     }
     std::span<const Partner> present = partners;
     bool kept_unpaired = false;
@@ -226,7 +233,7 @@ class Pairer {
         if (finished == 0 && !passed) keep(present, k, false, false);
       } else if (std::ranges::any_of(present,
                                      [&](const Partner& partner) { return proves_partners(partner, k); })) {
-        mark_cut(lacking.first(lacking.size() - marked), "its peers completed calls that it does not show");
+        mark_cut(lacking.first(lacking.size() - marked), Doubt::Kind::peers_completed_more);
         marked = lacking.size();
       } else if (finished == present.size()) {
         if (!std::exchange(skipped, true)) {
@@ -235,7 +242,7 @@ class Pairer {
       } else if (!std::exchange(kept_unpaired, true)) {
         keep(present, k, false, true);
         if (launches_from(present.front(), k) > kMostLaunchesAhead) {
-          mark_cut(lacking, "its peers went on for longer than they could have without it");
+          mark_cut(lacking, Doubt::Kind::peers_went_on);
         }
       }
     }
@@ -250,11 +257,11 @@ class Pairer {
                                                   [](const JobCall& call) { return !call.joined; }));
   }
 
-  void mark_cut(std::span<const Partner> some, std::string_view reason) {
+  void mark_cut(std::span<const Partner> some, Doubt::Kind reason) {
     for (const Partner& partner : some) cut_.emplace(partner.rank, reason);
   }
 
-  /// Keeps the k-th calls. The model blames the minority of a mismatch, so a call of unknown size takes the
+  /// Keeps the k-th calls. The minority of a mismatch is blamed, so a call of unknown size takes the
   /// size of the calls that it agrees with. If it suits several sizes it is left out, and has no vote.
   void keep(std::span<const Partner> present, std::size_t k, bool differs, bool unpaired) {
     constexpr std::size_t kMostVotes = 64;
@@ -282,11 +289,11 @@ class Pairer {
     }
   }
 
-  Job& job_;
+  CallTable& job_;
   const EvidenceKind& kind_;
   std::vector<std::map<StepIndex, JobCall>> kept_;  // by rank, then index
   std::vector<std::size_t> harmless_ = harmless_calls(job_);
-  std::map<int, std::string_view> cut_;
+  std::map<int, Doubt::Kind> cut_;
   std::set<int> skipping_;
   std::map<std::pair<int, StreamId>, std::size_t> started_;  // the first call of the latest such launch
 };
@@ -301,6 +308,6 @@ bool agree(JobCall one, const JobCall& other) {
   return Signature::of(one) == Signature::of(other);
 }
 
-void drop_matched(Job& job) { Pairer(job).run(); }
+std::vector<std::vector<NumberedCall>> drop_matched(CallTable& job) { return Pairer(job).run(); }
 
 }  // namespace scn::evidence

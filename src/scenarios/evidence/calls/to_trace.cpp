@@ -2,14 +2,15 @@
 #include <numeric>
 #include <set>
 
-#include "scenarios/evidence/calls/job.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
+#include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/program/link.hpp"
 
 namespace scn::evidence {
 namespace {
 
-/// Whether each call, and one past the end, joins the one before. The model wants every rank to group its
-/// collectives alike, which cut logs and dropped calls upset, so a group gets one for each communicator.
+/// Whether each call joins the one before. The model wants every rank to group its collectives alike, which
+/// cut logs and dropped calls upset, so a group gets one for each communicator.
 std::vector<bool> groups_of(const std::vector<JobCall>& calls) {
   std::vector<bool> joined;
   std::set<CommId> with_collective;
@@ -19,70 +20,48 @@ std::vector<bool> groups_of(const std::vector<JobCall>& calls) {
     if (!joined.back()) with_collective.clear();
     if (collective) with_collective.insert(call.comm);
   }
-  joined.push_back(false);
   return joined;
 }
 
-/// What the closures of a Trace need in order to word its calls and ranks.
-struct Wording {
-  Job job;
-  std::vector<JobCall> calls = std::vector<JobCall>(1);  ///< by Step::line
-  mutable std::map<CommId, std::string> members_named;
+Step step_of(const JobCall& call) {
+  return {.count = call.count,
+          .peer = static_cast<int>(call.peer),
+          .comm = call.comm,
+          .op = call.op,
+          .type = call.type,
+          .reduction = call.reduction};
+}
 
-  [[nodiscard]] std::string call_text(std::uint32_t line) const {
-    const JobCall& call = calls[line];
-    const JobComm& comm = job.comms[call.comm];
-    std::string& members = members_named[call.comm];
-    if (members.empty()) members = name_ranks(comm.members);
-    if (job.describe) return strformat("{} on {}", job.describe(call.origin), members);
-    std::string text(name_of(call.op));
-    if (is_transfer(call.op) && !(call.any_size && call.op == Op::all_to_all))
-      text += strformat(" count={}", std::uint64_t{call.count});
-    if (call.type != DataType::float32) text += strformat(" type={}", name_of(call.type));
-    if (call.reduction != Reduction::sum) text += strformat(" op={}", name_of(call.reduction));
-    if (is_p2p(call.op))
-      return strformat("{} {} rank {}", text, call.op == Op::send ? "to" : "from", comm.members[call.peer]);
-    if (has_root(call.op) && job.coverage.kind->shows_roots)
-      text += strformat(" root={}", std::uint64_t{call.peer});
-    return strformat("{} on {}", text, members);
-  }
-
-  [[nodiscard]] std::string end_text(int number) const {
-    const JobRank& rank = job.rank(number);
-    if (!rank.seen()) return "left no evidence";
-    return !rank.cut.empty() ? "evidence ends" : rank.in_init ? "in init" : "no later call";
-  }
-
-  [[nodiscard]] Citation cite(int rank, std::uint32_t line) const {
-    return {rank, job.rank(rank).label,
-            strformat("{} ({})", call_text(line), job.comms[calls[line].comm].label),
-            job.cite(calls[line].origin)};
-  }
-};
+/// "train.py:49" for the frame "/src/train.py:49 in step".
+std::string file_and_line(std::string_view frame) {
+  const std::string_view place = frame.substr(0, frame.rfind(" in "));
+  return std::string(place.substr(place.rfind('/') + 1));
+}
 
 class TraceBuilder {
  public:
-  explicit TraceBuilder(Job job) : wording_(std::make_shared<Wording>(Wording{std::move(job)})) {}
+  explicit TraceBuilder(CallTable job) : job_(std::move(job)) {}
 
   Trace build() && {
     std::vector<std::optional<JobCall>> last_calls;
     for (const JobRank& rank : job_.ranks)
       last_calls.push_back(rank.calls.empty() ? std::nullopt : std::optional(rank.calls.back()));
-    drop_matched(job_);
-    program_.source = std::make_shared<SourceFile>("evidence", "");
+    const std::vector<std::vector<NumberedCall>> latest = drop_matched(job_);
     program_.steps.resize(job_.ranks.size());
-    program_.transcript = {[wording = wording_](const Step& step) { return wording->call_text(step.line); },
-                           [wording = wording_](int rank) { return wording->end_text(rank); }};
     add_comms();
-    for (int rank = 0; rank < job_.size(); ++rank) {
-      add_steps(rank);
-      trace_.ranks.push_back(job_.rank(rank));
-      if (const auto& last = last_calls[rank]) trace_.ranks.back().last_call = add_call(*last);
+    for (int number = 0; number < job_.size(); ++number) {
+      add_steps(number);
+      RankFacts& rank = trace_.ranks.emplace_back(job_.rank(number));
+      if (const auto& last = last_calls[number]) rank.last_call = add_call(*last);
+      writer_.set_end(number, !rank.seen()   ? "left no evidence"
+                              : rank.gap     ? "evidence ends"
+                              : rank.in_init ? "in init"
+                                             : "no later call");
     }
+    if (!job_.lacks_some_calls) add_history(latest);
     trace_.deployment = {.layout = Layout::processes, .nccl_version = job_.nccl_version};
     trace_.coverage = job_.coverage;
     trace_.clues = std::move(job_.clues);
-    trace_.cite = std::bind_front(&Wording::cite, wording_);
     return std::move(trace_);
   }
 
@@ -95,15 +74,19 @@ class TraceBuilder {
     std::vector<int> everyone(job_.ranks.size());
     std::iota(everyone.begin(), everyone.end(), 0);
     program_.comms.emplace_back("world", everyone);
-    bool has_world = false;
-    for (const auto& [id, manual] : used) {
-      const JobComm& comm = job_.comms[id];
-      const bool is_world = !manual && comm.members == everyone && !std::exchange(has_world, true);
-      ids_[id] = is_world ? kWorld : static_cast<CommId>(program_.comms.size());
-      if (!is_world)
-        program_.comms.emplace_back(comm.name, comm.members,
-                                    manual ? Comm::Origin::manual : Comm::Origin::set_up);
-    }
+    for (const auto& [id, manual] : used) comm_id(id, manual);
+  }
+
+  /// The program's id for a communicator of the job's, which it adds if that is new.
+  CommId comm_id(CommId id, bool manual = false) {
+    const auto [entry, added] = ids_.try_emplace(id, kWorld);
+    const JobComm& comm = job_.comms[id];
+    if (!added ||
+        (!manual && comm.members == program_.comms[kWorld].members() && !std::exchange(has_world_, true)))
+      return entry->second;
+    program_.comms.emplace_back(comm.name, comm.members,
+                                manual ? Comm::Origin::manual : Comm::Origin::set_up);
+    return entry->second = static_cast<CommId>(program_.comms.size() - 1);
   }
 
   StreamId stream_numbered(std::size_t number) {
@@ -115,9 +98,19 @@ class TraceBuilder {
 
   /// Returns the call's Step::line.
   std::uint32_t add_call(const JobCall& call) {
-    wording_->calls.push_back(call);
-    trace_.calls.push_back({call.differs, call.unpaired, !shows_streams_ && call.stream != 0});
-    return static_cast<std::uint32_t>(trace_.calls.size() - 1);
+    const JobComm& comm = job_.comms[call.comm];
+    std::string& members = members_named_[call.comm];
+    if (members.empty()) members = name_ranks(comm.members);
+    Step shown = step_of(call);
+    if (call.any_size && call.op == Op::all_to_all) shown.count = kUnknownCount;
+    std::string row = job_.describe ? strformat("{} on {}", job_.describe(call.origin), members)
+                                    : name_call(shown, comm.members, members, kind_.shows_roots);
+    CallFacts facts{.name = strformat("{} ({})", row, comm.label),
+                    .place = job_.cite(call.origin),
+                    .differs = call.differs,
+                    .unpaired = call.unpaired,
+                    .overtaken = !kind_.shows_streams && call.stream != 0};
+    return writer_.add_call(std::move(row), std::move(facts));
   }
 
   void add_steps(int rank) {
@@ -126,34 +119,51 @@ class TraceBuilder {
     const std::vector<JobCall> calls = std::exchange(job_.rank(rank).calls, {});
     std::map<StreamId, std::size_t> streams;
     const std::vector<bool> joined = groups_of(calls);
-    for (std::size_t i = 0; i < calls.size(); ++i) {
-      const JobCall& call = calls[i];
-      Step step{.count = call.count,
-                .line = add_call(call),
-                .peer = static_cast<int>(call.peer),
-                .comm = ids_[call.comm],
-                .op = call.op,
-                .type = call.type,
-                .reduction = call.reduction};
-      if (shows_streams_ && call.op != Op::comm_init)
+    const auto add_step = [&](std::size_t index) {
+      const JobCall& call = calls[index];
+      Step& step = written.emplace_back(step_of(call));
+      step.line = add_call(call);
+      step.comm = comm_id(call.comm);
+      if (kind_.shows_streams && call.op != Op::comm_init)
         step.stream = stream_numbered(streams.try_emplace(call.stream, streams.size()).first->second);
-      if (!joined[i] && joined[i + 1]) written.push_back({.op = Op::group_start});
-      written.push_back(step);
-      if (joined[i] && !joined[i + 1]) written.push_back({.line = step.line, .op = Op::group_end});
-    }
+    };
+    add_in_groups(
+        written, calls.size(), [&](std::size_t index) { return joined[index]; }, add_step);
     program_.steps[rank] = link(program_, rank, written, true);
   }
 
-  std::shared_ptr<Wording> wording_;
-  Job& job_ = wording_->job;
-  bool shows_streams_ = job_.coverage.kind->shows_streams;
+  void add_history(const std::vector<std::vector<NumberedCall>>& latest) {
+    History& history = trace_.history;
+    history.ranks.resize(latest.size());
+    std::map<std::string_view, std::uint32_t> sites{{"", 0}};
+    for (std::size_t rank = 0; rank < latest.size(); ++rank) {
+      if (const auto& gap = trace_.ranks[rank].gap; gap && !gap->cuts_only_the_end()) continue;
+      for (const auto& [call, turn] : latest[rank]) {
+        if (call.op == Op::comm_init) continue;
+        const auto [site, added] = sites.try_emplace(job_.frame ? job_.frame(call.origin) : "", sites.size());
+        if (added) history.sites.push_back(file_and_line(site->first));
+        Step step = step_of(call);
+        step.comm = comm_id(call.comm);
+        step.line = site->second;
+        step.launched_by = 0;
+        if (call.any_size) step.count = 0;
+        history.ranks[rank].calls.push_back({step, turn, call.joined});
+      }
+    }
+  }
+
+  CallTable job_;
+  const EvidenceKind& kind_ = *job_.coverage.kind;
   Trace trace_;
+  TraceWriter writer_{trace_};
   Program& program_ = trace_.program;
   std::map<CommId, CommId> ids_;  ///< the program's, by the job's
+  bool has_world_ = false;
+  std::map<CommId, std::string> members_named_;
 };
 
 }  // namespace
 
-Trace to_trace(Job job) { return TraceBuilder(std::move(job)).build(); }
+Trace to_trace(CallTable job) { return TraceBuilder(std::move(job)).build(); }
 
 }  // namespace scn::evidence

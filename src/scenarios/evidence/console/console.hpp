@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "scenarios/blame/trace.hpp"
 #include "scenarios/evidence/input/pattern.hpp"
-#include "scenarios/evidence/trace.hpp"
 
 // A job's console: what PyTorch and the launchers print when a job hangs or a rank fails.
 namespace scn::evidence {

@@ -1,10 +1,10 @@
-// A console shows one call of each rank. This makes a Job of the oldest such call in each group.
+// A console shows one call of each rank. This makes a CallTable of the oldest such call in each group.
 #include <algorithm>
 #include <set>
 
-#include "scenarios/evidence/calls/job.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
+#include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/evidence/console/console.hpp"
-#include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/program/operations.hpp"
 
 namespace scn::evidence {
@@ -33,10 +33,10 @@ class ConsoleJobBuilder {
     job_.ranks.resize(ranks);
   }
 
-  Job build(std::size_t files) && {
+  CallTable build(std::size_t files) && {
     job_.coverage = {.kind = &kConsole, .files = files, .completed = false};
-    job_.coverage.doubt_of_absence =
-        "A console shows only the calls that timed out, so a rank may be held up in another.";
+    job_.coverage.doubt_of_absence = {Doubt::Kind::only_timeouts_shown};
+    job_.lacks_some_calls = true;
     for (Message& message : *messages_) place(message);
     for (const Message& message : *messages_) {
       if (message.kind == Kind::error) add_clue(message);
@@ -89,12 +89,11 @@ class ConsoleJobBuilder {
     const bool numbered_alike = message.rank_in_group < 0 || message.rank_in_group == message.rank;
     in_subgroups_ |= !numbered_alike;
     if (message.stands_for_others)
-      job_.coverage.doubt_of_mismatch = job_.coverage.doubt_of_absence =
-          "Ray has left out the similar lines of other ranks. RAY_DEDUP_LOGS=0 keeps them.";
+      job_.coverage.doubt_of_mismatch = job_.coverage.doubt_of_absence = {Doubt::Kind::folded_by_ray};
     if (message.kind == Kind::error) return;
     if (message.kind != Kind::counters) ++job_.coverage.calls;
     if (message.group.empty()) {
-      job_.coverage.doubt_of_mismatch = "The console does not say that these calls are in one process group.";
+      job_.coverage.doubt_of_mismatch = {Doubt::Kind::group_unknown};
       message.group = numbered_alike ? "0" : "?";
     }
     groups_[message.group].push_back(&message);
@@ -138,7 +137,7 @@ class ConsoleJobBuilder {
     const bool size_known = size > 0 || (name == "0" && size_known_);
     const std::vector<int> members =
         name == "?" ? std::vector<int>() : members_of(group, size == 0 && name == "0" ? job_.size() : size);
-    check_unseen(unseen_ += members.size() - std::min(members.size(), group.size()));
+    limits::check_unseen(unseen_ += members.size() - std::min(members.size(), group.size()));
     if (!members.empty()) grow_to(members.back() + 1);
     std::map<int, const Message*> oldest;  // by rank: its oldest call, or else its counters
     std::set<int> held;
@@ -147,9 +146,7 @@ class ConsoleJobBuilder {
       if (is_call &&
           (members.size() < 2 || !collective_of(*message) || job_.comms.size() == limits::kEvidenceComms)) {
         held.insert(message->rank);
-        job_.mark_cut(message->rank,
-                      strformat("it timed out in {}, and the console does not say whom that waits for",
-                                describe(*message)));
+        job_.mark_cut(message->rank, {Doubt::Kind::timed_out_elsewhere, describe(*message)});
         continue;
       }
       const Message*& known = oldest.try_emplace(message->rank, message).first->second;
@@ -246,7 +243,7 @@ class ConsoleJobBuilder {
   std::size_t unseen_ = 0;
   std::set<int> affected_;  ///< the ranks that have timed out, or lost a connection
   std::map<std::string, Group> groups_;
-  Job job_;
+  CallTable job_;
 };
 
 }  // namespace

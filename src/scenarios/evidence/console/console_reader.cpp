@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "scenarios/evidence/console/console.hpp"
-#include "scenarios/evidence/console/known_errors.hpp"
 #include "scenarios/evidence/limits.hpp"
+#include "scenarios/evidence/messages/known_errors.hpp"
 #include "scenarios/support/input_error.hpp"
 
 namespace scn::evidence {

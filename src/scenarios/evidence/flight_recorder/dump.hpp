@@ -4,8 +4,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "scenarios/evidence/calls/job.hpp"
-#include "scenarios/evidence/flight_recorder/plain_data.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
+#include "scenarios/evidence/input/plain_data.hpp"
 
 namespace scn::evidence {
 
@@ -66,9 +66,6 @@ Dump read_dump(std::string path, const PlainData& data);
 /// once there are more than that.
 std::vector<int> numbers_in(std::string_view text);
 
-/// The operation that PyTorch has this name for, in its dumps or its messages.
-std::optional<Op> pytorch_op(std::string_view name);
-
 /// The rank of each dump. A dump does not state it, so this goes by file names and groups.
 /// Throws InputError if that fails.
 std::vector<int> ranks_of_dumps(const std::vector<Dump>& dumps);
@@ -112,10 +109,10 @@ using Members = std::map<int, Member>;
 /// Ring buffers wrap at different points, so what pairs entries is their sequence number. This gives kNoComm
 /// to whatever would upset pairing by position, and notes in `job` which dumps are cut or lag behind.
 /// `members` is by communicator.
-void align_entries(std::map<int, Dump>& dumps, std::vector<Members>& members, Job& job);
+void align_entries(std::map<int, Dump>& dumps, std::vector<Members>& members, CallTable& job);
 
 /// Notes in `job` what a group's aligned collectives tell beyond their arguments: an all-to-all whose totals
 /// do not add up, and Python frames that show where the ranks got out of step.
-void note_group_clues(const JobComm& comm, const Members& members, Job& job);
+void note_group_clues(const JobComm& comm, const Members& members, CallTable& job);
 
 }  // namespace scn::evidence

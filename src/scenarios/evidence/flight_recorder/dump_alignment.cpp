@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "scenarios/evidence/calls/job.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
 #include "scenarios/program/operations.hpp"
 
 namespace scn::evidence {
@@ -22,7 +22,7 @@ constexpr ClueKind kNotStarted{
 
 class Aligner {
  public:
-  Aligner(std::map<int, Dump>& dumps, Job& job) : dumps_(dumps), job_(job) {}
+  Aligner(std::map<int, Dump>& dumps, CallTable& job) : dumps_(dumps), job_(job) {}
 
   void align(std::vector<Members>& members) {
     for (std::size_t comm = 0; comm < members.size(); ++comm) {
@@ -78,7 +78,7 @@ class Aligner {
       std::int64_t number = 0;
       for (Entry* entry : member.collectives) entry->collective = ++number;
       if (exact) continue;
-      job_.mark_cut(rank, "its dump has wrapped, and this PyTorch's sequence numbers differ between ranks");
+      job_.mark_cut(rank, {Doubt::Kind::dump_numbers_differ});
       for (Entry* entry : member.collectives) entry->call.comm = kNoComm;
       member.collectives.clear();
     }
@@ -111,8 +111,7 @@ class Aligner {
     std::vector<std::int64_t> lasts;
     for (const auto& [rank, member] : members) {
       lasts.push_back(last_enqueued(member, local_ids, completed, holders.rbegin()->first));
-      if (lasts.back() < completed)
-        job_.mark_cut(rank, "its dump is older than collectives that its peers completed");
+      if (lasts.back() < completed) job_.mark_cut(rank, {Doubt::Kind::dump_older});
     }
     std::ranges::sort(lasts);
     drop_unshared(members, holders, lasts);
@@ -141,6 +140,7 @@ class Aligner {
         if (entry->collective > *divergence) entry->call.comm = kNoComm;
       }
     }
+    job_.lacks_some_calls = true;
   }
 
   /// The first collective on which members disagree, and which one of them has not finished.
@@ -182,6 +182,7 @@ class Aligner {
       for (Entry* entry : member.transfers) {
         const auto peer = members.find(comm.members[entry->call.peer]);
         if (member.dump->from_start && (peer == members.end() || peer->second.dump->from_start)) continue;
+        job_.lacks_some_calls = true;
         if (entry->call.finished) entry->call.comm = kNoComm;
         if (entry >= entries.data() + (held - entries.begin())) entry->call.any_size = true;
       }
@@ -216,13 +217,13 @@ class Aligner {
   }
 
   std::map<int, Dump>& dumps_;
-  Job& job_;
+  CallTable& job_;
   std::set<const Entry*> stale_;
 };
 
 }  // namespace
 
-void align_entries(std::map<int, Dump>& dumps, std::vector<Members>& members, Job& job) {
+void align_entries(std::map<int, Dump>& dumps, std::vector<Members>& members, CallTable& job) {
   Aligner(dumps, job).align(members);
 }
 

@@ -10,7 +10,8 @@ constexpr ClueKind kUnevenAllToAll{
     "Each rank's output splits must equal what the others send to it. Exchange the sizes first.", ""};
 
 /// Its parts may be uneven, but what all ranks send must be what all ranks expect.
-void note_uneven_all_to_all(const JobComm& comm, const Members& members, std::int64_t number, Job& job) {
+void note_uneven_all_to_all(const JobComm& comm, const Members& members, std::int64_t number,
+                            CallTable& job) {
   std::uint64_t sent = 0;
   std::uint64_t expected = 0;
   for (const auto& [rank, member] : members) {
@@ -50,10 +51,8 @@ void note_out_of_step(const JobComm& comm, const Members& members, std::int64_t 
     for (const auto& [one, other] :
          {std::pair(&*now.begin(), &*now.rbegin()), {&*now.rbegin(), &*now.begin()}}) {
       if (later[other->first] != one->second) continue;
-      coverage.one_call_ahead = one->second;
-      coverage.out_of_step = strformat(
-          "The ranks got out of step at call {} of {}. It comes from {} on {}, and from {} on {}.", number,
-          comm.label, one->first, name_ranks(one->second), other->first, name_ranks(other->second));
+      coverage.shifted_calls = {
+          comm.label, number, one->second, std::string(one->first), other->second, std::string(other->first)};
     }
     later = std::move(now);
   }
@@ -61,7 +60,7 @@ void note_out_of_step(const JobComm& comm, const Members& members, std::int64_t 
 
 }  // namespace
 
-void note_group_clues(const JobComm& comm, const Members& members, Job& job) {
+void note_group_clues(const JobComm& comm, const Members& members, CallTable& job) {
   std::int64_t oldest = INT64_MAX;
   for (const auto& [rank, member] : members) {
     const auto first = std::ranges::find_if(member.collectives,

@@ -26,7 +26,7 @@ class DumpJobBuilder {
  public:
   explicit DumpJobBuilder(std::map<int, Dump>& dumps) : dumps_(dumps) {}
 
-  Job build() && {
+  CallTable build() && {
     job_.coverage.kind = &kFlightRecorder;
     for (auto& [rank, dump] : dumps_) resolve_batches(dump);
     size_job();
@@ -41,6 +41,7 @@ class DumpJobBuilder {
     }
     note_gaps();
     job_.cite = [citations](std::uint32_t origin) { return citations->text(origin); };
+    job_.frame = [citations](std::uint32_t origin) { return citations->frame_of(origin); };
     return std::move(job_);
   }
 
@@ -48,6 +49,11 @@ class DumpJobBuilder {
   struct Citations {
     std::vector<std::pair<std::string, std::vector<std::string>>> sources;        // a dump's path and frames
     std::vector<std::tuple<std::uint32_t, std::uint32_t, std::int64_t>> entries;  // source, frame, record
+
+    [[nodiscard]] std::string_view frame_of(std::uint32_t origin) const {
+      const auto [source, frame, record] = entries[origin];
+      return frame == 0 ? std::string_view() : sources[source].second[frame];
+    }
 
     [[nodiscard]] std::string text(std::uint32_t origin) const {
       const auto [source, frame, record] = entries[origin];
@@ -117,8 +123,8 @@ class DumpJobBuilder {
     job_.rank(rank).label = dump.path;
     job_.nccl_version = std::max(job_.nccl_version, dump.nccl_version);
     job_.coverage.not_understood += dump.not_understood;
-    if (dump.not_understood > 0) job_.mark_cut(rank, "some entries of its dump are not understood");
-    if (dump.entries.empty() && dump.groups.empty()) job_.mark_cut(rank, "its dump is empty");
+    if (dump.not_understood > 0) job_.mark_cut(rank, {Doubt::Kind::dump_not_understood});
+    if (dump.entries.empty() && dump.groups.empty()) job_.mark_cut(rank, {Doubt::Kind::dump_empty});
     if (!dump.from_start) job_.coverage.wrapped.push_back(rank);
     std::vector<CommId> comm_of;
     for (const Dump::Group& group : dump.groups) {
@@ -133,7 +139,7 @@ class DumpJobBuilder {
       const auto member = members_[entry.call.comm].find(rank);
       const std::size_t size = job_.comms[entry.call.comm].members.size();
       if (member == members_[entry.call.comm].end() || entry.call.peer >= size || size == 1) {
-        if (size > 1) job_.mark_cut(rank, "its dump has calls that do not fit their group's ranks");
+        if (size > 1) job_.mark_cut(rank, {Doubt::Kind::dump_misfits_group});
         entry.call.comm = kNoComm;
         continue;
       }
@@ -157,7 +163,7 @@ class DumpJobBuilder {
     for (const int rank : job_.comms.back().members) {
       if (dumps_.contains(rank)) members[rank] = {&dumps_.at(rank)};
     }
-    check_unseen(unseen_ += job_.comms.back().members.size() - members.size());
+    limits::check_unseen(unseen_ += job_.comms.back().members.size() - members.size());
   }
 
   void take_calls(int rank, Dump& dump, Citations& citations) {
@@ -198,7 +204,7 @@ class DumpJobBuilder {
   std::size_t memberships_ = 0;
   std::size_t unseen_ = 0;
   bool members_guessed_ = false;
-  Job job_;
+  CallTable job_;
 };
 
 }  // namespace
@@ -221,7 +227,7 @@ std::vector<Trace> Dumps::traces() && {
   const std::size_t files = dumps_.size();
   std::vector<std::map<int, Dump>> runs = dumps_by_run(std::move(dumps_));
   for (std::map<int, Dump>& run : runs) {
-    Job job = DumpJobBuilder(run).build();
+    CallTable job = DumpJobBuilder(run).build();
     job.coverage.files = runs.size() == 1 ? files : run.size();
     if (runs.size() > 1)
       job.coverage.notes.push_back(

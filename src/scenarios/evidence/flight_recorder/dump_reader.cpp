@@ -2,6 +2,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/operations.hpp"
@@ -245,28 +246,6 @@ class DumpReader {
 };
 
 }  // namespace
-
-/// PyTorch has several spellings of each: all_gather, _all_gather_base, ALLGATHER_coalesced and so on.
-std::optional<Op> pytorch_op(std::string_view name) {
-  static constexpr auto kStems =
-      std::to_array<std::pair<std::string_view, Op>>({{"allreduce", Op::all_reduce},
-                                                      {"allgather", Op::all_gather},
-                                                      {"reducescatter", Op::reduce_scatter},
-                                                      {"alltoall", Op::all_to_all},
-                                                      {"broadcast", Op::broadcast},
-                                                      {"reduce", Op::reduce},
-                                                      {"gather", Op::gather},
-                                                      {"scatter", Op::scatter},
-                                                      {"barrier", Op::all_reduce},
-                                                      {"send", Op::send},
-                                                      {"recv", Op::recv}});
-  std::string folded = lowercase(name);
-  std::erase(folded, '_');
-  for (const auto& [stem, op] : kStems) {
-    if (folded.starts_with(stem)) return op;
-  }
-  return std::nullopt;
-}
 
 std::vector<int> numbers_in(std::string_view text) {
   std::vector<int> numbers;

@@ -29,9 +29,8 @@ void add_errors(const Logs& logs, const std::vector<std::size_t>& processes, con
       clue.process = "process " + process.label();
     }
     // NCCL gets over some errors, and the log may not show the calls that came after.
-    clue.decisive =
-        clue.ranks.size() == 1 &&
-        (echoed || (process.cut.empty() && !std::ranges::all_of(process.endpoints, &Endpoint::ready)));
+    clue.decisive = clue.ranks.size() == 1 &&
+                    (echoed || (!process.gap && !std::ranges::all_of(process.endpoints, &Endpoint::ready)));
     errors.emplace(process.error->origin, std::move(clue));
   }
   for (auto& [origin, clue] : errors) clues.push_back(std::move(clue));

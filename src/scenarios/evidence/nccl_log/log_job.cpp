@@ -45,7 +45,7 @@ class LogJobBuilder {
     job_.coverage.left_out = logs.unplaced_calls > 0;
   }
 
-  Job build(const std::vector<std::size_t>& strays) && {
+  CallTable build(const std::vector<std::size_t>& strays) && {
     std::set<std::size_t> processes;
     for (const int logged : logged_ranks_) processes.insert(logged_rank(logged).process);
     const std::set<int> own(logged_ranks_.begin(), logged_ranks_.end());
@@ -115,7 +115,7 @@ class LogJobBuilder {
       job_.coverage.notes.emplace_back(
           "Ranks outside the largest communicator are numbered by host, device and pid.");
       for (const int logged : outside.size() < holes ? outside : std::vector<int>()) {
-        job_.mark_cut(rank_of_.at(logged), "its rank number is not known");
+        job_.mark_cut(rank_of_.at(logged), {Doubt::Kind::rank_unknown});
       }
     }
     if (outside.empty() && !world->ready && !world->met && nobody_else_came(holes)) {
@@ -128,7 +128,7 @@ class LogJobBuilder {
     constexpr int kLogsStartBeforeMeeting = 22300;
     std::size_t silent = 0;
     for (const LoggedProcess& process : logs_.processes) {
-      if (!process.cut.empty()) return false;
+      if (process.gap) return false;
       silent += process.endpoints.empty() ? 1 : 0;
     }
     return silent >= holes ||
@@ -143,8 +143,8 @@ class LogJobBuilder {
     rank.label =
         process.label() + (logged_rank(logged).shares_device ? strformat(":{}", first.thread)
                                                              : strformat(" [{}]", first.init.device));
-    rank.cut = process.cut;
-    job_.coverage.left_out = job_.coverage.left_out || !process.cut.empty();
+    rank.gap = process.gap;
+    job_.coverage.left_out = job_.coverage.left_out || process.gap;
     if (!process.error || process.error->clue.kind->weight <= Weight::hint) rank.warning = process.warning;
     rank_of_[logged] = job_.size() - 1;
   }
@@ -158,8 +158,7 @@ class LogJobBuilder {
       while (!has_world_ && comm.ready && unseen_.size() < holes) add_rank(kUnseen);
       const bool identified = forced || (unseen_.size() >= holes && (has_world_ || comm.ready));
       if (comm.ready && (forced || !identified)) {
-        for (const int rank : ranks_outside(members))
-          job_.mark_cut(rank, "a log lacks an init that the other members completed");
+        for (const int rank : ranks_outside(members)) job_.mark_cut(rank, {Doubt::Kind::init_lacking});
       }
       if (!identified) return leave_out(comm, members);
       fill_holes(members, forced ? ranks_outside(members) : unseen_);
@@ -180,8 +179,7 @@ class LogJobBuilder {
   CommId leave_out(const LoggedComm& comm, const std::vector<int>& members) {
     for (const int rank : members) {
       if (rank == kUnseen) continue;
-      job_.mark_cut(rank,
-                    strformat("it may wait for a member of {} that the logs do not identify", comm.label));
+      job_.mark_cut(rank, {Doubt::Kind::member_unknown, comm.label});
     }
     return kNoComm;
   }
@@ -194,7 +192,7 @@ class LogJobBuilder {
 
   void take_calls(std::size_t number) {
     LoggedProcess& process = logs_.processes[number];
-    const bool signed_off = std::ranges::all_of(
+    const bool closed_its_comms = std::ranges::all_of(
         process.endpoints, [](const Endpoint& each) { return each.destroyed || each.aborted; });
     std::vector<std::pair<JobRank*, CommId>> targets;
     for (std::size_t i = 0; i < process.endpoints.size(); ++i) {
@@ -202,7 +200,7 @@ class LogJobBuilder {
       if (rank == rank_of_.end()) {
         targets.emplace_back(nullptr, kNoComm);
       } else {
-        job_.rank(rank->second).signed_off = signed_off;
+        job_.rank(rank->second).closed_its_comms = closed_its_comms;
         targets.emplace_back(&job_.rank(rank->second), comms_.at(joined_.comm_of[number][i]));
       }
     }
@@ -267,7 +265,7 @@ class LogJobBuilder {
   std::vector<int> unseen_;
   std::set<std::pair<CommId, const JobRank*>> unfinished_inits_;
   bool has_world_ = false;
-  Job job_;
+  CallTable job_;
 };
 
 /// People keep a log beside its archive, or in the job's output too. The longest copy stays.
@@ -280,9 +278,7 @@ void drop_copies(Logs& logs) {
       const auto [place, fresh] = places.try_emplace(
           {process.label(), first.pointer, first.init.id.value_or(0), first.init.rank}, kept.size());
       if (!fresh) {
-        const auto worth = [](const LoggedProcess& copy) {
-          return std::pair(copy.calls.size(), copy.cut.empty());
-        };
+        const auto worth = [](const LoggedProcess& copy) { return std::pair(copy.calls.size(), !copy.gap); };
         if (worth(process) > worth(kept[place->second])) kept[place->second] = std::move(process);
         continue;
       }
@@ -299,7 +295,7 @@ std::vector<Trace> traces_from_logs(Logs logs) {
   drop_copies(logs);
   const LoggedComms joined = join_endpoints(logs.processes);
   std::size_t unseen = 0;
-  for (const LoggedComm& comm : joined.comms) check_unseen(unseen += holes_in(comm.members));
+  for (const LoggedComm& comm : joined.comms) limits::check_unseen(unseen += holes_in(comm.members));
   std::vector<std::string>& notes = logs.coverage.notes;
   if (logs.unplaced_calls > 0) {
     notes.push_back(
@@ -313,7 +309,7 @@ std::vector<Trace> traces_from_logs(Logs logs) {
   }
   std::vector<Trace> traces;
   const auto files = std::make_shared<const std::map<std::uint32_t, std::string>>(std::move(logs.files));
-  const auto add = [&](Job job) {
+  const auto add = [&](CallTable job) {
     job.cite = [files](std::uint32_t origin) {
       const auto file = std::prev(files->lower_bound(origin));
       return strformat("{}:{}", file->second, origin - file->first);
@@ -321,7 +317,7 @@ std::vector<Trace> traces_from_logs(Logs logs) {
     traces.push_back(to_trace(std::move(job)));
   };
   if (joined.ambiguous || joined.ranks.empty()) {
-    Job job = joined.ambiguous ? Job{.coverage = logs.coverage} : job_without_inits(logs);
+    CallTable job = joined.ambiguous ? CallTable{.coverage = logs.coverage} : job_without_inits(logs);
     std::ranges::move(clues_from_logs(logs, strays, [](std::size_t, int) { return std::vector<int>(); }),
                       std::back_inserter(job.clues));
     add(std::move(job));

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "scenarios/evidence/calls/job.hpp"
+#include "scenarios/evidence/calls/call_table.hpp"
 
 namespace scn::evidence {
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "scenarios/evidence/console/known_errors.hpp"
+#include "scenarios/evidence/messages/known_errors.hpp"
 #include "scenarios/program/operations.hpp"
 
 namespace scn::evidence {
@@ -69,9 +69,9 @@ bool LogReader::read(const std::string& name, ByteSource& source,
       });
   for (const auto& [pid, process] : this_file_) {
     earlier_files_[process->label()] = process;
-    if (!process->cut.empty()) continue;
-    if (ends_mid_line_) process->cut = name + " ends in the middle of a line";
-    if (source.damaged()) process->cut = name + " is a compressed file that is cut or damaged";
+    if (process->gap) continue;
+    if (ends_mid_line_) process->gap = {Doubt::Kind::cut_in_line, name};
+    if (source.damaged()) process->gap = {Doubt::Kind::damaged_file, name};
   }
   this_file_.clear();
   intact_.clear();
@@ -89,13 +89,13 @@ Logs LogReader::finish() && {
     if (process.lacks_init) in_parts.insert(process.pid);
   }
   for (LoggedProcess& process : logs_.processes) {
-    if (process.cut.empty() && in_parts.contains(process.pid)) {
-      process.cut = "its log is in parts that could not be joined; concatenate them in order";
+    if (!process.gap && in_parts.contains(process.pid)) {
+      process.gap = {Doubt::Kind::parts_not_joined};
     }
     // ncclGroupEnd is logged on return, so an open group is most likely stuck in it.
     for (auto& [tid, thread] : process.threads) close_group(process, thread);
-    if (process.ends_one_sided && process.cut.empty()) {
-      process.cut = "its last call is one-sided, and those are not modelled";
+    if (process.ends_one_sided && !process.gap) {
+      process.gap = {Doubt::Kind::ends_one_sided};
     }
   }
   return std::move(logs_);
@@ -114,7 +114,7 @@ bool LogReader::take_line(std::string_view text, bool ended) {
     const LogLine line = parse_log_line(text);
     if (!ended && first) ends_mid_line_ = is_cut_short(text, line);
     if (line.kind == Kind::foreign && first && !intact_.empty() && is_omission_mark(text))
-      lose_call("lines are left out");
+      lose_call(Doubt::Kind::lines_left_out);
     if (line.kind == Kind::foreign || (half_read && line.rest.data() == nullptr)) break;
     ours |= !line.host.empty();
     take(line);
@@ -177,10 +177,10 @@ LoggedProcess& LogReader::process_of(const LogLine& line) {
 
 /// Later calls could not be paired with their partners, so the evidence ends here. It does for every process
 /// of this file: in a shared pipe, the pieces of a broken line can be anyone's.
-void LogReader::lose_call(std::string_view why, std::string_view remedy) {
+void LogReader::lose_call(Doubt::Kind why) {
   ++logs_.coverage.not_understood;
   for (LoggedProcess* process : std::exchange(intact_, {})) {
-    if (process->cut.empty()) process->cut = strformat("{} at {}{}", why, place(), remedy);
+    if (!process->gap) process->gap = {why, place()};
     process->lost_call = true;
   }
 }
@@ -247,7 +247,7 @@ void LogReader::take_warning(LoggedProcess& process, const LogLine& line) {
 void LogReader::take_unplaced(LoggedProcess& process, const LogLine& line) {
   constexpr std::size_t kKept = 128;
   ++logs_.unplaced_calls;
-  if (process.cut.empty()) process.cut = "it uses a communicator whose init is not in the log, at " + place();
+  if (!process.gap) process.gap = {Doubt::Kind::init_not_logged, place()};
   process.lacks_init = true;
   // In a shared pipe, the head of one process's call can run into the tail of another's.
   if (this_file_.size() > 1 && !process.endpoints.empty()) lose_call();
@@ -266,12 +266,10 @@ void LogReader::take_init(LoggedProcess& process, const LogLine& line) {
   }
   Endpoint* endpoint = find_endpoint(process, line.comm);
   if (endpoint != nullptr && is_of_other_process(*endpoint, line))
-    return lose_call("two processes have one host name and pid",
-                     "; give each node's log as a file of its own");
+    return lose_call(Doubt::Kind::same_host_and_pid);
   if (endpoint != nullptr && is_reversed(*endpoint, line)) {
-    for (LoggedProcess* each : intact_) each->cut.clear();
-    return lose_call("an init ends before it starts",
-                     "; if the newest line comes first, reverse the file with tac");
+    for (LoggedProcess* each : intact_) each->gap.reset();
+    return lose_call(Doubt::Kind::lines_reversed);
   }
   if (line.kind == Kind::init_done) process.forget_survived_error();
   if (endpoint == nullptr || !continues(*endpoint, line)) {

@@ -63,7 +63,7 @@ struct LoggedProcess {
   bool one_sided = false;
   bool ends_one_sided = false;
   bool lacks_init = false;
-  std::string cut;
+  std::optional<Doubt> gap;
   std::string warning;
   std::optional<LoggedError> error;  ///< the first that it has not survived
   /// The values that all ranks must share, by name. NCCL's version is one.
@@ -108,7 +108,7 @@ class LogReader {
   void take_transfer(LoggedProcess& process, const LogLine& line);
   void take_warning(LoggedProcess& process, const LogLine& line);
   void take_unplaced(LoggedProcess& process, const LogLine& line);
-  void lose_call(std::string_view why = "a call is lost or garbled", std::string_view remedy = "");
+  void lose_call(Doubt::Kind why = Doubt::Kind::call_garbled);
   [[nodiscard]] bool is_cut_short(std::string_view text, const LogLine& line) const;
   [[nodiscard]] std::string place() const;
   [[nodiscard]] std::uint32_t origin() const {
@@ -137,6 +137,6 @@ std::vector<Clue> clues_from_logs(const Logs& logs, const std::vector<std::size_
                                   const RanksOfProcess& ranks_of);
 
 /// A guess at the job from COLL lines alone. It has no ranks if those do not allow one.
-Job job_without_inits(const Logs& logs);
+CallTable job_without_inits(const Logs& logs);
 
 }  // namespace scn::evidence

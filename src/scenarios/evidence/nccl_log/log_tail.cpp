@@ -58,8 +58,8 @@ Clue compare_last_calls(const std::vector<TailRank>& ranks) {
 
 }  // namespace
 
-Job job_without_inits(const Logs& logs) {
-  Job job{.nccl_version = logs.nccl_version, .coverage = logs.coverage};
+CallTable job_without_inits(const Logs& logs) {
+  CallTable job{.nccl_version = logs.nccl_version, .coverage = logs.coverage};
   const std::vector<TailRank> ranks = ranks_of_largest(logs);
   if (ranks.empty()) return job;
   std::vector<int> everyone(ranks.size());
@@ -67,8 +67,8 @@ Job job_without_inits(const Logs& logs) {
   job.comms.push_back({"comm0", "the largest communicator", everyone});
   job.coverage.calls = logs.unplaced_calls;
   job.coverage.has_work = job.coverage.left_out = true;
-  job.coverage.doubt_of_absence = job.coverage.doubt_of_mismatch =
-      "With no INIT lines, the ranks are numbered by host and device, and which calls meet is a guess.";
+  job.coverage.doubt_of_absence = job.coverage.doubt_of_mismatch = {Doubt::Kind::numbered_by_guess};
+  job.lacks_some_calls = true;
   // On one node opCount may stay 0. Nothing then tells which calls meet.
   const bool counted =
       std::ranges::any_of(ranks, [](const TailRank& rank) { return rank.comm->calls.back().first > 0; });

@@ -3,9 +3,9 @@
 #include <map>
 #include <optional>
 
-#include "scenarios/evidence/flight_recorder/plain_data.hpp"
+#include "scenarios/blame/trace.hpp"
 #include "scenarios/evidence/input/pattern.hpp"
-#include "scenarios/evidence/trace.hpp"
+#include "scenarios/evidence/input/plain_data.hpp"
 
 // The answer of NCCL's RAS subsystem, which `ncclras` prints. It counts the collectives that each rank has
 // launched. It shows neither their order nor what has completed, so it only ever gives suspects.

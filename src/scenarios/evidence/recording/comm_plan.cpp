@@ -7,10 +7,10 @@
 
 namespace scn::recording {
 
-CommPlan::CommPlan(const RecordedRun& run, Program& program) : ids(run.roster.comms.size(), kNoComm) {
+CommPlan::CommPlan(const RecordedRun& run, Program& program) : ids(run.rank_map.comms.size(), kNoComm) {
   std::set<int> initialising;
   for (std::size_t process = 0; process < run.recordings.size(); ++process) {
-    const auto& handles = run.roster.handles[process];
+    const auto& handles = run.rank_map.handles[process];
     for (std::size_t index = 0; index < handles.size(); ++index) {
       const Comm& comm = run.recordings[process].comms[index];
       if (comm.state == Comm::State::open && comm.rank >= 0) made.insert(handles[index].comm);
@@ -30,12 +30,12 @@ CommPlan::CommPlan(const RecordedRun& run, Program& program) : ids(run.roster.co
       first = std::min(first, windows);
     }
   }
-  std::vector<int> everyone(run.roster.ranks.size());
+  std::vector<int> everyone(run.rank_map.ranks.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   bool has_world = false;
   program.comms.emplace_back("world", everyone);
   for (int index = 0; index < std::ssize(ids) && program.comms.size() < limits::kComms; ++index) {
-    const Roster::Communicator& comm = run.roster.comms[index];
+    const RankMap::Communicator& comm = run.rank_map.comms[index];
     if (!comm.resolved) continue;
     const bool manual = initialising.contains(index);
     const bool is_world = !manual && comm.members == everyone && !std::exchange(has_world, true);
@@ -46,12 +46,13 @@ CommPlan::CommPlan(const RecordedRun& run, Program& program) : ids(run.roster.co
   }
 }
 
-std::map<int, std::string> CommPlan::names_of_lookalikes(const Roster& roster, const Program& program) const {
+std::map<int, std::string> CommPlan::names_of_lookalikes(const RankMap& rank_map,
+                                                         const Program& program) const {
   std::map<std::vector<int>, int> with_members;
-  for (const Roster::Communicator& comm : roster.comms) ++with_members[comm.members];
+  for (const RankMap::Communicator& comm : rank_map.comms) ++with_members[comm.members];
   std::map<int, std::string> names;
   for (int comm = 0; comm < std::ssize(ids); ++comm) {
-    if (ids[comm] != kNoComm && with_members[roster.comms[comm].members] > 1)
+    if (ids[comm] != kNoComm && with_members[rank_map.comms[comm].members] > 1)
       names[comm] = program.comms[ids[comm]].name;
   }
   return names;

@@ -55,7 +55,7 @@ struct Record {
   std::uint64_t time = 0;    ///< of its entry; a kernel launch has the Stamp's time instead
   std::uint64_t caller = 0;  ///< the return address
   std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
-  std::uint64_t turn = 0;  ///< how many calls of its Sequence came before it; for an event's call, the event
+  std::uint64_t turn = 0;  ///< how many calls of its CallCount came before it; for an event's call, the event
   std::uint32_t mark = 0;  ///< for a marked call, the Stream's mark that follows its launch
   std::int32_t peer = 0;   ///< or root
   std::uint16_t comm = kNone;
@@ -126,7 +126,7 @@ constexpr std::uint64_t inherited_from(std::uint64_t parent_id) { return parent_
 
 /// How many calls of one kind a rank has made on a communicator. The k-th meets its partners' k-th.
 /// A wait for several signals counts as so many calls.
-struct Sequence {
+struct CallCount {
   enum class Kind : std::uint8_t { collective, send, recv, split, signal, wait_signal };
   std::uint64_t total = 0;
   std::int32_t peer = 0;  ///< 0 for collectives and splits
@@ -191,6 +191,9 @@ struct Stamp {
   std::uint32_t aborted = 0;  ///< it has since aborted a communicator, and the recording is from before that
 };
 
+/// How the command under `watch` ended. It was `interrupted` if it failed after `watch` had got a signal.
+enum class CommandEnd : std::uint64_t { unknown, succeeded, failed, interrupted };
+
 struct Table {
   std::uint32_t offset = 0;  ///< in bytes, from the start of the file
   std::uint32_t count = 0;
@@ -234,13 +237,14 @@ struct Header {
   std::uint32_t marks_are_stale = 0;
   /// A checksum of the headline that its `watch` has printed for the present wait; 0 if there is none.
   std::uint32_t reported = 0;
+  CommandEnd command_end = CommandEnd::unknown;
 };
 
-inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(Sequence),
+inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(CallCount),
                               sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing)};
 inline constexpr Sizes kSizesOfVersion1{656, 48, 16, 288, 16, 512, 128, 64};
 
-static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 56 && sizeof(Sequence) == 16 &&
-              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 728);
+static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 56 && sizeof(CallCount) == 16 &&
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 736);
 
 }  // namespace scn::recording

@@ -9,6 +9,7 @@
 #include <set>
 #include <span>
 
+#include "scenarios/evidence/recording/heartbeat.hpp"
 #include "scenarios/program/data_type.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/support/host.hpp"
@@ -21,8 +22,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 /// How many records are kept before the oldest unfinished one. They hold the partners of other ranks' calls,
-/// and perhaps the calls at which the ranks got out of step.
-constexpr std::size_t kContext = 256;
+/// and the earlier steps that show which rank left the common path.
+constexpr std::size_t kContext = 2048;
 
 void require(bool sound) {
   if (!sound) throw InputError("a recording that is cut or damaged");
@@ -100,7 +101,7 @@ void check_tables(Recording& file) {
     require(comm.state <= Comm::State::aborted && refers_to(file.comms, comm.parent) &&
             comm.size <= limits::kRanks && comm.rank < std::max(comm.size, 0));
   }
-  for (const Sequence& sequence : file.sequences) require(sequence.comm < file.comms.size());
+  for (const CallCount& sequence : file.sequences) require(sequence.comm < file.comms.size());
   // A thread writes its own entry with no lock, so a call that it was entering may be half there.
   for (Thread& thread : file.threads) {
     if (!is_sound_call(file, thread.call)) thread.call = {};
@@ -159,7 +160,7 @@ void sort_comms(Recording& file) {
     follow(parent);
     require(parent == kNone || parent < index);
   }
-  for (Sequence& sequence : file.sequences) follow(sequence.comm);
+  for (CallCount& sequence : file.sequences) follow(sequence.comm);
   for (Record& record : file.records) follow(record.comm);
   for (Thread& thread : file.threads) {
     follow(thread.call.comm);
@@ -209,10 +210,13 @@ std::optional<Duration> Recording::wait_in_nccl() const {
 
 Duration Recording::quiet() const {
   const bool current = header.stamp.progress == progress_of(header, streams);
-  return Duration(current ? std::min<std::uint64_t>(header.stamp.quiet, INT64_MAX / 2) : 0);
+  return std::max(Duration(current ? std::min<std::uint64_t>(header.stamp.quiet, INT64_MAX / 2) : 0),
+                  quiet_beside_heartbeat);
 }
 
-bool Recording::is_held_up() const { return header.stopped[0] == '\0' && wait_in_nccl() >= kAtRest; }
+bool Recording::is_held_up() const {
+  return header.stopped[0] == '\0' && wait_in_nccl() >= (outlived_peer ? Duration() : kAtRest);
+}
 
 std::string Recording::why_nccl_is_hidden() const {
   // The kernels of a call that the recorder saw are not recorded, unless NCCL launched them in the
@@ -255,7 +259,7 @@ Recording parse_recording(std::string file, std::string_view bytes) {
                       read_table<Comm>(bytes, header.comms, header.sizes.comm),
                       read_table<Stream>(bytes, header.streams, header.sizes.stream),
                       read_table<Thread>(bytes, header.threads, header.sizes.thread),
-                      read_table<Sequence>(bytes, header.sequences, header.sizes.sequence),
+                      read_table<CallCount>(bytes, header.sequences, header.sizes.sequence),
                       read_table<Module>(bytes, header.modules, header.sizes.module),
                       read_table<Name>(bytes, header.names, header.sizes.name)};
   recording.gone = header.stamp.ended != 0;
@@ -263,6 +267,7 @@ Recording parse_recording(std::string file, std::string_view bytes) {
   read_ring(recording, bytes);
   read_timings(recording, bytes);
   sort_comms(recording);
+  recording.quiet_beside_heartbeat = find_heartbeat(recording).value_or(Heartbeat()).stuck_for;
   return recording;
 }
 

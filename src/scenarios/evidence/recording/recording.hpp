@@ -18,7 +18,7 @@ struct Recording {
   std::vector<Comm> comms;
   std::vector<Stream> streams;
   std::vector<Thread> threads;
-  std::vector<Sequence> sequences;
+  std::vector<CallCount> sequences;
   std::vector<Module> modules;
   std::vector<Name> names;
   /// The latest records, in order, from a little before the oldest transfer that has not finished.
@@ -28,6 +28,12 @@ struct Recording {
   bool lost_records = false;
   /// The process has ended, whether or not `watch` lived to see that.
   bool gone = false;
+  /// The process ended before the others of its run, and the command then failed.
+  bool exited_first = false;
+  /// It was ended after such a process, and so had no time to come to rest.
+  bool outlived_peer = false;
+  /// For how long only a heartbeat has gone on.
+  Duration quiet_beside_heartbeat{};
 
   [[nodiscard]] bool has_finished(const Record& transfer) const {
     return streams[transfer.stream].has_reached(transfer.mark);

@@ -14,12 +14,12 @@ std::uint64_t last_turn(const Record& call) { return call.turn + call.count - 1;
 /// The one-sided calls on one communicator. Ranks are numbered as in that communicator.
 class CommSignals {
  public:
-  CommSignals(const RecordedRun& run, int comm, std::vector<Backlog>& backlogs)
-      : run_(run), comm_(comm), members_(run.roster.comms[comm].members), backlogs_(backlogs) {}
+  CommSignals(const RecordedRun& run, int comm, std::vector<PendingWork>& all_work)
+      : run_(run), comm_(comm), members_(run.rank_map.comms[comm].members), all_work_(all_work) {}
 
   void pair() {
     for (int rank = 0; rank < size(); ++rank) read_tables(rank);
-    for (int rank = 0; rank < size(); ++rank) read_backlog(rank);
+    for (int rank = 0; rank < size(); ++rank) read_pending(rank);
     for (int rank = 0; rank < size(); ++rank) {
       for (const Record& call : calls_of(rank)) {
         if (call.kind == CallKind::wait_signal && !has_come(call, rank))
@@ -38,30 +38,30 @@ class CommSignals {
   };
 
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
-  [[nodiscard]] Backlog& backlog_of(int rank) const { return backlogs_[members_[rank]]; }
+  [[nodiscard]] PendingWork& work_of(int rank) const { return all_work_[members_[rank]]; }
   [[nodiscard]] const Recording& recording_of(int rank) const { return run_.recording_of(members_[rank]); }
 
-  [[nodiscard]] bool is_ours(const ShownCall& call) const {
-    return is_one_sided(call.record.kind) &&
-           run_.roster.handles[call.process][call.record.comm].comm == comm_;
+  [[nodiscard]] bool is_ours(int rank, const Record& call) const {
+    return is_one_sided(call.kind) &&
+           run_.rank_map.handles[run_.rank_map.ranks[members_[rank]].process][call.comm].comm == comm_;
   }
   [[nodiscard]] std::vector<Record> calls_of(int rank) const {
     std::vector<Record> calls;
-    for (const ShownCall& call : backlog_of(rank).pending) {
-      if (is_ours(call)) calls.push_back(call.record);
+    for (const Record& call : work_of(rank).pending) {
+      if (is_ours(rank, call)) calls.push_back(call);
     }
     return calls;
   }
 
   void read_tables(int rank) {
-    const int handle = run_.roster.comms[comm_].handles[rank];
+    const int handle = run_.rank_map.comms[comm_].handles[rank];
     if (handle == kUnknown) return;
     const Recording& recording = recording_of(rank);
     const auto is_launching = std::bind_front(&Recording::is_launching, &recording);
     const bool in_call = std::ranges::any_of(calls_of(rank), is_launching);
-    for (const Sequence& sequence : recording.sequences) {
-      if (sequence.comm != handle || sequence.kind < Sequence::Kind::signal) continue;
-      if (sequence.kind == Sequence::Kind::signal) channels_[{rank, sequence.peer}].made = sequence.total;
+    for (const CallCount& sequence : recording.sequences) {
+      if (sequence.comm != handle || sequence.kind < CallCount::Kind::signal) continue;
+      if (sequence.kind == CallCount::Kind::signal) channels_[{rank, sequence.peer}].made = sequence.total;
       have_met_ |= !in_call || recording.header.nccl_version >= kFirstNcclThatMayNotMeet;
     }
     const auto registers = [&](const Thread& thread) {
@@ -73,15 +73,15 @@ class CommSignals {
   }
 
   /// The model has one window for a communicator, and one stream for a rank's one-sided calls on it.
-  void read_backlog(int rank) {
+  void read_pending(int rank) {
     const std::vector<Record> calls = calls_of(rank);
     const std::uint16_t stream = calls.empty() ? kNone : calls[0].stream;
     if (!calls.empty() &&
         (in_set_up_ || std::ranges::count(calls, stream, &Record::stream) != std::ssize(calls))) {
-      backlog_of(rank).add_doubt("its one-sided calls cannot be followed");
-      std::erase_if(backlog_of(rank).pending, std::bind_front(&CommSignals::is_ours, this));
+      work_of(rank).note_gap(Doubt::Kind::one_sided_not_followed);
+      std::erase_if(work_of(rank).pending, std::bind_front(&CommSignals::is_ours, this, rank));
     }
-    if (!in_set_up_) backlog_of(rank).signalling.push_back({comm_, rank, stream, have_met_});
+    if (!in_set_up_) work_of(rank).signalling.push_back({comm_, rank, stream, have_met_});
     for (const Record& call : calls) {
       if (call.kind != CallKind::wait_signal) channels_[{rank, call.peer}].unfinished.insert(call.turn);
     }
@@ -107,16 +107,15 @@ class CommSignals {
         started.insert(call.mark);
       if (call.kind == CallKind::wait_signal && matters(call, rank)) waiting.insert(call.mark);
     }
-    if (!std::ranges::includes(waiting, started))
-      backlog_of(rank).add_doubt("it has a one-sided call that lacks nothing and has not ended");
-    std::erase_if(backlog_of(rank).pending,
-                  [&](const ShownCall& call) { return is_ours(call) && !matters(call.record, rank); });
+    if (!std::ranges::includes(waiting, started)) work_of(rank).note_gap(Doubt::Kind::one_sided_unexplained);
+    std::erase_if(work_of(rank).pending,
+                  [&](const Record& call) { return is_ours(rank, call) && !matters(call, rank); });
   }
 
   const RecordedRun& run_;
   int comm_;
   const std::vector<int>& members_;
-  std::vector<Backlog>& backlogs_;
+  std::vector<PendingWork>& all_work_;
   std::map<std::pair<int, int>, Channel> channels_;  ///< by sender and receiver
   bool have_met_ = false;
   bool in_set_up_ = false;  ///< a member is making the communicator, or a window on it
@@ -124,15 +123,15 @@ class CommSignals {
 
 }  // namespace
 
-void pair_signals(const RecordedRun& run, std::vector<Backlog>& backlogs) {
+void pair_signals(const RecordedRun& run, std::vector<PendingWork>& all_work) {
   std::set<int> comms;
-  for (const Backlog& backlog : backlogs) {
-    for (const ShownCall& call : backlog.pending) {
-      if (is_one_sided(call.record.kind))
-        comms.insert(run.roster.handles[call.process][call.record.comm].comm);
+  for (std::size_t rank = 0; rank < all_work.size(); ++rank) {
+    for (const Record& call : all_work[rank].pending) {
+      if (is_one_sided(call.kind))
+        comms.insert(run.rank_map.handles[run.rank_map.ranks[rank].process][call.comm].comm);
     }
   }
-  for (const int comm : comms) CommSignals(run, comm, backlogs).pair();
+  for (const int comm : comms) CommSignals(run, comm, all_work).pair();
 }
 
 }  // namespace scn::recording

@@ -2,25 +2,24 @@
 
 #include <numeric>
 
+#include "scenarios/evidence/recording/endings.hpp"
+#include "scenarios/evidence/recording/heartbeat.hpp"
 #include "scenarios/evidence/recording/rank_steps.hpp"
 
 namespace scn::recording {
 namespace {
 
-using evidence::RankFacts;
-using evidence::Trace;
-
-constexpr evidence::EvidenceKind kRecording{.name = "recording",
-                                            .file_noun = "recording",
-                                            .record_noun = "record",
-                                            .advice =
-                                                "Run every node's processes under `watch`, with one --out "
-                                                "folder that they share. The recorder sees NCCL "
-                                                "only if it is a shared library.",
-                                            .shows_completion = true,
-                                            .shows_streams = true,
-                                            .shows_roots = true,
-                                            .may_lose_calls = false};
+constexpr EvidenceKind kRecording{.name = "recording",
+                                  .file_noun = "recording",
+                                  .record_noun = "record",
+                                  .advice =
+                                      "Run every node's processes under `watch`, with one --out "
+                                      "folder that they share. The recorder sees NCCL "
+                                      "only if it is a shared library.",
+                                  .shows_completion = true,
+                                  .shows_streams = true,
+                                  .shows_roots = true,
+                                  .may_lose_calls = false};
 
 constexpr int kNewestKnownNccl = 23299;
 
@@ -33,7 +32,7 @@ bool is_connecting(const Recording& recording) {
   });
 }
 
-/// Lists all suspended ranks in a note. Only those suspended before the standstill can have caused it, since
+/// Lists all suspended ranks in a note. Only those suspended before the wait began can have caused it, since
 /// users also attach a debugger to a job that already hangs.
 void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
   std::uint64_t last_progress = 0;
@@ -41,26 +40,26 @@ void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
     if (recording.is_held_up())
       last_progress = std::max(last_progress, recording.header.stamp.time - recording.quiet().count());
   }
-  const std::uint64_t standstill = last_progress + Duration(std::chrono::seconds(1)).count();
+  const std::uint64_t wait_began = last_progress + Duration(std::chrono::seconds(1)).count();
   std::vector<int> all;
   for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
     if (!trace.ranks[rank].seen() || run.recording_of(rank).header.stamp.suspended == 0) continue;
     all.push_back(rank);
-    if (run.recording_of(rank).header.stamp.time < standstill) trace.standstill->suspended.push_back(rank);
+    if (run.recording_of(rank).header.stamp.time < wait_began) trace.live->suspended.push_back(rank);
   }
   if (!all.empty())
     trace.coverage.notes.push_back(strformat("Suspended by a signal or a debugger: {}.", name_ranks(all)));
 }
 
 void describe_run(const RecordedRun& run, Trace& trace) {
-  evidence::Standstill& standstill = trace.standstill.emplace();
-  evidence::Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
-  standstill.over = true;
+  LiveState& live = trace.live.emplace();
+  Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
+  live.over = true;
   std::string hidden;
   for (const Recording& recording : run.recordings) {
     const Header& header = recording.header;
     coverage.calls += header.forgotten_calls;
-    for (const Sequence& sequence : recording.sequences) coverage.calls += sequence.total;
+    for (const CallCount& sequence : recording.sequences) coverage.calls += sequence.total;
     coverage.left_out |= recording.wait_in_nccl() && !recording.is_held_up();
     trace.deployment.nccl_version = std::max(trace.deployment.nccl_version, header.nccl_version);
     const std::string settings = text_of(header.environment);
@@ -70,59 +69,96 @@ void describe_run(const RecordedRun& run, Trace& trace) {
     }
     if (hidden.empty()) hidden = recording.why_nccl_is_hidden();
     if (!recording.is_held_up()) continue;
-    standstill.waited = std::max(standstill.waited, recording.wait_in_nccl().value_or(Duration()));
-    standstill.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
-    standstill.over &= recording.gone;
+    live.waited = std::max({live.waited, recording.wait_in_nccl().value_or(Duration()), Duration(1)});
+    live.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
+    live.over &= recording.gone;
   }
-  standstill.observation.overdue = standstill.waited_enough();
   coverage.left_out |= !hidden.empty();
   if (!hidden.empty())
     coverage.notes.push_back(strformat("A process cannot be recorded, because {}.", hidden));
   coverage.has_work = coverage.calls > 0;
-  coverage.completed = standstill.waited == Duration();
+  coverage.completed = live.waited == Duration();
   if (trace.deployment.nccl_version > kNewestKnownNccl)
     coverage.notes.push_back(strformat("NCCL {} may have calls that the recorder does not know.",
                                        format_nccl_version(trace.deployment.nccl_version)));
 }
 
-RankFacts facts_of(RecordedRun& run, int rank, const Backlog& backlog,
-                   const evidence::Standstill& standstill) {
-  const Recording& recording = run.recording_of(rank);
+void add_rank(const RecordedRun& run, int rank, const PendingWork& work, Trace& trace) {
+  const auto& [process, device, certain] = run.rank_map.ranks[rank];
+  trace.deployment.process_of.push_back(process != kUnknown ? process
+                                                            : static_cast<int>(run.recordings.size()) + rank);
+  trace.deployment.device_of.push_back(device);
+  RankFacts& facts = trace.ranks.emplace_back();
+  if (process == kUnknown) return;
+  const Recording& recording = run.recordings[process];
   const Header& header = recording.header;
+  LiveState& live = trace.live.value();
   // A process that is killed along with the others has been quiet for about as long as they have.
-  run.whereabouts[rank].left = header.stamp.ended != 0 && header.stamp.suspended == 0 &&
-                               (!standstill.over || 2 * recording.quiet() < standstill.waited);
-  return {.label = recording.label(),
-          .cut = backlog.doubt,
-          .host = text_of(header.host),
-          .pid = recording.gone ? 0 : header.pid};
+  const bool has_left = recording.exited_first || (header.stamp.ended != 0 && header.stamp.suspended == 0 &&
+                                                   (!live.over || 2 * recording.quiet() < live.waited));
+  facts = {.label = recording.label(),
+           .gap = work.gap,
+           .has_left = has_left,
+           .host = text_of(header.host),
+           .pid = recording.gone ? 0 : header.pid};
+  if (recording.exited_first) live.exited_first.push_back(rank);
+  if (!finished_or_went_on(recording)) live.idle.push_back(rank);
+}
+
+/// A site is one process's return address.
+void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
+  History& history = trace.history;
+  history.ranks.resize(trace.ranks.size());
+  for (int process = 0; process < std::ssize(run.recordings); ++process) {
+    std::map<std::uint64_t, std::uint32_t> sites;
+    const std::vector<Record>& records = run.recordings[process].records;
+    for (auto record = records.rbegin(); record != records.rend(); ++record) {
+      if (!is_transfer(record->kind)) continue;
+      const auto [rank, comm] = run.rank_map.handles[process][record->comm];
+      std::vector<PastCall>& calls = history.ranks[rank].calls;
+      if (plan.ids[comm] == kNoComm || trace.ranks[rank].gap ||
+          calls.size() == history_length(trace.ranks.size()))
+        continue;
+      const auto [site, added] = sites.try_emplace(record->caller, history.sites.size());
+      if (added) history.sites.push_back(run.source_line(process, record->caller));
+      Step step = transfer_of(*record);
+      step.comm = plan.ids[comm];
+      step.line = site->second;
+      step.launched_by = 0;
+      calls.push_back({step, record->turn, record->joined != 0});
+    }
+  }
+  for (RankHistory& rank : history.ranks) std::ranges::reverse(rank.calls);
 }
 
 }  // namespace
 
 Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
-  const auto run = std::make_shared<RecordedRun>(std::move(recordings), std::move(symbolizer));
+  const bool has_heartbeat = leave_out_heartbeats(recordings);
+  note_order_of_exits(recordings);
+  RecordedRun run(std::move(recordings), std::move(symbolizer));
   Trace trace;
-  describe_run(*run, trace);
-  const bool connecting = std::ranges::any_of(run->recordings, is_connecting);
-  const std::vector<Backlog> backlogs = find_backlogs(*run, connecting);
-  const int ranks = static_cast<int>(backlogs.size());
-  for (int rank = 0; rank < ranks; ++rank) {
-    const auto& [process, device, certain] = run->roster.ranks[rank];
-    const bool seen = process != kUnknown;
-    trace.ranks.push_back(seen ? facts_of(*run, rank, backlogs[rank], *trace.standstill) : RankFacts());
-    trace.deployment.process_of.push_back(seen ? process : static_cast<int>(run->recordings.size()) + rank);
-    trace.deployment.device_of.push_back(device);
-  }
-  note_suspended_ranks(*run, trace);
-  trace.program.source = std::make_shared<SourceFile>("the recordings", "");
-  trace.program.transcript = {[run](const Step& step) { return run->call_text(step.line); },
-                              std::bind_front(&RecordedRun::end_text, run), true};
-  trace.cite = std::bind_front(&RecordedRun::cite, run);
-  trace.standstill->activity = std::bind_front(&RecordedRun::activity, run);
-  trace.standstill->work_before = [run](const Step& step) { return run->work_before(step.line); };
-  add_steps(*run, backlogs, connecting, trace);
+  describe_run(run, trace);
+  if (has_heartbeat)
+    trace.coverage.notes.emplace_back(
+        "Small calls went on in another communicator. They count as a heartbeat, and not as progress.");
+  const bool connecting = std::ranges::any_of(run.recordings, is_connecting);
+  const std::vector<PendingWork> all_work = find_pending_work(run, connecting);
+  if (all_work.empty()) return trace;
+  for (int rank = 0; rank < std::ssize(all_work); ++rank) add_rank(run, rank, all_work[rank], trace);
+  note_suspended_ranks(run, trace);
+  const CommPlan plan(run, trace.program);
+  run.comm_names = plan.names_of_lookalikes(run.rank_map, trace.program);
+  add_steps(run, plan, all_work, connecting, trace);
+  add_history(run, plan, trace);
   return trace;
+}
+
+std::vector<Trace> to_traces(const std::vector<std::vector<Recording>>& runs, const Symbolizer& symbolizer) {
+  std::vector<Trace> traces;
+  for (const std::vector<Recording>& run : runs)
+    traces.emplace_back(to_trace(run, symbolizer)).was_restarted = was_restarted(run, runs);
+  return traces;
 }
 
 }  // namespace scn::recording

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "scenarios/blame/trace.hpp"
 #include "scenarios/evidence/input/pattern.hpp"
-#include "scenarios/evidence/trace.hpp"
 
 // The stacks of several processes, from py-spy, Python's faulthandler or gdb. Ranks in one hang mostly stand
 // in one place, so the odd one out is a suspect.

@@ -1,3 +1,4 @@
+#include "scenarios/evidence/verdict/select_steps.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 
 #include <algorithm>
@@ -55,18 +56,18 @@ Program within(const Trace& trace, const Program& program, const std::vector<Win
 }
 
 /// Without the calls that complete before the hang, and those behind the last call that it involves.
-Program around_the_fault(const Trace& trace, const Trial& trial) {
-  std::vector<Window> windows(trial.program.steps.size());
-  for (const Position& position : trial.prediction.diagnosis.positions) {
-    const Step& step = trial.step_at(position);
+Program around_the_fault(const Trace& trace, const ModelledCalls& calls) {
+  std::vector<Window> windows(calls.program.steps.size());
+  for (const Position& position : calls.facts.positions) {
+    const Step& step = calls.step_of(position);
     if (step.line == 0) continue;
-    const auto& steps = trial.program.steps_of(position.rank);
+    const auto& steps = calls.program.steps_of(position.rank);
     const auto first_of_group = std::ranges::find(steps, step.launched_by, &Step::launched_by);
     Window& window = windows[position.rank];
     window = {std::min(window.first, static_cast<StepIndex>(first_of_group - steps.begin())),
               std::max(window.last, position.step)};
   }
-  return within(trace, trial.program, windows);
+  return within(trace, calls.program, windows);
 }
 
 Program last_calls(const Trace& trace, const Program& program) {
@@ -88,24 +89,26 @@ Program with_small_buffers(const Trace& trace, const Program& program, bool keep
   });
 }
 
-/// The culprits, the ranks on the chain of waits, and then others up to a number that one machine can run.
-std::set<int> leading_ranks(const Diagnosis& diagnosis) {
+/// The ranks at the ends of the waits, those on the way there, and then others up to a number that one
+/// machine can run.
+std::set<int> leading_ranks(const ModelledCalls& calls) {
+  const Facts& facts = calls.facts;
   constexpr std::size_t kFewestRanks = 4;
-  std::set<int> ranks(diagnosis.culprits.begin(), diagnosis.culprits.end());
+  std::set<int> ranks(calls.situation.ends.begin(), calls.situation.ends.end());
   const std::size_t wanted = std::max(kFewestRanks, 2 * ranks.size() + 1);
   for (const bool causal : {true, false}) {
-    for (const Wait& wait : diagnosis.waits) {
-      if (wait.causal == causal && ranks.size() < wanted) ranks.insert(diagnosis.positions[wait.from].rank);
+    for (const Wait& wait : facts.waits) {
+      if (wait.causal == causal && ranks.size() < wanted) ranks.insert(facts.positions[wait.from].rank);
     }
   }
-  for (const Position& position : diagnosis.positions) {
+  for (const Position& position : facts.positions) {
     if (ranks.size() < wanted) ranks.insert(position.rank);
   }
   return ranks;
 }
 
-/// Only the calls that wait for the culprits and for nobody else.
-Program direct_waits(const Trace& trace, const Program& program, const std::vector<int>& culprits) {
+/// Only the calls that wait for these ranks and for nobody else.
+Program direct_waits(const Trace& trace, const Program& program, const std::vector<int>& ends) {
   const Program unpaired = calls_with(trace, program, &CallFacts::unpaired);
   std::set<std::pair<CommId, int>> waiting;
   for (int rank = 0; rank < unpaired.ranks(); ++rank) {
@@ -113,12 +116,12 @@ Program direct_waits(const Trace& trace, const Program& program, const std::vect
       if (uses_comm(step.op) && !is_p2p(step.op)) waiting.emplace(step.comm, rank);
     }
   }
-  const auto blamed = [&](int rank) { return std::ranges::binary_search(culprits, rank); };
+  const auto is_end = [&](int rank) { return std::ranges::binary_search(ends, rank); };
   return select_steps(unpaired, [&](int, StepIndex, const Step& step) {
     const Comm& comm = program.comms[step.comm];
-    const auto present = [&](int rank) { return blamed(rank) || waiting.contains({step.comm, rank}); };
+    const auto present = [&](int rank) { return is_end(rank) || waiting.contains({step.comm, rank}); };
     return step.line == 0 ||
-           (is_p2p(step.op) ? blamed(comm.member(step.peer)) : std::ranges::all_of(comm.members(), present));
+           (is_p2p(step.op) ? is_end(comm.member(step.peer)) : std::ranges::all_of(comm.members(), present));
   });
 }
 
@@ -129,96 +132,97 @@ class Emitter {
   explicit Emitter(const JobDiagnosis& result)
       : result_(result),
         trace_(*result.trace),
-        cause_(result.trial.cause()),
-        culprits_(result.trial.culprits()) {}
+        cause_(result.calls.situation.cause),
+        ends_(result.calls.situation.ends) {}
 
   std::string run() && {
-    const Program& found = result_.trial.program.steps.empty() ? trace_.program : result_.trial.program;
-    const bool faulty = !result_.named().empty() && !culprits_.empty();
-    trial_ = Trial(trace_, faulty ? found : last_calls(trace_, found));
+    const Program& found = result_.calls.program.steps.empty() ? trace_.program : result_.calls.program;
+    const bool faulty = !result_.diagnosis.named().empty() && !ends_.empty();
+    best_ = model(faulty ? found : last_calls(trace_, found));
     if (faulty) {
-      simplify(result_.trial);
+      simplify(result_.calls);
     } else {
-      cause_ = trial_.cause();
-      culprits_ = trial_.culprits();
+      cause_ = best_.situation.cause;
+      ends_ = best_.situation.ends;
     }
-    attempt(
-        with_small_buffers(trace_, trial_.program, faulty && trial_.prediction.verdict == Verdict::may_hang));
+    attempt(with_small_buffers(trace_, best_.program, faulty && best_.verdict == Verdict::may_hang));
     return print();
   }
 
  private:
-  void simplify(const Trial& found) {
+  [[nodiscard]] ModelledCalls model(Program program) const {
+    return model_calls(std::move(program), trace_.deployment, {});
+  }
+
+  void simplify(const ModelledCalls& found) {
     attempt(cause_ == Cause::mismatch ? calls_with(trace_, found.program, &CallFacts::differs)
                                       : around_the_fault(trace_, found));
-    attempt(on_one_stream(trial_.program));
-    if (cause_ == Cause::absent_rank && (!shows_fault(trial_) || calls_in(trial_.program) > kFewCalls)) {
-      if (attempt(on_one_stream(direct_waits(trace_, found.program, culprits_))))
-        attempt(around_the_fault(trace_, trial_));
+    attempt(on_one_stream(best_.program));
+    if (cause_ == Cause::absent_rank && (!shows_fault(best_) || calls_in(best_.program) > kFewCalls)) {
+      if (attempt(on_one_stream(direct_waits(trace_, found.program, ends_))))
+        attempt(around_the_fault(trace_, best_));
     }
-    if (trial_.program.ranks() > kMostRanks) drop_ranks();
+    if (best_.program.ranks() > kMostRanks) drop_ranks();
     // NCCL connects two ranks on first use, and until then even a small send waits for its receive.
-    if (trial_.prediction.verdict == Verdict::may_hang) {
-      Trial cold(trace_, select_steps(trial_.program,
-                                      [](int, StepIndex, Step& step) { return step.op != Op::warm_up; }));
-      if (shows_fault(cold) && cold.prediction.verdict == Verdict::hang) trial_ = std::move(cold);
+    if (best_.verdict == Verdict::may_hang) {
+      ModelledCalls cold = model(
+          select_steps(best_.program, [](int, StepIndex, Step& step) { return step.op != Op::warm_up; }));
+      if (shows_fault(cold) && cold.verdict == Verdict::hang) best_ = std::move(cold);
     }
   }
 
-  [[nodiscard]] bool shows_fault(const Trial& trial) const {
-    return trial.cause() == cause_ && trial.culprits() == culprits_;
+  [[nodiscard]] bool shows_fault(const ModelledCalls& calls) const {
+    return calls.situation.cause == cause_ && calls.situation.ends == ends_;
   }
 
   bool attempt(Program program) {
-    Trial next(trace_, std::move(program));
-    const bool as_sure =
-        next.prediction.verdict == trial_.prediction.verdict || next.prediction.verdict == Verdict::hang;
-    const bool better = shows_fault(next) && (as_sure || !shows_fault(trial_));
-    if (better) trial_ = std::move(next);
+    ModelledCalls next = model(std::move(program));
+    const bool as_sure = next.verdict == best_.verdict || next.verdict == Verdict::hang;
+    const bool better = shows_fault(next) && (as_sure || !shows_fault(best_));
+    if (better) best_ = std::move(next);
     return better;
   }
 
   void drop_ranks() {
-    const std::set<int> leading = leading_ranks(trial_.prediction.diagnosis);
+    const std::set<int> leading = leading_ranks(best_);
     const std::vector<int> ranks(leading.begin(), leading.end());
     std::set<int> others;
-    for (int rank = 0; rank < trial_.program.ranks(); ++rank) {
+    for (int rank = 0; rank < best_.program.ranks(); ++rank) {
       if (!leading.contains(rank)) others.insert(rank);
     }
-    const std::vector<int> before = culprits_;
-    for (int& rank : culprits_)
-      rank = static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
-    if (attempt(select_steps(without_ranks(trial_.program, others, false), [](auto&&...) { return true; }))) {
+    const std::vector<int> before = ends_;
+    for (int& rank : ends_) rank = static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
+    if (attempt(select_steps(without_ranks(best_.program, others, false), [](auto&&...) { return true; }))) {
       story_ = strformat("\nRanks 0..{} here are the job's {}.", ranks.size() - 1, rank_ranges(ranks, 0));
     } else {
-      culprits_ = before;
+      ends_ = before;
     }
   }
 
   [[nodiscard]] std::string print() const {
     const std::vector<int>& culprits = result_.diagnosis.culprits;
-    PrintOptions options{.expect = trial_.prediction.verdict};
+    PrintOptions options{.expect = best_.verdict};
     options.story = strformat(
         "From a job's {}s: {}{}.\nOnly the calls that bear on that are here, and large buffers are "
         "reduced.{}",
         trace_.kind().file_noun, name_of(result_.verdict),
         culprits.empty() ? "" : ", " + name_ranks(culprits), story_);
-    if (!result_.suspects.empty()) {
+    if (!result_.diagnosis.suspects.empty()) {
       options.story += strformat("\nThe evidence only suspects {}, so a fault here may not be the job's.",
-                                 name_ranks(result_.suspects));
+                                 name_ranks(result_.diagnosis.suspects));
     }
     options.note = [&](int rank, StepIndex index) {
-      const Step& step = trial_.program.steps_of(rank)[index];
-      return uses_comm(step.op) && step.line != 0 ? trace_.cite(rank, step.line).place : "";
+      const Step& step = best_.program.steps_of(rank)[index];
+      return uses_comm(step.op) && step.line != 0 ? trace_.facts(step).place : "";
     };
-    return print_scenario(trial_.program, options);
+    return print_scenario(best_.program, options);
   }
 
   const JobDiagnosis& result_;
   const Trace& trace_;
   Cause cause_;
-  std::vector<int> culprits_;
-  Trial trial_;
+  std::vector<int> ends_;
+  ModelledCalls best_;
   std::string story_;
 };
 

@@ -53,9 +53,10 @@ std::string format_headline(const JobDiagnosis& result) {
   const auto named = [](std::string_view role, const std::vector<int>& ranks) {
     return strformat("{}{}: {}", role, ranks.size() == 1 ? "" : "s", name_ranks(ranks));
   };
-  const std::string blame = !culprits.empty()         ? named("culprit", culprits)
-                            : result.suspects.empty() ? "no culprit"
-                                                      : "no culprit; " + named("suspect", result.suspects);
+  const std::string blame = !culprits.empty() ? named("culprit", culprits)
+                            : result.diagnosis.suspects.empty()
+                                ? "no culprit"
+                                : "no culprit; " + named("suspect", result.diagnosis.suspects);
   return strformat("{}  {}", uppercase(name_of(result.verdict)), blame);
 }
 

@@ -2,49 +2,43 @@
 
 #include <memory>
 
-#include "scenarios/evidence/verdict/trial.hpp"
+#include "scenarios/blame/job.hpp"
 
 namespace scn::evidence {
 
-/// What the evidence says of a real job.
-struct JobDiagnosis {
-  /// The culprits, or else the suspects.
-  [[nodiscard]] const std::vector<int>& named() const {
-    return diagnosis.culprits.empty() ? suspects : diagnosis.culprits;
-  }
-
-  std::shared_ptr<const Trace> trace;
-  Trial trial;  ///< the calls that decided the verdict
-  JobVerdict verdict = JobVerdict::insufficient_evidence;
-  /// Names only the culprits that the evidence bears out.
-  Diagnosis diagnosis;
-  std::vector<int> suspects;  ///< where the waits end, if the evidence is too thin to blame those ranks
-  std::string caveat;         ///< what else would leave the same evidence
-  std::vector<Citation> citations;
-  std::vector<std::string> notes;  ///< on the coverage: the reader's, and then the verdict's
-  std::string advice;              ///< what to collect next time
-  /// Why the suspects are no more than that, although their evidence is whole. It may be empty.
-  std::string doubt;
-  bool certain = false;  ///< the job was seen in a deadlock or a mismatch, which no more waiting can mend
+/// Where the evidence shows a call.
+struct Citation {
+  int rank = 0;
+  std::string process;
+  std::string call;
+  std::string place;  ///< "file:line", or the Python frame and the dump's record
+  bool last = false;  ///< it is an absent rank's last call, rather than one that waits or differs
 };
 
-/// Runs the model on the trace, and keeps those of its culprits that the evidence bears out.
+/// The answer about a real job, with the evidence for it.
+struct JobDiagnosis : JobAnswer {
+  std::shared_ptr<const Trace> trace;
+  ModelledCalls calls;  ///< those that decided the verdict
+  std::vector<Citation> citations;
+  std::vector<std::string> notes;  ///< on the coverage, and on the clues that do not decide
+};
+
 JobDiagnosis analyze(Trace trace);
 
-/// The part of analyze() for a trace that has a Standstill. It words the diagnosis too.
-JobDiagnosis judge_standstill(const Trace& trace);
-
-/// Judges each trace, and returns the diagnosis that tells most. Of equals it takes the last. A note lists
-/// the others.
+/// Analyzes each trace, and returns the diagnosis that tells most. Of equals it takes the last. An attempt
+/// that was restarted comes after all others. A note lists the traces.
 JobDiagnosis analyze(std::vector<Trace> traces);
 
-/// Completes a result that has its verdict, culprits and suspects: adds the words, citations, notes and
-/// advice. The model's diagnosis is taken as it is if the evidence bears all of it out. Otherwise only its
-/// positions are.
-void write_findings(JobDiagnosis& result);
+/// The last part of analyze(). The clues may be those of another trace of the same run.
+JobDiagnosis diagnose_with_clues(std::shared_ptr<const Trace> trace, ModelledCalls calls,
+                                 const std::vector<Clue>& clues);
 
-/// Lets the weightiest of the clues explain a finished result, unless its calls tell more.
-void weigh_clues(JobDiagnosis& result, const std::vector<Clue>& clues);
+/// A call for each rank: first the ranks that are named, then those that wait directly for them, then the
+/// rest.
+std::vector<Citation> citations_for(const Trace& trace, const ModelledCalls& calls,
+                                    const Diagnosis& diagnosis);
+
+std::vector<std::string> notes_on(const Trace& trace);
 
 /// A small scenario with the fault that was found, or else with the job's last calls. It expects
 /// what `check` predicts. Throws InputError if the evidence holds no call to write.

@@ -5,14 +5,9 @@
 #include <limits>
 #include <vector>
 
-#include "scenarios/model/graph/rules.hpp"
-#include "scenarios/program/program.hpp"
+#include "scenarios/model/facts.hpp"
 
 namespace scn {
-
-inline const Step& step_at(const Program& program, Call call) {
-  return program.steps_of(call.rank)[call.step];
-}
 
 /// The four moments of a step: two on the host and two on the GPU.
 enum class Moment : std::uint8_t { entered, returned, started, finished };

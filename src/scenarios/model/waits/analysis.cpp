@@ -18,23 +18,13 @@ Analysis::Analysis(const Program& the_program, const Deployment& the_deployment,
   find_crossed_sharing(*this);
   find_stale_reads(*this);
   find_early_deregistrations(*this);
+  find_mixed_graphs(*this);
   find_spoilt_captures(*this);
 }
 
 Node Analysis::released(Call call) const {
   const auto found = joined_ends.find(call);
   return found == joined_ends.end() ? graph.finished(call) : found->second;
-}
-
-int Analysis::process_of(int rank) const {
-  if (!deployment.process_of.empty()) return deployment.process_of[rank];
-  return deployment.layout == Layout::processes ? rank : 0;
-}
-
-bool Analysis::share_gpu(int rank, int other) const {
-  const auto& devices = deployment.device_of;
-  return rank != other && !devices.empty() && process_of(rank) == process_of(other) &&
-         devices[rank] == devices[other];
 }
 
 }  // namespace scn

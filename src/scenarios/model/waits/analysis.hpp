@@ -9,26 +9,18 @@
 
 namespace scn {
 
-/// Calls that are wrong whether or not anything waits: a mismatch, a race, or a call that must be refused.
-struct Finding {
-  Rule rule;
-  std::vector<Call> calls;  ///< for a mismatch, every side; otherwise the call at fault comes first
-  std::string detail;       ///< a sentence that the rule and the calls cannot give
-};
-
 /// The order in which a group launches its communicators: as written before NCCL 2.26, by a hash since.
 enum class GroupOrder : std::uint8_t { as_written, ascending, descending };
 
-/// A program with every wait that the rules give it, and every finding. check() and diagnose() both start
+/// A program with every wait that the rules give it, and every finding. predict() and observe() both start
 /// here. The program and the deployment must outlive it.
 struct Analysis {
   Analysis(const Program& the_program, const Deployment& the_deployment,
            GroupOrder order = GroupOrder::as_written);
 
   [[nodiscard]] const Step& step(Call call) const { return step_at(program, call); }
-  [[nodiscard]] int process_of(int rank) const;
-  /// Whether two ranks are threads on one GPU.
-  [[nodiscard]] bool share_gpu(int rank, int other) const;
+  [[nodiscard]] int process_of(int rank) const { return deployment.process(rank); }
+  [[nodiscard]] bool share_gpu(int rank, int other) const { return deployment.share_gpu(rank, other); }
 
   /// The node after which a stream's step or a transfer is NCCL's or the GPU's; otherwise kNoNode.
   [[nodiscard]] Node launch(Call call) const { return launches_[graph.entered(call) / 4]; }
@@ -70,12 +62,14 @@ void add_pair_waits(Analysis& analysis);
 void add_closing_waits(Analysis& analysis);
 /// Calls that are refused, too early, or race between threads.
 void find_misuse(Analysis& analysis);
-/// Ranks whose variables differ from most, where NCCL needs them alike.
+/// Variables that differ between ranks, where NCCL needs them alike.
 void find_different_settings(Analysis& analysis);
 /// Ranks that use communicators with shared resources in different orders.
 void find_crossed_sharing(Analysis& analysis);
 void find_stale_reads(Analysis& analysis);
 void find_early_deregistrations(Analysis& analysis);
+/// Work on a communicator beside a running graph, under NCCL_GRAPH_MIXING_SUPPORT=0.
+void find_mixed_graphs(Analysis& analysis);
 /// device_sync beside another thread's capture.
 void find_spoilt_captures(Analysis& analysis);
 

@@ -50,7 +50,8 @@ std::optional<Rule> implicit_sync(const Program& program, const Step& step) {
     case Op::free_async: case Op::kernel: case Op::flag_wait: case Op::flag_set: case Op::capture_begin:
     case Op::graph_launch: case Op::graph_destroy: case Op::barrier: case Op::sleep: case Op::warm_up:
     case Op::thread_start: case Op::thread_join: case Op::exit: case Op::timer_start: case Op::timer_stop:
-    case Op::comm_deregister: case Op::comm_revoke: case Op::lock: case Op::unlock: case Op::finish: break;
+    case Op::comm_deregister: case Op::comm_revoke: case Op::lock: case Op::unlock: case Op::finish:
+    case Op::unknown_wait: case Op::outside_wait: break;
       // clang-format on
   }
   return std::nullopt;

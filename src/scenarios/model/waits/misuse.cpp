@@ -36,7 +36,10 @@ class RankMisuse {
     int depth = 0;
     StepIndex capture = kNoStep;
     std::map<CommId, std::pair<int, StepIndex>> self_sends;  ///< sends less receives, in the open group
+    std::set<ObjectId> locks;                                ///< those that it holds
     // What a running helper uses.
+    std::map<CommId, std::set<ObjectId>>
+        guards;  ///< the locks that it holds at every call on the communicator
     std::map<CommId, StepIndex> comms;
     std::map<ObjectId, StepIndex> events;
   };
@@ -125,16 +128,23 @@ class RankMisuse {
   /// A helper's steps lie at its thread_start, so every step from there to its join may run beside them.
   void check_threads(StepIndex index, const Step& step) {
     if (step.op == Op::thread_join) threads_[step.object] = {};
+    std::set<ObjectId>& locks = threads_[step.thread].locks;
+    if (step.op == Op::lock) locks.insert(step.object);
+    if (step.op == Op::unlock) locks.erase(step.object);
+    const auto is_held = [&](ObjectId lock) { return locks.contains(lock); };
     const bool nccl = uses_comm(step.op) && !stops_work(step.op);
     const bool event = operation(step.op).subject == Subject::event;
     for (std::size_t id = kMainThread + 1; id < threads_.size(); ++id) {
       Thread& helper = threads_[id];
       if (id == step.thread) {
         if (nccl) helper.comms.emplace(step.comm, index);
+        if (nccl)
+          std::erase_if(helper.guards.try_emplace(step.comm, locks).first->second, std::not_fn(is_held));
         if (event && step.op == Op::event_record) helper.events[step.object] = index;
         if (event) helper.events.emplace(step.object, index);
       } else if (nccl && helper.comms.contains(step.comm)) {
-        report(Rule::shared_comm, index, helper.comms[step.comm]);
+        const bool guarded = std::ranges::any_of(helper.guards[step.comm], is_held);
+        report(guarded ? Rule::lock_order : Rule::shared_comm, index, helper.comms[step.comm]);
       } else if (nccl && !helper.comms.empty()) {
         const StepIndex other = helper.comms.begin()->second;
         const bool init = creates_comm(step.op) || creates_comm(analysis_.step({rank_, other}).op);
@@ -162,30 +172,18 @@ void find_different_settings(Analysis& analysis) {
   const Program& program = analysis.program;
   if (program.rank_environments.empty()) return;
   for (const std::string_view variable : kSettingsThatMustAgree) {
-    std::map<std::string, std::vector<Call>> sides;  // the first transfer of each rank that has the value
+    Finding finding{Rule::different_setting, {}, variable};  // the first transfer of each rank
+    std::set<std::string> values;
     for (int rank = 0; rank < program.ranks(); ++rank) {
       const auto& steps = program.steps_of(rank);
       const auto first = std::ranges::find_if(steps, [&](const Step& step) {
         return is_transfer(step.op) && program.comms[step.comm].size() > 1;
       });
-      if (first != steps.end())
-        sides[program.setting(rank, std::string(variable))].push_back(
-            {rank, static_cast<StepIndex>(first - steps.begin())});
+      if (first == steps.end()) continue;
+      finding.calls.push_back({rank, static_cast<StepIndex>(first - steps.begin())});
+      values.insert(program.setting(rank, std::string(variable)));
     }
-    if (sides.size() < 2) continue;
-    std::vector<std::string> values;
-    for (const auto& [value, calls] : sides) {
-      std::vector<int> ranks(calls.size());
-      std::ranges::transform(calls, ranks.begin(), &Call::rank);
-      values.push_back(strformat("{} on {}", value.empty() ? "unset" : value, name_ranks(ranks)));
-    }
-    for (const auto& [value, calls] : sides) {
-      const auto is_as_large = [size = calls.size()](const auto& side) { return side.second.size() >= size; };
-      if (std::ranges::count_if(sides, is_as_large) == 1) continue;
-      for (const Call call : calls)
-        analysis.findings.push_back(
-            {Rule::different_setting, {call}, strformat("{} is {}.", variable, join(values, "; "))});
-    }
+    if (values.size() > 1) analysis.findings.push_back(std::move(finding));
   }
 }
 

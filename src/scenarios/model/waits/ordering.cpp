@@ -5,6 +5,22 @@
 #include "scenarios/model/waits/analysis.hpp"
 
 namespace scn {
+namespace {
+
+/// Whether streams and events alone put the later step behind the earlier one. The wait graph cannot tell,
+/// since it also has NCCL's own order of a communicator's work.
+bool streams_put_in_order(const std::vector<Step>& steps, StepIndex earlier, StepIndex later) {
+  std::set<StreamId> streams{steps[earlier].stream};
+  std::set<ObjectId> events;
+  for (const Step& step : std::span(steps).subspan(earlier, later - earlier)) {
+    if (step.op == Op::event_record) events.erase(step.object);
+    if (step.op == Op::event_record && streams.contains(step.stream)) events.insert(step.object);
+    if (step.op == Op::stream_wait && events.contains(step.object)) streams.insert(step.stream);
+  }
+  return streams.contains(steps[later].stream);
+}
+
+}  // namespace
 
 /// Searches the rank's own certain waits. Another rank can only tell that the step has started.
 bool AfterStep::holds_for(Node node) {
@@ -50,6 +66,33 @@ void find_early_deregistrations(Analysis& analysis) {
       }
       if (deregisters(step.op))
         std::erase_if(latest, [&](const auto& entry) { return entry.first.first == step.comm; });
+    }
+  }
+}
+
+void find_mixed_graphs(Analysis& analysis) {
+  const Program& program = analysis.program;
+  for (int rank = 0; rank < program.ranks(); ++rank) {
+    if (program.setting(rank, "NCCL_GRAPH_MIXING_SUPPORT") != "0") continue;
+    const auto& steps = program.steps_of(rank);
+    std::map<CommId, StepIndex> latest_replay;
+    for (StepIndex index = 0; index < steps.size(); ++index) {
+      const Step& step = steps[index];
+      if (!is_transfer(step.op) || step.captured || step.launched_by == kNoStep) continue;
+      const CommId comm = resource_owner(program, step.comm);
+      const auto replay = latest_replay.find(comm);
+      if (replay != latest_replay.end() && steps[replay->second].launched_by != step.launched_by) {
+        // A graph may queue up behind another. Any other call must not even be made until that has ended.
+        const Call launch{rank, step.launched_by};
+        const bool waits = step.replayed && streams_put_in_order(steps, replay->second, index);
+        if (!waits &&
+            !AfterStep(analysis.graph, {rank, replay->second}).holds_for(analysis.graph.entered(launch))) {
+          analysis.findings.push_back({Rule::mixed_graphs, {{rank, index}, {rank, replay->second}}});
+          break;
+        }
+        latest_replay.erase(replay);
+      }
+      if (step.replayed) latest_replay[comm] = index;
     }
   }
 }

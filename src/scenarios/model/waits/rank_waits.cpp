@@ -107,6 +107,8 @@ class RankWaits {
       case Op::window_deregister:
       // hazards/locks.cpp knows whom this one waits for.
       case Op::lock:
+      // Nobody knows what these two wait for.
+      case Op::unknown_wait: case Op::outside_wait:
       // These wait for nothing.
       case Op::unlock: case Op::comm_register: case Op::comm_deregister: case Op::capture_begin: case Op::sleep: case Op::exit: return;
         // clang-format on

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scenarios/support/enum_names.hpp"
+
+namespace scn {
+
+enum class JobVerdict : std::uint8_t {
+  no_fault,
+  mismatch,
+  absent_rank,
+  cycle,
+  stuck_in_init,
+  all_launched,
+  insufficient_evidence,
+  error
+};
+constexpr auto enum_names(JobVerdict /*tag*/) {
+  return spellings("no-fault", "mismatch", "absent-rank", "cycle", "stuck-in-init", "all-launched",
+                   "insufficient-evidence", "error");
+}
+
+/// How much a clue tells, from the least to the most.
+enum class Weight : std::uint8_t {
+  echo,          ///< it follows from another rank's fault, as a closed connection does
+  hint,          ///< it counts only if the calls point at no rank
+  shared_cause,  ///< it explains a hang, but the fault may lie between ranks, as in the network
+  own_cause,     ///< it explains a hang, and is the fault of the rank that shows it
+};
+
+struct ClueKind {
+  Weight weight;
+  JobVerdict verdict;
+  /// A sentence in the past tense, in which {} stands for the ranks. If it is empty, the clue's text says
+  /// all.
+  std::string_view cause;
+  std::string_view next_step;
+  std::string_view source;  ///< the code that prints the message
+  /// Unrelated faults share this kind, so only its clues with like texts belong together.
+  bool catch_all = false;
+};
+
+/// Something that the evidence tells apart from calls: an error message, a setting that differs, an odd
+/// stack.
+struct Clue {
+  const ClueKind* kind = nullptr;
+  std::vector<int> ranks;  ///< those that it points at; empty if their numbers are not known
+  std::string process;     ///< names the one that it points at, if `ranks` cannot
+  std::string text;
+  std::string place;      ///< "file:line"; empty if it has no single one
+  bool decisive = false;  ///< nothing shows that the job survived it, or that the hang came before it
+};
+
+}  // namespace scn

@@ -1,0 +1,58 @@
+#include "scenarios/evidence/recording/endings.hpp"
+
+#include <algorithm>
+
+namespace scn::recording {
+
+void note_order_of_exits(std::vector<Recording>& run) {
+  using namespace std::chrono_literals;
+  const auto any_command = [&](CommandEnd end) {
+    return std::ranges::any_of(run, [&](const Recording& one) { return one.header.command_end == end; });
+  };
+  if (!any_command(CommandEnd::failed) || any_command(CommandEnd::interrupted)) return;
+  const auto end_of = [](const Recording& one) {
+    const Stamp& stamp = one.header.stamp;
+    return stamp.ended != 0 ? Duration(std::min<std::uint64_t>(stamp.time, INT64_MAX / 2)) : Duration::max();
+  };
+  const Recording& first = *std::ranges::min_element(run, {}, end_of);
+  if (first.header.stamp.ended == 0) return;
+  const auto ended_with_first = [&](const Recording& one) {
+    // One `watch` sees ends in rounds, and the clocks of two nodes differ.
+    return end_of(one) < end_of(first) + (one.header.stamp.watcher == first.header.stamp.watcher ? 25ms : 1s);
+  };
+  // Processes that are killed together take different times to go. The recorder's last poll tells when a
+  // process still ran. That poll and the look that found the first end may each be 50 ms late.
+  const auto died_with_first = [&](const Recording& one) {
+    const Duration polled(std::min<std::uint64_t>(one.header.polled, INT64_MAX / 2));
+    return !ended_with_first(one) && one.header.stamp.ended != 0 && one.header.polled != 0 &&
+           polled + 120ms < end_of(first);
+  };
+  if (std::ranges::all_of(run, ended_with_first) || std::ranges::any_of(run, died_with_first)) return;
+  for (Recording& one : run) {
+    one.exited_first = ended_with_first(one);
+    one.outlived_peer = !one.exited_first && one.header.stamp.ended != 0;
+  }
+}
+
+bool finished_or_went_on(const Recording& recording) {
+  constexpr Duration kTimeToExit = std::chrono::seconds(2);
+  const auto is_open = [](const Comm& comm) { return comm.rank >= 0 && comm.state <= Comm::State::open; };
+  return recording.header.command_end == CommandEnd::succeeded ||
+         std::ranges::none_of(recording.comms, is_open) ||
+         (recording.gone && recording.quiet() < kTimeToExit);
+}
+
+bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs) {
+  const auto is_later = [&](const Recording& other) {
+    const auto has_ended = [&](const Recording& one) {
+      return one.gone && one.header.stamp.time < other.header.started;
+    };
+    const auto has_same_watch = [&](const Recording& one) {
+      return one.header.stamp.watcher == other.header.stamp.watcher;
+    };
+    return std::ranges::all_of(run, has_ended) && std::ranges::any_of(run, has_same_watch);
+  };
+  return std::ranges::any_of(runs, [&](const auto& other) { return std::ranges::any_of(other, is_later); });
+}
+
+}  // namespace scn::recording

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "scenarios/evidence/recording/recording.hpp"
+
+// What the ends of a run's processes tell.
+namespace scn::recording {
+
+/// If the command failed by itself, and some processes ended while the others still lived, it marks the
+/// first as `exited_first` and the others as `outlived_peer`.
+void note_order_of_exits(std::vector<Recording>& run);
+
+/// Whether the process closed its communicators, was part of a command that succeeded, or made progress
+/// until it was last seen.
+bool finished_or_went_on(const Recording& recording);
+
+/// Whether the same command began another run after this one had ended, as when a launcher restarts ranks.
+bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs);
+
+}  // namespace scn::recording
