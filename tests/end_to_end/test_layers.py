@@ -10,6 +10,14 @@ from harness import ROOT
 SOURCES = ROOT / "src"
 RECORDER = SOURCES / "runtime/recorder"
 GTEST = SOURCES / "runtime/gtest/client"  # compiled in the user's project
+BLAME = SOURCES / "scenarios/blame"
+NAMED = r"(\w+(\.|->))*(culprits|suspects)"
+CHOOSES_CULPRITS = re.compile(
+    r"(\.|->)(culprits|suspects)( *=[^=]|\.(push_back|emplace|insert|assign|clear|erase|resize|swap|pop_back))"
+    rf"|(erase|erase_if|exchange|swap|inserter)\({NAMED}"
+    rf"|(^|[;{{] *|\n *)(auto|std::vector<int>)& \w+ = {NAMED};"
+    r"|assign_blame|Blame \w+(\{| =|;)"
+)
 VENDOR = re.compile(r"cuda|nccl[._]|nvml|nvtx")
 CONCURRENCY = re.compile(
     r"(thread|mutex|future|condition_variable|pthread\.h|spawn\.h)$|boost/(thread|process)"
@@ -68,10 +76,34 @@ class LayersTest(unittest.TestCase):
         for path, header, _ in includes_under(SOURCES / "scenarios"):
             self.assertFalse(header.startswith("runtime/") or CONCURRENCY.match(header), f"{path}: {header}")
 
-    def test_the_verdict_sees_evidence_only_as_a_trace(self) -> None:
-        headers = {header for _, header, _ in includes_under(SOURCES / "scenarios/evidence/verdict")}
-        outside = {h for h in headers if h.startswith("scenarios/evidence/") and "/verdict/" not in h}
-        self.assertEqual(outside, {"scenarios/blame/trace.hpp", "scenarios/evidence/limits.hpp"})
+    def test_readers_do_not_include_each_other(self) -> None:
+        evidence = SOURCES / "scenarios/evidence"
+        shared = {"calls", "input", "messages"}
+        folders = [path for path in evidence.iterdir() if path.is_dir()]
+        self.assertGreater(len(folders), len(shared) + 3)
+        for folder in folders:
+            for path, header, _ in includes_under(folder):
+                if other := re.match(r"scenarios/evidence/(\w+)/", header):
+                    allowed = {folder.name} if folder.name == "verdict" else {folder.name, *shared}
+                    self.assertIn(other[1], allowed, path)
+
+    def test_only_blame_chooses_culprits(self) -> None:
+        for line in ("d.culprits = ranks;", "d->suspects.push_back(1);", "auto& list = d.culprits;", "{.culprits = {1}}",
+                     "std::erase(d.culprits, 1);", "std::back_inserter(r.diagnosis.suspects)", "Blame blame{{1}};"):
+            self.assertRegex(line, CHOOSES_CULPRITS)
+        for path in [*SOURCES.rglob("*.?pp"), *ROOT.glob("tools/**/*.?pp")]:
+            if BLAME not in path.parents:
+                self.assertNotRegex(path.read_text(), CHOOSES_CULPRITS, path)
+            if SOURCES / "scenarios/model" in path.parents:
+                self.assertNotRegex(path.read_text(), "(?i)culprit|suspect", path)
+
+    def test_the_words_come_last(self) -> None:
+        for path in [*SOURCES.rglob("*.?pp"), *ROOT.glob("tools/**/*.?pp")]:
+            self.assertNotRegex(path.read_text(), r"diagnosis_?(\.|->)(explanation|fix) *\+?= ", path)
+        for path, header, _ in includes_under(BLAME / "situation"):
+            self.assertNotIn("/words/", header, path)
+        for path in (BLAME / "words").iterdir():
+            self.assertNotRegex(path.read_text(), r"assign_blame|Blame\{", path)
 
     def test_no_two_types_share_a_name(self) -> None:
         # The linker would silently give both the same inline functions.

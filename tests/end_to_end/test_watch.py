@@ -49,7 +49,7 @@ MISTAKES = [
     Mistake("evaluates-alone", "mismatch", [2], "broadcast"),
     Mistake("wrong-root", "mismatch", [2], "root=1"),
     Mistake("no-root", "mismatch", [2], "root=0", certain=True),
-    Mistake("pipeline-receives-first", "cycle", [2, 3], "recv", certain=True),
+    Mistake("pipeline-receives-first", "cycle", [2], "recv", certain=True),
 ]
 
 

@@ -14,7 +14,7 @@ void fuzz(std::string_view bytes) {
     add_bytes(files, scn::strformat("trace_{}", rank), file);
     bytes.remove_prefix(std::min(bytes.size(), file.size() + kNextFile.size()));
   }
-  const auto analysis = analyze(std::move(files).traces());
+  const auto analysis = scn::evidence::analyze(std::move(files).traces());
   format_analysis(analysis);
   emit_scenario(analysis);
 }

@@ -302,6 +302,37 @@ struct Rank {
     NCCL(AllReduce)(data, data, 8, ncclFloat32, ncclSum, comm, side);
     meanwhile();
   }
+  /// A copy of the rank, with a communicator and a stream of its own.
+  [[nodiscard]] Rank with_second_comm() const {
+    Rank second = *this;
+    NCCL(CommSplit)(comm, 0, rank, &second.comm, nullptr);
+    cudaStreamCreateWithFlags(&second.side, cudaStreamNonBlocking);
+    cudaMalloc(&second.data, 64);
+    return second;
+  }
+  void start_heartbeat() const {
+    std::thread([second = with_second_comm()] {
+      for (;; sleep_for(300ms)) {
+        NCCL(AllReduce)(second.data, second.data, 1, ncclFloat32, ncclSum, second.comm, second.side);
+        cudaStreamSynchronize(second.side);
+      }
+    }).detach();
+    sleep_for(700ms);
+  }
+  /// The culprit's peers await its order to stop, while all of them go on with small and rare calls.
+  void listen_beside_training() const {
+    const Rank second = with_second_comm();
+    const auto await_order = [&] {
+      NCCL(AllReduce)(second.data, second.data, 1, ncclFloat32, ncclSum, second.comm, second.side);
+      cudaStreamSynchronize(second.side);
+    };
+    await_order();
+    std::jthread listener([&] { mine ? void() : await_order(); });
+    for (int step = 0; step < 14; ++step) all_reduce(1), read_loss(), sleep_for(300ms);
+    if (mine) await_order();
+  }
+  void say(const char* what) const { std::printf("rank %d %s\n", rank, what), std::fflush(stdout); }
+  static void die_if(bool condition) { condition ? (sleep_for(100ms), _exit(3)) : void(); }
   void capture_globally() const {
     cudaStream_t captured = nullptr;
     cudaGraph_t graph = nullptr;
@@ -434,6 +465,16 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"suspended-beside-a-pair", [&] { own.suspend_beside_pair(); }},
       {"reuses-split-handle", [&] { own.reuse_split_handle(); }},
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
+      {"dies-later", [&] { Rank::die_if(own.mine); }},
+      {"dies-in-first-attempt", [&] { Rank::die_if(own.mine && number_in("ATTEMPT") == 0); }},
+      {"stops-after-restart",
+       [&] { number_in("ATTEMPT") == 0 ? Rank::die_if(own.rank == 1) : own.stop_if_mine(); }},
+      {"trains-for-ever", [&] { own.say("is training"), own.train(INT32_MAX); }},
+      {"all-stop", [&] { own.say("has stopped"), sleep_for(1h); }},
+      {"stops-beside-heartbeat", [&] { own.start_heartbeat(), own.stop_if_mine(); }},
+      {"listens-beside-training", [&] { own.listen_beside_training(); }},
+      {"skips-own-collective",
+       [&] { cudaLaunchKernel(Rank::kForward, nullptr, [&] { sleep_for(own.mine ? 0h : 1h); }); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},
       {"skips-backward", [&] { own.train(1, !own.mine); }},
       {"wrong-root",

@@ -223,8 +223,10 @@ bool Executor::recover(const Task& task, Attempt& attempt) {
 }
 
 Attempt Executor::watch(const Task& task, ProgressSnapshot snapshot, bool& needs_replacing) {
-  Watchdog watchdog(task.program, task.placement.deployment, deadlines_for(task, options_),
-                    task.placement.overload);
+  const std::string_view own_fix = task.the_case.has_own_fix ? std::string_view(task.the_case.fix) : "";
+  Watchdog watchdog({task.program, task.placement.deployment, task.placement.overload, own_fix,
+                     task.prediction.diagnosis.cause},
+                    deadlines_for(task, options_));
   Attempt attempt;
   std::map<int, Arrivals> relayed;
   std::optional<Clock::time_point> first_fault;

@@ -209,9 +209,6 @@ void Runner::repeat(Task& task, std::span<const Case> upcoming, Runs runs, Resul
       result.obstacle = judgement.obstacle;
       result.outcome = judgement.status == Status::skip ? std::nullopt : attempt.outcome;
       result.hang = attempt.stall ? std::optional(attempt.stall->hang) : std::nullopt;
-      const bool as_predicted =
-          result.hang && result.hang->diagnosis.cause == task.prediction.diagnosis.cause;
-      if (as_predicted && task.the_case.has_own_fix) result.hang->diagnosis.fix = task.the_case.fix;
       result.faults = faults_of(task.program, attempt);
       result.log = attempt.log;
       result.skew_seed = task.skew_seed;

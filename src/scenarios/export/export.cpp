@@ -6,7 +6,7 @@
 #include "scenarios/export/calls.hpp"
 #include "scenarios/export/text.hpp"
 #include "scenarios/program/gpu_room.hpp"
-#include "scenarios/support/gpu_sharing.hpp"
+#include "scenarios/program/gpu_sharing.hpp"
 #include "scenarios/support/units.hpp"
 #include "scenarios/support/version.hpp"
 

@@ -37,7 +37,8 @@ class Settings {
     }
     if (case_.min_ranks == 0) {
       const auto& blocks = case_.scenario->syntax->blocks;
-      file_.fail(blocks.empty() ? Place{1, 0} : blocks[0].place(), "the file needs a line such as `ranks 2`");
+      file_.fail(blocks.empty() ? SourceLocation{1, 0} : blocks[0].place(),
+                 "the file needs a line such as `ranks 2`");
     }
   }
 

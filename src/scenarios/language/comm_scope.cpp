@@ -80,7 +80,7 @@ void CommScope::begin_rank(int rank) {
   shrinks_.clear();
 }
 
-CommScope::Binding CommScope::lookup(Names::CommSlot slot, Place place) const {
+CommScope::Binding CommScope::lookup(Names::CommSlot slot, SourceLocation place) const {
   const std::string& name = names_.slot_name(slot);
   if (const auto found = made_.find(slot); found != made_.end()) {
     if (found->second.state == Binding::State::left_out)
@@ -96,7 +96,7 @@ CommScope::Binding CommScope::lookup(Names::CommSlot slot, Place place) const {
                 rank_, name, name, names_.comm_suggestion(slot)));
 }
 
-const Comm* CommScope::find(Names::CommSlot slot, Place place) const {
+const Comm* CommScope::find(Names::CommSlot slot, SourceLocation place) const {
   const Binding binding = lookup(slot, place);
   if (binding.state == Binding::State::pending) return nullptr;
   const Comm& comm = program_.comms[binding.comm];

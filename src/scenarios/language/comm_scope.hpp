@@ -24,7 +24,7 @@ class CommScope {
   std::optional<Step> instantiate(const StepForm& form);
 
   /// Null if its members are not known yet. Throws InputError if the current rank is not one of them.
-  [[nodiscard]] const Comm* find(Names::CommSlot slot, Place place) const;
+  [[nodiscard]] const Comm* find(Names::CommSlot slot, SourceLocation place) const;
 
   /// Whether this pass has met a new split.
   [[nodiscard]] bool incomplete() const { return !new_parts_.empty(); }
@@ -51,7 +51,7 @@ class CommScope {
     CommId comm = kNoComm;
   };
 
-  [[nodiscard]] Binding lookup(Names::CommSlot slot, Place place) const;
+  [[nodiscard]] Binding lookup(Names::CommSlot slot, SourceLocation place) const;
   void follow_life(const StepForm& form);
   void follow_growth(const StepForm& form, CommId grown);
   Binding split(const StepForm& form, const StepForm::Instance& call, int parent_rank);
@@ -65,7 +65,7 @@ class CommScope {
   std::map<PartKey, NewPart> new_parts_;
   std::map<std::tuple<CommId, int, std::vector<int>>, CommId> shrunk_;
   std::map<CommId, CommId> successors_;  ///< what a comm_init makes after the communicator has been freed
-  std::map<CommId, std::pair<std::optional<Names::CommSlot>, Place>>
+  std::map<CommId, std::pair<std::optional<Names::CommSlot>, SourceLocation>>
       parents_;  ///< as its first comm_init says
   std::size_t passes_ = 0;
 

@@ -16,7 +16,7 @@ class Condition {
  private:
   struct Test {
     Expression expression;
-    Place place;
+    SourceLocation place;
   };
 
   const SourceFile* file_;
@@ -36,7 +36,7 @@ class NamedValue {
 
  private:
   const SourceFile* file_;
-  Place place_;
+  SourceLocation place_;
   std::string name_;
   Expression expression_{"0"};
 };

@@ -23,7 +23,7 @@ class Loop {
   /// Empty for `repeat`.
   [[nodiscard]] const std::string& variable() const { return variable_; }
   /// The communicator whose ranks it counts in, and where the line names it.
-  [[nodiscard]] std::pair<Names::CommSlot, Place> comm() const { return comm_; }
+  [[nodiscard]] std::pair<Names::CommSlot, SourceLocation> comm() const { return comm_; }
   [[nodiscard]] Rounds rounds(int rank, int ranks) const;
   [[nodiscard]] std::string value(const Rounds& rounds, std::int64_t round) const;
 
@@ -31,9 +31,9 @@ class Loop {
   void parse_values(const std::string& text);
 
   const SourceFile* file_;
-  Place place_;
+  SourceLocation place_;
   std::string variable_;
-  std::pair<Names::CommSlot, Place> comm_;
+  std::pair<Names::CommSlot, SourceLocation> comm_;
   NumberRange range_{"1..0"};
   bool others_ = false;
   std::vector<std::string> words_;

@@ -43,7 +43,7 @@ struct RankSetting {
   std::string name;
   std::string value;
   std::string ranks;  ///< a set of them, as written
-  Place place;
+  SourceLocation place;
 };
 
 struct Syntax;

@@ -74,7 +74,7 @@ class StepParser {
     throw InputError(strformat("unknown option '{}' ({}){}", key, usage(), suggestion(key, options())));
   }
 
-  void set_subject(const std::string& text, Place place) {
+  void set_subject(const std::string& text, SourceLocation place) {
     if (has_subject_ || entry_->subject == Subject::none) {
       throw InputError(strformat("unexpected '{}' ({})", text, usage()));
     }
@@ -94,7 +94,7 @@ class StepParser {
     }
   }
 
-  void set(Option option, const std::string& value, Place place) {
+  void set(Option option, const std::string& value, SourceLocation place) {
     Step& step = form_.step;
     const auto either = [&](std::string_view plain, std::string_view special) {
       if (value == plain || value == special) return value == special;
@@ -126,7 +126,7 @@ class StepParser {
     }
   }
 
-  void add_number(Option option, const std::string& value, Place place) {
+  void add_number(Option option, const std::string& value, SourceLocation place) {
     Expression number(option == Option::color && value == "none" ? "-1" : value);
     if (option == Option::size && !number.has_unit() && value != "0") {
       throw InputError(
@@ -163,7 +163,7 @@ class StepParser {
   }
 
   const SourceFile& file_;
-  Place place_;
+  SourceLocation place_;
   const Operation* entry_;
   Names& names_;
   StepForm form_;

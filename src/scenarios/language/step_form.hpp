@@ -11,12 +11,12 @@ struct StepForm {
   struct Number {
     Option option;
     Expression expression;
-    Place place;
+    SourceLocation place;
   };
 
   Step step;
   Names::CommSlot comm = 0;
-  Place comm_place;
+  SourceLocation comm_place;
   Names::CommSlot new_comm = 0;
   std::optional<Names::CommSlot> parent;
   std::vector<Number> numbers;

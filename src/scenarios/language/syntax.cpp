@@ -116,7 +116,7 @@ class LineReader {
   }
 
  private:
-  [[nodiscard]] Place here() const { return {line_, static_cast<std::uint32_t>(at_ + 1)}; }
+  [[nodiscard]] SourceLocation here() const { return {line_, static_cast<std::uint32_t>(at_ + 1)}; }
   [[nodiscard]] std::size_t blank() const { return at_ < text_.size() ? blank_length(text_.substr(at_)) : 0; }
 
   bool more() {
@@ -131,7 +131,7 @@ class LineReader {
   }
 
   std::vector<Word> read_guard() {
-    const Place opening = here();
+    const SourceLocation opening = here();
     std::vector<Word> names;
     for (++at_; more() && text_[at_] != ']';) {
       if (text_[at_] == ',') {

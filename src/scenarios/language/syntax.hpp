@@ -11,7 +11,7 @@ namespace scn {
 
 struct Word {
   std::string text;  ///< without the spaces that stood around its `=`, `,` or operators
-  Place place;
+  SourceLocation place;
 };
 
 struct Statement {
@@ -21,7 +21,7 @@ struct Statement {
   std::vector<Statement> body;       ///< of a block, a loop, an `if` or a `define`
   std::vector<Statement> otherwise;  ///< after the `else` of an `if`
 
-  [[nodiscard]] Place place() const { return words.front().place; }
+  [[nodiscard]] SourceLocation place() const { return words.front().place; }
   [[nodiscard]] bool is_loop() const { return keyword == "repeat" || keyword == "for"; }
   /// The names after each `$` in its words, in lower case.
   [[nodiscard]] std::vector<std::string> variables() const;
@@ -33,8 +33,9 @@ struct Syntax {
   std::vector<Statement> directives;
   std::vector<Statement> blocks;
   std::vector<Statement> definitions;
-  std::vector<Statement> values;                         ///< the `let` lines above the first block
-  std::vector<std::pair<std::string, Place>> variables;  ///< the parameters and matrix keys, as declared
+  std::vector<Statement> values;  ///< the `let` lines above the first block
+  std::vector<std::pair<std::string, SourceLocation>>
+      variables;                 ///< the parameters and matrix keys, as declared
   bool only_plain_loops = true;  ///< its steps can be counted from the bounds of its loops
   std::size_t variable_uses = 0;
 };
@@ -44,7 +45,7 @@ Statement read_statement(const SourceFile& file, std::uint32_t line);
 
 /// Runs `action`, and gives an InputError from it the place.
 template <class Action>
-auto at(const SourceFile& file, Place place, Action action) {
+auto at(const SourceFile& file, SourceLocation place, Action action) {
   try {
     return action();
   } catch (const InputError& error) {

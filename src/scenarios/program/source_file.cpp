@@ -20,9 +20,11 @@ std::string_view SourceFile::line(std::uint32_t number) const {
   return std::string_view(text_).substr(starts_[number - 1], starts_[number] - starts_[number - 1] - 1);
 }
 
-void SourceFile::fail(Place place, std::string_view message) const { throw error_at(place, message); }
+void SourceFile::fail(SourceLocation place, std::string_view message) const {
+  throw error_at(place, message);
+}
 
-InputError SourceFile::error_at(Place place, std::string_view message) const {
+InputError SourceFile::error_at(SourceLocation place, std::string_view message) const {
   constexpr std::size_t kContext = 80;
   constexpr std::size_t kLongestMessage = 400;
   const std::string_view whole = line(place.line);

@@ -10,7 +10,7 @@
 namespace scn {
 
 /// Both count from 1; the column is in bytes, and 0 means the line's first word.
-struct Place {
+struct SourceLocation {
   std::uint32_t line = 0;
   std::uint32_t column = 0;
 };
@@ -26,9 +26,9 @@ class SourceFile {
   [[nodiscard]] std::string_view line(std::uint32_t number) const;
 
   /// Throws InputError: "file:line:column: message", then the line with a caret.
-  [[noreturn]] void fail(Place place, std::string_view message) const;
+  [[noreturn]] void fail(SourceLocation place, std::string_view message) const;
   /// The error that fail() throws.
-  [[nodiscard]] InputError error_at(Place place, std::string_view message) const;
+  [[nodiscard]] InputError error_at(SourceLocation place, std::string_view message) const;
 
  private:
   std::string name_;

@@ -4,7 +4,6 @@
 
 #include "runtime/supervisor/outcome/attempt.hpp"
 #include "runtime/supervisor/outcome/judge.hpp"
-#include "runtime/supervisor/outcome/sharing.hpp"
 #include "runtime/supervisor/platform/triage.hpp"
 
 namespace scn {
@@ -15,8 +14,8 @@ using namespace std::chrono_literals;
 Program program_of(const std::string& text) { return expand(case_from_text("test", text), 0); }
 
 /// Ranks that stand still in the given calls, under a clock that the test moves.
-struct Standstill {
-  Standstill(const std::string& text, const std::vector<StepIndex>& steps) : program(program_of(text)) {
+struct StillRun {
+  StillRun(const std::string& text, const std::vector<StepIndex>& steps) : program(program_of(text)) {
     for (const StepIndex step : steps) {
       snapshot.ranks.push_back({.rank = static_cast<int>(snapshot.ranks.size()),
                                 .phase = Phase::steps,
@@ -25,7 +24,7 @@ struct Standstill {
   }
 
   Stall wait() {
-    Watchdog watchdog(program, deployment, deadlines);
+    Watchdog watchdog({program, deployment, overload}, deadlines);
     for (;;) {
       for (RankProgress& rank : snapshot.ranks) rank.heartbeat += rank.rank == frozen_rank ? 0 : 1;
       if (const auto stall = watchdog.look(snapshot, 10ms)) return *stall;
@@ -34,6 +33,7 @@ struct Standstill {
 
   Program program;
   Deployment deployment;
+  std::string overload;
   Deadlines deadlines{
       .timeout = 10s, .connecting = 60s, .connecting_step = 60s, .starting = 60s, .per_byte = 10ns};
   ProgressSnapshot snapshot;
@@ -44,13 +44,13 @@ const char* const kCrossed =
     "ranks 2\nrank 1:\nbarrier\nrank all:\nall_reduce count=4\nstream_sync\nrank 0:\nbarrier\n";
 
 TEST(Watchdog, ACertainDeadlockIsReportedEarly) {
-  const Hang hang = Standstill(kCrossed, {1, 0}).wait().hang;
+  const Hang hang = StillRun(kCrossed, {1, 0}).wait().hang;
   EXPECT_TRUE(hang.early_verdict);
   EXPECT_NEAR(hang.quiet_seconds, 0.1, 0.02);
 }
 
 TEST(Watchdog, StaleMarksProveNothing) {
-  Standstill run(kCrossed, {1, 0});
+  StillRun run(kCrossed, {1, 0});
   run.frozen_rank = 0;
   const Stall stall = run.wait();
   EXPECT_TRUE(stall.frozen);
@@ -59,27 +59,27 @@ TEST(Watchdog, StaleMarksProveNothing) {
 }
 
 TEST(Watchdog, ATransferThatOnlyWaitsEarnsNoTime) {
-  Standstill run(
-      "ranks 2\nrank all:\nwarm_up\nsend to=next size=1GiB\nstream_sync\nrecv from=prev size=1GiB\n", {2, 2});
+  StillRun run("ranks 2\nrank all:\nwarm_up\nsend to=next size=1GiB\nstream_sync\nrecv from=prev size=1GiB\n",
+               {2, 2});
   EXPECT_NEAR(run.wait().hang.quiet_seconds, 10, 0.1);
   run.deadlines.hang_expected = true;
   EXPECT_NEAR(run.wait().hang.quiet_seconds, 1, 0.1);
 }
 
 TEST(Watchdog, ASleeperIsWaitedForEvenIfOthersAreDoomed) {
-  Standstill run("ranks 3\nrank 0:\nrecv from=1 count=1\nrank 1:\nrecv from=0 count=1\nrank 2:\nsleep 1min\n",
-                 {0, 0, 0});
+  StillRun run("ranks 3\nrank 0:\nrecv from=1 count=1\nrank 1:\nrecv from=0 count=1\nrank 2:\nsleep 1min\n",
+               {0, 0, 0});
   EXPECT_GE(run.wait().hang.quiet_seconds, 60);
 }
 
 TEST(Watchdog, OnlyTheTransferInFlightEarnsTime) {
-  Standstill run("ranks 2\nrank all:\nrepeat 9\nall_reduce size=1GiB\nend\nstream_sync\n", {9, 9});
+  StillRun run("ranks 2\nrank all:\nrepeat 9\nall_reduce size=1GiB\nend\nstream_sync\n", {9, 9});
   run.deadlines.hang_expected = true;
   EXPECT_NEAR(run.wait().hang.quiet_seconds, 10 + 10.7, 0.1);
 }
 
 TEST(Watchdog, AHangInWarmUpGetsLongerAndIsNeverExcused) {
-  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
+  StillRun run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
   const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
   EXPECT_GE(attempt.stall->hang.quiet_seconds, 60);
   EXPECT_EQ(judge(run.program, Verdict::may_hang, {}, attempt).status, Status::fail);
@@ -89,14 +89,14 @@ TEST(Watchdog, ConnectingInTheStepsGetsAsLongAsInWarmUp) {
   const char* const cold =
       "ranks 2\ncomm assignment init=manual\nrank all:\ncomm_init assignment\nall_reduce count=1 "
       "comm=assignment\nstream_sync\n";
-  EXPECT_NEAR(Standstill(cold, {0, 0}).wait().hang.quiet_seconds, 60, 0.1);
-  EXPECT_NEAR(Standstill(cold, {1, 1}).wait().hang.quiet_seconds, 60, 0.1);
-  EXPECT_NEAR(Standstill(cold, {2, 2}).wait().hang.quiet_seconds, 10, 0.1);
+  EXPECT_NEAR(StillRun(cold, {0, 0}).wait().hang.quiet_seconds, 60, 0.1);
+  EXPECT_NEAR(StillRun(cold, {1, 1}).wait().hang.quiet_seconds, 60, 0.1);
+  EXPECT_NEAR(StillRun(cold, {2, 2}).wait().hang.quiet_seconds, 10, 0.1);
 }
 
 TEST(Watchdog, ACallWithNothingToConnectGetsOnlyTheTimeout) {
   const auto seconds = [](const std::string& steps, StepIndex stuck) {
-    return Standstill("ranks 2\nrank all:\n" + steps, {stuck, stuck}).wait().hang.quiet_seconds;
+    return StillRun("ranks 2\nrank all:\n" + steps, {stuck, stuck}).wait().hang.quiet_seconds;
   };
   EXPECT_NEAR(seconds("warm_up\nall_reduce count=1\n", 1), 10, 0.1);
   EXPECT_NEAR(seconds("warm_up\ngroup_start\nall_reduce count=1\ngroup_end\n", 3), 10, 0.1);
@@ -107,15 +107,15 @@ TEST(Watchdog, ACallWithNothingToConnectGetsOnlyTheTimeout) {
 }
 
 TEST(Watchdog, AGivenTimeoutBoundsAStepThatConnectsButNotWarmUp) {
-  Standstill step("ranks 2\nrank all:\nall_reduce count=1\n", {0, 0});
-  Standstill warm_up("ranks 2\nrank all:\nwarm_up\n", {0, 0});
+  StillRun step("ranks 2\nrank all:\nall_reduce count=1\n", {0, 0});
+  StillRun warm_up("ranks 2\nrank all:\nwarm_up\n", {0, 0});
   step.deadlines.connecting_step = warm_up.deadlines.connecting_step = 2s;
   EXPECT_NEAR(step.wait().hang.quiet_seconds, 2, 0.1);
   EXPECT_NEAR(warm_up.wait().hang.quiet_seconds, 60, 0.1);
 }
 
 TEST(Watchdog, AStartingStandbyEarnsSomeTimeButNotForEver) {
-  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {1, 1});
+  StillRun run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\n", {1, 1});
   run.snapshot.standby_starting = true;
   EXPECT_NEAR(run.wait().hang.quiet_seconds, 10 + 3, 0.1);
 }
@@ -135,7 +135,7 @@ TEST(Triage, ASearchThatIsCutShortBlamesNoGpu) {
 }
 
 TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
-  Standstill run(kCrossed, {1, 0});
+  StillRun run(kCrossed, {1, 0});
   const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
   Prediction prediction = check(run.program);
   EXPECT_EQ(judge(run.program, Verdict::hang, prediction, attempt).status, Status::pass);
@@ -144,16 +144,20 @@ TEST(Judge, AHangPassesOnlyWithAPredictedCulprit) {
 }
 
 TEST(Judge, AHangThatTheRulesCannotExplainFailsEvenAHangProgram) {
-  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\nrank 0:\nbarrier\n", {2, 2});
+  StillRun run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\nrank 0:\nbarrier\n", {2, 2});
   const Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
   EXPECT_EQ(judge(run.program, Verdict::hang, check(run.program), attempt).status, Status::fail);
 }
 
+const Deployment kOneContext{.device_of = {0, 0}};
+const Deployment kOwnGpus{.device_of = {0, 1}};
+const Deployment kOwnProcesses{.process_of = {0, 1}, .device_of = {0, 0}};
+
 TEST(Judge, AnUnexplainedHangOnAnOverloadedGpuIsNoFailure) {
-  Standstill run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\n", {2, 2});
+  StillRun run("ranks 2\nrank all:\nwarm_up\nall_reduce count=1\nstream_sync\n", {2, 2});
   const auto judged = [&](const std::string& overload) {
+    run.overload = overload;
     Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
-    excuse_sharing(run.program, {.ranks = {{}, {}}, .overload = overload}, *attempt.stall);
     return judge(run.program, Verdict::ok, {}, attempt);
   };
   EXPECT_EQ(judged("").status, Status::fail);
@@ -162,57 +166,58 @@ TEST(Judge, AnUnexplainedHangOnAnOverloadedGpuIsNoFailure) {
 }
 
 TEST(Judge, AnUnexplainedHangInAGraphIsNoFailureOnlyIfSharingIsKnownToCauseIt) {
-  const auto status = [](int calls, const RankPlacement& second_rank) {
+  const auto status = [](int calls, const Deployment& deployment) {
     const auto in_sync = static_cast<StepIndex>(4 + 2 * calls);
-    Standstill run(
+    StillRun run(
         strformat("ranks 2\nrank all:\nwarm_up\ncapture_begin g\nrepeat {}\nall_reduce count=1\nend\n"
                   "capture_end\ngraph_launch g\nstream_sync\n",
                   calls),
         {in_sync, in_sync});
     EXPECT_EQ(run.program.steps_of(0)[in_sync].op, Op::stream_sync);
+    run.deployment = deployment;
     Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
-    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, *attempt.stall);
     return judge(run.program, Verdict::ok, {}, attempt).status;
   };
-  EXPECT_EQ(status(2, {}), Status::observed);
-  EXPECT_EQ(status(1, {}), Status::fail);
-  EXPECT_EQ(status(2, {.gpu = 1, .physical = 1}), Status::fail);
-  EXPECT_EQ(status(2, {.slot = 1}), Status::fail);  // processes have a context each
+  EXPECT_EQ(status(2, kOneContext), Status::observed);
+  EXPECT_EQ(status(1, kOneContext), Status::fail);
+  EXPECT_EQ(status(2, kOwnGpus), Status::fail);
+  EXPECT_EQ(status(2, kOwnProcesses), Status::fail);  // processes have a context each
 }
 
 TEST(Judge, BlockingLaunchesOnASharedGpuExcuseAHangInTheWarmUp) {
-  const auto status = [](const std::string& setting, const RankPlacement& second_rank) {
-    Standstill run("ranks 2\n" + setting + "\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
+  const auto status = [](const std::string& setting, const Deployment& deployment) {
+    StillRun run("ranks 2\n" + setting + "\nrank all:\nwarm_up\nall_reduce count=1\n", {0, 0});
+    run.deployment = deployment;
     Attempt attempt{.outcome = Outcome::hang, .stall = run.wait()};
-    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, *attempt.stall);
     return judge(run.program, Verdict::ok, {}, attempt).status;
   };
-  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", {}), Status::observed);
-  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", {.gpu = 1, .physical = 1}), Status::fail);
-  EXPECT_EQ(status("", {}), Status::fail);
+  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", kOneContext), Status::observed);
+  EXPECT_EQ(status("env CUDA_LAUNCH_BLOCKING=1", kOwnGpus), Status::fail);
+  EXPECT_EQ(status("", kOneContext), Status::fail);
 }
 
 TEST(Judge, ACopyThatStandsStillIsExcusedOnlyByAnotherRanksQueuedCopy) {
-  const auto diagnosis = [](const std::string& behind_collective, const RankPlacement& second_rank) {
-    Standstill run(
+  const auto diagnosis = [](const std::string& behind_collective, const Deployment& deployment) {
+    StillRun run(
         "ranks 2\nrank all:\nwarm_up\nrank 1:\ncopy_to_host memory=pageable blocking=yes\n"
         "rank all:\nall_reduce count=1\nrank 0:\n" +
             behind_collective +
             "\nstream_sync\n"
             "copy_to_host memory=pinned\n",
         {3, 1});
+    run.deployment = deployment;
     Stall stall = run.wait();
-    excuse_sharing(run.program, {.ranks = {{}, second_rank}}, stall);
     return stall.hang.diagnosis;
   };
-  const Diagnosis shared = diagnosis("copy_to_host memory=pinned", {});
+  const Diagnosis shared = diagnosis("copy_to_host memory=pinned", kOneContext);
   EXPECT_EQ(shared.cause, Cause::sharing);
   EXPECT_TRUE(shared.explanation.ends_with(
       "Rank 1's copy (line 5) may be in one hardware queue with a copy of rank 0's, which waits for line 7."))
       << shared.explanation;
-  EXPECT_EQ(diagnosis("sleep 1ms", {}).cause, Cause::platform);  // rank 0 has yet to queue its last copy
-  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", {.gpu = 1, .physical = 1}).cause, Cause::platform);
-  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", {.slot = 1}).cause, Cause::platform);
+  EXPECT_EQ(diagnosis("sleep 1ms", kOneContext).cause,
+            Cause::platform);  // rank 0 has yet to queue its last copy
+  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", kOwnGpus).cause, Cause::platform);
+  EXPECT_EQ(diagnosis("copy_to_host memory=pinned", kOwnProcesses).cause, Cause::platform);
 }
 
 TEST(Judge, ALuckyPassSaysWhatTheRulesPredict) {

@@ -42,18 +42,17 @@ TEST(Wording, EachWaitHasALineAndALongChainIsCut) {
             "The chain goes on for 94 more waits, and ends at rank 0.");
 }
 
-TEST(Wording, ACycleOfAllRanksPointsAtTheFewThatAreOutOfStep) {
-  const auto hint = [](const std::string& few, const std::string& most) {
-    const std::string explanation =
-        diagnosis_of(strformat("ranks 4;comm other ranks=0..3;rank all:;warm_up;"
-                               "rank {}:;all_reduce count=1 comm=other;all_reduce count=1;"
-                               "rank {}:;all_reduce count=1;all_reduce count=1 comm=other",
-                               few, most))
-            .explanation;
-    return std::string(split(explanation, '\n').at(1));
+TEST(Wording, ACycleOfAllRanksNamesTheFewThatAreOutOfStep) {
+  const auto answer = [](const std::string& few, const std::string& most) {
+    return answer_to(
+        strformat("comm other;rank all:;warm_up;rank {}:;all_reduce count=1 comm=other;all_reduce count=1;"
+                  "rank {}:;all_reduce count=1;all_reduce count=1 comm=other",
+                  few, most));
   };
-  EXPECT_EQ(hint("2", "0,1,3"), "Look first at rank 2: the other ranks are all in one call.");
-  EXPECT_TRUE(hint("2,3", "0,1").starts_with("Rank 0's"));
+  EXPECT_EQ(answer("2", "0,1,3"),
+            "Rank 2 swapped two calls, and made all_reduce count=1 on 'other' (line 7) before "
+            "all_reduce count=1 on 'world' (line 10).");
+  EXPECT_TRUE(answer("2,3", "0,1").starts_with("Ranks 0..3 wait for each other"));
 }
 
 TEST(Wording, AGroupIsShownByTheCallThatIsStuck) {

@@ -6,6 +6,7 @@
 
 #include "recording.hpp"
 #include "scenarios/blame/scenario.hpp"
+#include "scenarios/blame/situation/repeats.hpp"
 #include "scenarios/program/link.hpp"
 
 namespace scn::evidence {
@@ -182,13 +183,26 @@ struct Score {
 
 TEST(PlantedSlip, CheckBlamesNoOtherRank) {
   Score score;
+  std::size_t right_slips = 0;
+  std::size_t wrong_slips = 0;
   for (unsigned seed = 1; score.jobs < seeds_or(10'000) && !HasFailure(); ++seed) {
     const SlippedJob slipped(seed);
     SCOPED_TRACE(
         strformat("seed {}, slip {}, rank {}", seed, static_cast<int>(slipped.slip), slipped.culprit));
     const Prediction prediction = check(slipped.as_scenario(), {.layout = Layout::processes});
-    if (prediction.verdict != Verdict::ok) score.add(slipped, prediction.diagnosis);
+    if (prediction.verdict == Verdict::ok) continue;
+    score.add(slipped, prediction.diagnosis);
+    constexpr std::array kWords{" skipped ", " extra call", " passes ", " swapped "};
+    const std::string_view answer = split(prediction.diagnosis.explanation, '\n').front();
+    for (std::size_t slip = 0; slip < kWords.size(); ++slip) {
+      if (contains(answer, kWords.at(slip))) ++(Slip(slip) == slipped.slip ? right_slips : wrong_slips);
+      if (contains(answer, kWords.at(slip)) && Slip(slip) != slipped.slip && getenv("DBG"))
+        std::cout << seed << " slip " << int(slipped.slip) << format_diagnosis(prediction.diagnosis);  // DBG
+    }
   }
+  std::cout << strformat("the answer names the planted slip in {}, and another in {}\n", right_slips,
+                         wrong_slips);
+  EXPECT_LE(50 * wrong_slips, right_slips);
   score.report("check");
 }
 

@@ -95,9 +95,7 @@ bool same_place(const RankProgress& before, RankProgress now) {
 
 }  // namespace
 
-Watchdog::Watchdog(const Program& program, const Deployment& deployment, const Deadlines& deadlines,
-                   std::string_view overload)
-    : program_(program), deployment_(deployment), deadlines_(deadlines), overload_(overload) {}
+Watchdog::Watchdog(const ScenarioRun& run, const Deadlines& deadlines) : run_(run), deadlines_(deadlines) {}
 
 bool Watchdog::note_progress(const ProgressSnapshot& snapshot, Duration step) {
   const bool same_ranks = snapshot.ranks.size() == ranks_.size();
@@ -135,7 +133,7 @@ std::optional<Stall> Watchdog::look(const ProgressSnapshot& snapshot, Duration e
     for (const RankProgress& rank : ranks_) observation.push_back(rank.threads);
     const bool in_steps = phase() == Phase::steps || phase() == Phase::drain;
     if (in_steps && std::ssize(ranks_) == program_.ranks())
-      live_ = observe(program_, deployment_, observation);
+      live_ = observe(program_, run_.deployment, observation);
     in_slow_call_ = any_call(may_be_slow);
     limit_ = phase() <= Phase::init || all_in_warm_up() ? deadlines_.connecting
              : may_be_connecting()                      ? deadlines_.connecting_step
@@ -214,20 +212,19 @@ Stall Watchdog::stall(bool early) const {
   found.frozen = !frozen.empty();
   found.settled = live_ && live_->settled && !found.frozen;
   found.doomed = live_ && live_->doomed;
-  const StalledRun run{program_, deployment_, overload_};
   if (found.frozen) {
     found.hang.diagnosis = diagnose_frozen(positions_of(program_, ranks_), frozen);
   } else if (!ranks_.empty() && all_in_warm_up() && !found.settled) {
     // It makes only matching calls, so no scenario excuses a hang there.
     found.hang.phase = Phase::init;
     found.hang.diagnosis =
-        diagnose_phase(run, positions_of(program_, ranks_), Phase::init, stragglers(ranks_));
+        diagnose_phase(run_, positions_of(program_, ranks_), Phase::init, stragglers(ranks_));
   } else if (live_) {
-    found.hang.diagnosis = diagnose(run, live_->facts);
+    found.hang.diagnosis = diagnose(run_, live_->facts);
   } else if (phase() == Phase::steps || phase() == Phase::drain) {
-    found.hang.diagnosis = diagnose_own_ranks(run, positions_of(program_, ranks_));
+    found.hang.diagnosis = diagnose_own_ranks(run_, positions_of(program_, ranks_));
   } else {
-    found.hang.diagnosis = diagnose_phase(run, positions_of(program_, ranks_), phase(), stragglers(ranks_));
+    found.hang.diagnosis = diagnose_phase(run_, positions_of(program_, ranks_), phase(), stragglers(ranks_));
   }
   return found;
 }

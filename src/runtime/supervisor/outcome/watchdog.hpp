@@ -28,9 +28,7 @@ struct Stall {
 /// Decides from the positions of the ranks, and the time, when a run has hung.
 class Watchdog {
  public:
-  /// `overload` is as in StalledRun.
-  Watchdog(const Program& program, const Deployment& deployment, const Deadlines& deadlines,
-           std::string_view overload = {});
+  Watchdog(const ScenarioRun& run, const Deadlines& deadlines);
 
   /// `elapsed` is the time since the last look. The snapshot's ranks must be sorted.
   std::optional<Stall> look(const ProgressSnapshot& snapshot, Duration elapsed);
@@ -46,10 +44,9 @@ class Watchdog {
   [[nodiscard]] Duration allowance() const;
   [[nodiscard]] Stall stall(bool early) const;
 
-  const Program& program_;
-  const Deployment& deployment_;
+  const ScenarioRun run_;
+  const Program& program_ = run_.program;
   Deadlines deadlines_;
-  std::string_view overload_;
 
   std::vector<RankProgress> ranks_;
   std::vector<Duration> silent_;  ///< since each of those ranks' heartbeat rose

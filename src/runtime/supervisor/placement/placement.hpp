@@ -4,7 +4,7 @@
 #include "runtime/supervisor/pool/protocol.hpp"
 #include "scenarios/blame/scenario.hpp"
 #include "scenarios/language/scenario.hpp"
-#include "scenarios/support/gpu_sharing.hpp"
+#include "scenarios/program/gpu_sharing.hpp"
 
 namespace scn {
 

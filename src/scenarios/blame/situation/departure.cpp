@@ -25,7 +25,7 @@ class RankPath {
     loops = find_loops(keys);
     loop_around_.assign(calls.size(), kNoCall);
     for (std::size_t number = 0; number < loops.size(); ++number) {
-      const Loop& loop = loops[number];
+      const CallLoop& loop = loops[number];
       for (std::size_t& around : std::span(loop_around_).first(loop.end).subspan(loop.start + loop.period)) {
         if (around == kNoCall || loops[around].start > loop.start) around = number;
       }
@@ -40,27 +40,27 @@ class RankPath {
   }
 
   /// The loop that leads from the previous call of the sequence to this call; null if there is none.
-  [[nodiscard]] const Loop* loop_leading_to(std::size_t index) const {
+  [[nodiscard]] const CallLoop* loop_leading_to(std::size_t index) const {
     if (loop_around_[index] == kNoCall) return nullptr;
-    const Loop& loop = loops[loop_around_[index]];
+    const CallLoop& loop = loops[loop_around_[index]];
     const std::size_t previous = index_of(sequences[index], calls[index].turn - 1);
     return previous != kNoCall && previous >= loop.start ? &loop : nullptr;
   }
 
-  [[nodiscard]] std::size_t launches_in_step(const Loop& loop) const {
+  [[nodiscard]] std::size_t launches_in_step(const CallLoop& loop) const {
     return std::ranges::count(std::span(calls).subspan(loop.start, loop.period), false, &PastCall::joined);
   }
 
   /// Whether the loop ends in a way that is new. An inner loop ends in the same way in every outer step.
-  [[nodiscard]] bool ends_anew(const Loop& loop) const {
+  [[nodiscard]] bool ends_anew(const CallLoop& loop) const {
     const bool went_on = loop.end + 1 < made;
-    const auto is_outer = [&](const Loop& other) {
+    const auto is_outer = [&](const CallLoop& other) {
       return other.start + (went_on ? 0 : other.period) <= loop.end && loop.end < other.end &&
              other.period > loop.period && other.start < loop.end;
     };
     if (std::ranges::any_of(loops, is_outer)) return false;
     const auto last_steps = std::span(keys).subspan(loop.end - 3 * loop.period, 3 * loop.period + 1);
-    const auto ends_alike = [&](const Loop& other) {
+    const auto ends_alike = [&](const CallLoop& other) {
       return &other != &loop && other.period == loop.period && other.end < made &&
              std::ranges::equal(last_steps,
                                 std::span(keys).subspan(other.end - 3 * loop.period, last_steps.size()));
@@ -73,7 +73,7 @@ class RankPath {
   std::vector<Sequence> sequences;
   std::vector<std::uint64_t> keys;
   std::map<Sequence, std::vector<std::size_t>> by_sequence;
-  std::vector<Loop> loops;
+  std::vector<CallLoop> loops;
 
  private:
   std::vector<std::size_t> loop_around_;  ///< by call, the earliest loop that repeats an earlier call there
@@ -127,7 +127,7 @@ class DepartureSearch {
       const RankPath& path = path_of(partner);
       const std::size_t index = path.index_of(opposite, turn);
       if (index == kNoCall || Signature::of(path.calls[index].step) != Signature::of(like)) continue;
-      const Loop* const loop = path.loop_leading_to(index);
+      const CallLoop* const loop = path.loop_leading_to(index);
       loop != nullptr ? callers.in_loop.push_back(partner) : void(++callers.anew);
       callers.has_long_step |= loop != nullptr && path.launches_in_step(*loop) > 1;
     }
@@ -139,8 +139,8 @@ class DepartureSearch {
   std::optional<std::pair<Proof, Departure>> departure_of(int rank) {
     constexpr std::size_t kMostLoops = 16;
     const RankPath& path = path_of(rank);
-    std::multimap<std::size_t, const Loop*, std::greater<>> by_end;
-    for (const Loop& loop : path.loops) {
+    std::multimap<std::size_t, const CallLoop*, std::greater<>> by_end;
+    for (const CallLoop& loop : path.loops) {
       if (loop.end < path.made) by_end.emplace(loop.end, &loop);
     }
     std::optional<std::pair<Proof, Departure>> best;
@@ -153,7 +153,7 @@ class DepartureSearch {
     return best;
   }
 
-  std::optional<std::pair<Proof, Departure>> judge_end_of(int rank, const Loop& loop) {
+  std::optional<std::pair<Proof, Departure>> judge_end_of(int rank, const CallLoop& loop) {
     const RankPath& path = path_of(rank);
     const std::size_t due = loop.end - loop.period;
     const PastCall& made = path.calls[loop.end];
@@ -207,7 +207,7 @@ class DepartureSearch {
   }
 
   /// The alignments with the loop's next steps that would lead to the dispute.
-  std::vector<Alignment> alignments_at(int rank, const Loop& loop) {
+  std::vector<Alignment> alignments_at(int rank, const CallLoop& loop) {
     const RankPath& path = path_of(rank);
     const auto due = [&](std::size_t offset) { return loop.end - loop.period + offset % loop.period; };
     std::vector<std::uint64_t> expected(2 * kMostCallsAligned);
@@ -248,11 +248,11 @@ class DepartureSearch {
 std::optional<Departure> find_departure(const Program& program, const History& history,
                                         const Dispute& dispute) {
   if (history.ranks.empty()) return std::nullopt;
-  // Sites tell like calls apart. But a loop that was written out has a new site for each call.
-  std::optional<Departure> by_site = DepartureSearch(program, history, dispute, true).run();
-  if (by_site && by_site->sure) return by_site;
   std::optional<Departure> by_arguments = DepartureSearch(program, history, dispute, false).run();
-  return by_arguments ? by_arguments : by_site;
+  if (by_arguments && by_arguments->sure) return by_arguments;
+  // Sites tell like calls apart. They come second, since two branches may make the same call.
+  std::optional<Departure> by_site = DepartureSearch(program, history, dispute, true).run();
+  return by_site && (by_site->sure || !by_arguments) ? by_site : by_arguments;
 }
 
 bool has_loop(const Program& program, const History& history, int rank) {

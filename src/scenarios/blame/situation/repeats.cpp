@@ -6,12 +6,12 @@
 namespace scn {
 
 // A loop holds two equal blocks in a row that start at multiples of its period. Hashes compare those.
-std::vector<Loop> find_loops(CallKeys calls) {
+std::vector<CallLoop> find_loops(CallKeys calls) {
   constexpr std::size_t kLongestPeriod = 2048;
   constexpr std::uint64_t kBase = 0x9e3779b97f4a7c15U;
   std::vector<std::uint64_t> prefix{0};
   for (const std::uint64_t call : calls) prefix.push_back(prefix.back() * kBase + call);
-  std::vector<Loop> loops;
+  std::vector<CallLoop> loops;
   std::vector<std::size_t> widest(calls.size(), SIZE_MAX);  // the latest loop that covers each call
   std::set<std::pair<std::size_t, std::size_t>> known;
   std::uint64_t power = 1;
@@ -20,9 +20,9 @@ std::vector<Loop> find_loops(CallKeys calls) {
     const auto block = [&](std::size_t at) { return prefix[at + period] - prefix[at] * power; };
     for (std::size_t at = 0; at + 2 * period <= calls.size(); at += period) {
       if (block(at) != block(at + period)) continue;
-      const Loop* const around = widest[at] == SIZE_MAX ? nullptr : &loops[widest[at]];
+      const CallLoop* const around = widest[at] == SIZE_MAX ? nullptr : &loops[widest[at]];
       if (around != nullptr && period % around->period == 0 && at + 2 * period <= around->end) continue;
-      Loop loop{at, at + period, period};
+      CallLoop loop{at, at + period, period};
       while (loop.start > 0 && calls[loop.start - 1] == calls[loop.start - 1 + period]) --loop.start;
       while (loop.end < calls.size() && calls[loop.end] == calls[loop.end - period]) ++loop.end;
       at = std::max(at + 2 * period, loop.end / period * period) - 2 * period;

@@ -11,7 +11,7 @@ namespace scn {
 using CallKeys = std::span<const std::uint64_t>;
 
 /// A stretch in which one step of `period` calls is made three times or more. It cannot be extended.
-struct Loop {
+struct CallLoop {
   std::size_t start;
   std::size_t end;
   std::size_t period;
@@ -20,7 +20,7 @@ struct Loop {
 };
 
 /// Each has its shortest period. The time is linear in the number of calls, since periods are bounded.
-std::vector<Loop> find_loops(CallKeys calls);
+std::vector<CallLoop> find_loops(CallKeys calls);
 
 /// The ways in which a rank's calls can leave the expected ones.
 enum class Slip : std::uint8_t { skipped_call, extra_call, changed_call, swapped_calls };

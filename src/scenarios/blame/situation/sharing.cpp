@@ -40,7 +40,7 @@ bool holds_up_copy(const Program& program, const Facts& facts, const Position& h
 
 }  // namespace
 
-std::optional<SharingObstacle> find_sharing_obstacle(const StalledRun& run, const Facts& facts) {
+std::optional<SharingObstacle> find_sharing_obstacle(const ScenarioRun& run, const Facts& facts) {
   if (!run.overload.empty()) return {{SharingObstacle::Kind::overload}};
   for (const Position& position : facts.positions) {
     const auto shares_with = [&](int other) { return run.deployment.share_gpu(position.rank, other); };

@@ -15,6 +15,6 @@ struct SharingObstacle {
 };
 
 /// For a hang that the rules do not explain.
-std::optional<SharingObstacle> find_sharing_obstacle(const StalledRun& run, const Facts& facts);
+std::optional<SharingObstacle> find_sharing_obstacle(const ScenarioRun& run, const Facts& facts);
 
 }  // namespace scn

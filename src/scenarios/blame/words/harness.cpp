@@ -32,7 +32,7 @@ Words words_for_own_ranks(const Prediction& prediction) {
           {prediction.diagnosis.fix}};
 }
 
-Words words_for_obstacle(const StalledRun& run, const SharingObstacle& obstacle) {
+Words words_for_obstacle(const ScenarioRun& run, const SharingObstacle& obstacle) {
   Words words{{"The ranks may be in each other's way on the GPU that they share, so this hang does not show "
                "a fault."},
               {std::string(info_of(Rule::sharing_sync).fix)}};

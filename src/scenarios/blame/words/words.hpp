@@ -39,7 +39,7 @@ Words words_for_waits(const Scene& scene);
 Words words_for_findings(const Scene& scene);
 Words words_for_departure(const Scene& scene);
 
-Words words_for_obstacle(const StalledRun& run, const SharingObstacle& obstacle);
+Words words_for_obstacle(const ScenarioRun& run, const SharingObstacle& obstacle);
 Words words_for_phase(Phase phase, const std::vector<int>& late);
 Words words_for_frozen_worker(const std::vector<int>& frozen);
 Words words_for_own_ranks(const Prediction& prediction);

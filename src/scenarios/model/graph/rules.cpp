@@ -204,7 +204,7 @@ constexpr auto kRules = std::to_array<RuleInfo>({
   {Rule::shared_comm, RuleClass::undefined, "shared-communicator", "uses a communicator that another thread may be using",
    "Use a communicator from one thread at a time.", "threads/shared-communicator", kThreads},
   {Rule::lock_order, RuleClass::undefined, "lock-order", "takes turns with another thread on its communicator, and each rank's threads may take the lock in another order",
-   "Give each thread its own communicator, or make the calls from one thread. A lock does not put the ranks' calls in one order.", "threads/shared-communicator", kThreads},
+   "Make the calls from one thread. A lock does not put the ranks' calls in one order.", "threads/shared-communicator", kThreads},
   {Rule::mixed_graphs, RuleClass::undefined, "graph-mixing", "may be launched while a graph still uses its communicator, which NCCL does not support with graph mixing off",
    "Unset NCCL_GRAPH_MIXING_SUPPORT. Or launch the graphs on one stream, and synchronise it before a call that is not in a graph.", "graph/mixing-off",
    "NCCL user guide, NCCL_GRAPH_MIXING_SUPPORT"},
