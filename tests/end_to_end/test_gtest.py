@@ -75,7 +75,7 @@ class AwkwardCases(GtestTest):
             "ByLeavingBeforeACollective": ["culprit: rank 1", "Rank 1 had left", at("the collective")],
             "OnAStreamThatItNeverWaitsFor": ["culprit: rank 1"],
             "ThroughABarrier": ["no progress for 1s", "CYCLE no culprit; suspects: ranks 0,1"],
-            "InItsOwnCode": ["Rank 1 was in its own code"],
+            "InItsOwnCode": ["Rank 1 is in its own code"],
             "ByAnUncheckedNcclError": ["On rank 1: ncclBcast failed", at("the bad root")],
             "WithAnOpenGroup": ["left a group open"],
             "ByASignal": ["On rank 1", "signal 11"],

@@ -204,7 +204,7 @@ class NodesTest(ToolTest):
         with contextlib.ExitStack() as stack:
             nodes = self.start_nodes(stack, 4, "pipeline-receives-first", "--timeout", "1h")
             for node in nodes:
-                node.wait_for("CYCLE culprits: ranks 2,3")
+                node.wait_for("CYCLE culprit: rank 2")
 
     def test_the_last_node_of_a_healthy_job_reports_on_all_of_it(self) -> None:
         with contextlib.ExitStack() as stack:

@@ -29,6 +29,11 @@ class EndingTest(ToolTest):
             self.assertIn("culprit: rank 2 The process of rank 2 ended first", job.said)
             self.assert_answer(job, "absent-rank", [2])
 
+    def test_a_rank_that_gives_up_its_wait_is_not_the_cause(self) -> None:
+        with Watched(*FILES, "--", *ranks_of(LINKED_JOB, "victim-times-out"), env=LIKE_TORCHRUN) as job:
+            self.assertEqual(job.finish(), 3)
+            self.assert_answer(job, "absent-rank", [2])
+
     def test_a_crash_that_a_restart_mends_is_no_fault(self) -> None:
         command = [*TWO_ATTEMPTS, *ranks_of(LINKED_JOB, "dies-in-first-attempt")]
         with Watched(*FILES, "--", *command, env=LIKE_TORCHRUN) as job:

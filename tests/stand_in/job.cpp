@@ -465,6 +465,11 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"suspended-beside-a-pair", [&] { own.suspend_beside_pair(); }},
       {"reuses-split-handle", [&] { own.reuse_split_handle(); }},
       {"dies", [&] { own.mine ? _exit(3) : void(); }},
+      {"victim-times-out",
+       [&] {
+         if (own.rank == 0) std::thread([] { sleep_for(3s), _exit(3); }).detach();
+         own.stop_if_mine();
+       }},
       {"dies-later", [&] { Rank::die_if(own.mine); }},
       {"dies-in-first-attempt", [&] { Rank::die_if(own.mine && number_in("ATTEMPT") == 0); }},
       {"stops-after-restart",

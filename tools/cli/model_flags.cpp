@@ -11,13 +11,13 @@ Flags model_flags() {
           {"shared-gpu", "", "Assumes that all ranks share one GPU."}};
 }
 
-CheckedCase check_case(const Case& the_case, const Arguments& arguments) {
+CheckedCase check_case(const Case& the_case, const Arguments& arguments, bool any_fix) {
   const auto ranks = static_cast<int>(arguments.integer("ranks", kDefaultRanks, 1, limits::kRanks));
   const Layout layout = arguments.choice<Layout>("layout", "layout").value_or(Layout::threads);
   const Deployment deployment = deployment_of(the_case, ranks, layout, arguments.has("shared-gpu"));
   CheckedCase checked{expand(the_case, ranks), deployment.layout, {}};
-  checked.prediction =
-      check(checked.program, deployment, {the_case.expect.verdict, the_case.has_own_fix ? the_case.fix : ""});
+  checked.prediction = check(checked.program, deployment,
+                             {the_case.expect.verdict, any_fix || the_case.has_own_fix ? the_case.fix : ""});
   warn_about(checked.program);
   return checked;
 }

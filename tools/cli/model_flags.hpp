@@ -15,6 +15,7 @@ struct CheckedCase {
   Prediction prediction;
 };
 
-CheckedCase check_case(const Case& the_case, const Arguments& arguments);
+/// With `any_fix`, a fix that the file gives for all its variants counts as this case's own.
+CheckedCase check_case(const Case& the_case, const Arguments& arguments, bool any_fix = false);
 
 }  // namespace scn

@@ -37,7 +37,7 @@ std::string format_conditions(const Case& the_case, const Program& program) {
 }
 
 std::string format_variant(const Case& the_case, const Arguments& arguments) {
-  CheckedCase checked = check_case(the_case, arguments);
+  CheckedCase checked = check_case(the_case, arguments, true);
   auto& [verdict, diagnosis] = checked.prediction;
   std::string text = strformat("\n{}   {}\n\n{}\n  Verdict: {}", printable(the_case.name()),
                                format_conditions(the_case, checked.program),
@@ -45,7 +45,6 @@ std::string format_variant(const Case& the_case, const Arguments& arguments) {
   if (verdict != the_case.expect.verdict)
     text += strformat(" (it expects {})", name_of(the_case.expect.verdict));
   if (verdict == Verdict::ok) return text + ". The calls match, and no legal timing hangs.\n";
-  if (!the_case.fix.empty()) diagnosis.fix = the_case.fix;
   if (diagnosis.see == the_case.scenario->name) diagnosis.see.clear();
   return text + "\n\n" + format_diagnosis(diagnosis) + strformat("  Rests on: {}\n", diagnosis.basis);
 }

@@ -9,7 +9,7 @@ namespace {
 /// NCCL may let unlike calls end. They explain a wait if their ranks are one whole side of it, or if nothing
 /// else does.
 bool explains_wait(const Situation& mismatch, const ModelledCalls& now) {
-  if (now.situation.kind == Situation::Kind::departure) return false;
+  if (now.situation.kind == Situation::Kind::departure) return mismatch.ranks == now.situation.ranks;
   const std::vector<int>& ends = now.situation.ends;
   const std::vector<int> waiting = without(ranks_at(now.facts.positions, &Position::is_in_call), ends);
   return now.situation.cause == Cause::platform ||

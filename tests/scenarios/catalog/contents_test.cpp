@@ -56,7 +56,8 @@ TEST(Contents, EveryStepOfTheLanguageIsUsed) {
       for (const Step& step : steps) used.insert(step.op);
     }
   }
-  for (const Operation& entry : operations()) EXPECT_TRUE(used.contains(entry.op)) << entry.name;
+  for (const Operation& entry : operations())
+    EXPECT_TRUE(used.contains(entry.op) || !is_in_language(entry.op)) << entry.name;
 }
 
 TEST(Contents, HangFamiliesAreBroadAndCiteTheirSources) {

@@ -196,8 +196,6 @@ TEST(PlantedSlip, CheckBlamesNoOtherRank) {
     const std::string_view answer = split(prediction.diagnosis.explanation, '\n').front();
     for (std::size_t slip = 0; slip < kWords.size(); ++slip) {
       if (contains(answer, kWords.at(slip))) ++(Slip(slip) == slipped.slip ? right_slips : wrong_slips);
-      if (contains(answer, kWords.at(slip)) && Slip(slip) != slipped.slip && getenv("DBG"))
-        std::cout << seed << " slip " << int(slipped.slip) << format_diagnosis(prediction.diagnosis);  // DBG
     }
   }
   std::cout << strformat("the answer names the planted slip in {}, and another in {}\n", right_slips,

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "scenarios/blame/scenario.hpp"
+
 namespace scn {
 namespace {
 
@@ -49,7 +51,7 @@ TEST(RandomProgram, IsMostlyOkAndNeverACertainHangUnlessMutated) {
   int ok = 0;
   for (int seed = 0; seed < 300; ++seed) {
     const Program program = random_program(seed, {.ranks = 2 + seed % 3});
-    const Verdict verdict = predict(program).verdict;
+    const Verdict verdict = check(program).verdict;
     ok += verdict == Verdict::ok ? 1 : 0;
     EXPECT_TRUE(verdict != Verdict::hang && verdict != Verdict::error) << program.source->text();
   }
@@ -62,7 +64,7 @@ TEST(RandomProgram, EveryHazardThatAFreeOrALoadAddsIsExplained) {
     const std::size_t line = text.find("\n  ", seed * 7919 % text.size());
     if (line == std::string::npos || text.find("capture_begin") != std::string::npos) continue;
     text.insert(line, seed % 2 == 0 ? "\n  free" : "\n  lazy_kernel");
-    const Forecast prediction = predict(expand(case_from_text("random", text), 3), {.device_of = {0, 0, 0}});
+    const Prediction prediction = check(expand(case_from_text("random", text), 3), {.device_of = {0, 0, 0}});
     EXPECT_EQ(prediction.verdict == Verdict::ok, prediction.diagnosis.explanation.empty()) << text;
   }
 }
@@ -72,7 +74,7 @@ TEST(RandomProgram, MutationsReachEveryVerdict) {
     const Verdict verdict = parse_enum<Verdict>(name, "verdict");
     const Case found = random_case({.seed = 1, .ranks = 3, .verdict = verdict}, 1);
     EXPECT_EQ(found.expect.verdict, verdict);
-    EXPECT_EQ(predict(expand(found, 3)).verdict, verdict);
+    EXPECT_EQ(check(expand(found, 3)).verdict, verdict);
   }
 }
 

@@ -187,11 +187,15 @@ class DepartureSearch {
     if (!alignments[0].confirmed && made.step.op != expected.step.op)
       departure.slips.erase(Slip::changed_call);
     if (departure.slips.empty()) return std::nullopt;
-    const std::optional<Departure> by_peer =
-        departure.slips.size() > 1 ? compare_with_peer(program_, history_, rank, due_in, peer) : std::nullopt;
+    const std::optional<Departure> by_peer = compare_with_peer(program_, history_, rank, due_in, peer);
     const bool peer_decides =
         by_peer && by_peer->slips.size() == 1 && std::ranges::includes(departure.slips, by_peer->slips);
     if (peer_decides) departure.slips = by_peer->slips;
+    // A call that the peers make too is not extra, but early.
+    const bool peers_make_it = made_in == due_in ? by_peer && by_peer->slips == std::set{Slip::swapped_calls}
+                                                 : left == members(made_in);
+    if (departure.slips == std::set{Slip::extra_call} && peers_make_it)
+      departure.slips = {Slip::swapped_calls};
 
     const bool has_majority = 2 * stayed.in_loop.size() > members(due_in);
     const bool is_alone = left <= stayed.in_loop.size();
@@ -255,8 +259,14 @@ std::optional<Departure> find_departure(const Program& program, const History& h
   return by_site && (by_site->sure || !by_arguments) ? by_site : by_arguments;
 }
 
-bool has_loop(const Program& program, const History& history, int rank) {
-  return !history.ranks.empty() && !RankPath(program, history.ranks[rank], false).loops.empty();
+bool calls_in_or_after_loop(const Program& program, const History& history, int rank, Sequence sequence) {
+  const RankPath path(program, history.ranks[rank], false);
+  return std::ranges::any_of(path.loops, [&](const CallLoop& loop) {
+    const auto last_step_and_next = std::span(path.sequences)
+                                        .first(std::min(loop.end + 1, path.sequences.size()))
+                                        .subspan(loop.end - loop.period);
+    return std::ranges::count(last_step_and_next, sequence) > 0;
+  });
 }
 
 }  // namespace scn

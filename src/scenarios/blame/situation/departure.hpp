@@ -52,7 +52,7 @@ std::optional<Departure> compare_sites_with_peer(const Program& program, const H
 /// Calls that agree have one key.
 std::uint64_t key_of_arguments(const Step& step);
 
-/// Whether the rank has made one step three times or more.
-bool has_loop(const Program& program, const History& history, int rank);
+/// Whether a loop of the rank's has a call of the sequence, or is followed by one.
+bool calls_in_or_after_loop(const Program& program, const History& history, int rank, Sequence sequence);
 
 }  // namespace scn

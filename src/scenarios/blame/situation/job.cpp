@@ -15,8 +15,8 @@ class JobReader {
 
   [[nodiscard]] Situation read() const {
     if (trace_.live && !trace_.live->waits_in_nccl()) return without_cause();
-    if (auto situation = early_exit()) return *situation;
     if (auto situation = suspended()) return *situation;
+    if (auto situation = early_exit()) return *situation;
     switch (by_calls_.cause) {
       // The model also finds orders that only one communicator forbids, and a PyTorch group may have several.
       case Cause::mismatch:
@@ -43,10 +43,15 @@ class JobReader {
   }
 
   [[nodiscard]] std::optional<Situation> early_exit() const {
-    if (!trace_.live || by_calls_.cause != Cause::absent_rank) return std::nullopt;
+    if (!trace_.live || by_calls_.cause != Cause::absent_rank || trace_.live->has_timed_out())
+      return std::nullopt;
     const std::vector<int>& first = trace_.live->exited_first;
     const std::vector<int> awaited = without(first, without(first, by_calls_.ends));
-    return awaited.empty() ? std::nullopt : std::optional(as(SituationKind::early_exit, awaited));
+    // Other ranks may lack the call too, since the launcher ends them within moments. If they have lacked it
+    // for longer, the job was stuck before any process ended.
+    const bool was_stuck = awaited != by_calls_.ends && trace_.live->waited > std::chrono::seconds(3);
+    return awaited.empty() || was_stuck ? std::nullopt
+                                        : std::optional(as(SituationKind::early_exit, awaited));
   }
 
   /// A suspended rank matters if the waits end at it, or if it is a member of another rank's unfinished call.

@@ -45,13 +45,22 @@ std::vector<Alignment> align(CallKeys calls, CallKeys expected) {
     const auto [stop, other_stop] = std::ranges::mismatch(rest, expected.subspan(other));
     const auto alike = static_cast<std::size_t>(stop - rest.begin());
     const bool fits_all = stop == rest.end() || other_stop == expected.end();
-    const bool confirmed = alike > 0 || (slip == Slip::swapped_calls && fits_all);
+    const bool confirmed = alike > 0 || slip == Slip::swapped_calls;
     if (confirmed || (size == 1 && fits_all))
       all.push_back({slip, size, fits_all ? calls.size() : own + alike, confirmed, fits_all});
   };
   add(Slip::changed_call, 1, 1, 1);
-  if (calls.size() > 1 && expected.size() > 1 && calls[0] == expected[1] && calls[1] == expected[0])
-    add(Slip::swapped_calls, 1, 2, 2);
+  // Either of the two may be a group of calls.
+  constexpr std::size_t kLongestSwap = 16;
+  for (std::size_t both = 2; both <= std::min({kLongestSwap, calls.size(), expected.size()}); ++both) {
+    const auto is_swapped_at = [&](std::size_t early) {
+      return std::ranges::equal(calls.first(early), expected.subspan(both - early, early)) &&
+             std::ranges::equal(calls.subspan(early, both - early), expected.first(both - early));
+    };
+    for (std::size_t early = 1; early < both; ++early) {
+      if (is_swapped_at(early)) add(Slip::swapped_calls, std::min(early, both - early), both, both);
+    }
+  }
   for (std::size_t size = 1; size <= kLongestSlip; ++size) {
     add(Slip::skipped_call, size, 0, size);
     add(Slip::extra_call, size, size, 0);

@@ -28,7 +28,7 @@ enum class Slip : std::uint8_t { skipped_call, extra_call, changed_call, swapped
 /// One way to account for calls that differ from the expected ones at their first.
 struct Alignment {
   Slip slip;
-  std::size_t calls;   ///< how many are skipped or extra; otherwise 1
+  std::size_t calls;   ///< how many are skipped, extra, changed or moved
   std::size_t fitted;  ///< so many of the rank's calls are accounted for
   bool confirmed;      ///< after the slip, at least one more call is as expected
   bool fits_all;       ///< no call contradicts it, as far as both runs go

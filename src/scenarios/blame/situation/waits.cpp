@@ -265,19 +265,21 @@ class WaitReader {
     const std::vector<int> sides = united(result_.ranks, waiters);
     const std::vector<Hop>& hops = result_.chain.empty() ? result_.cycle.value().hops : result_.chain;
     std::set<Op> awaiting;
+    bool follows_loop = false;
     for (const Hop& hop : hops) {
       if (hop.to.kind != WaitVertex::Kind::absence) continue;
       const Step& step = step_at(program_, hop.waiter);
+      const std::optional<Sequence> sequence = sequence_of(program_, step);
       const int absent = hop.to.call.rank;
       const bool may_be_stuck = idle_.contains(absent) && !history_.ranks[absent].ends_here;
-      if (may_be_stuck || !sequence_of(program_, step) || has_other_fault(absent, step)) return;
+      if (may_be_stuck || !sequence || has_other_fault(absent, step)) return;
       awaiting.insert(step.op);
+      follows_loop = follows_loop || calls_in_or_after_loop(program_, history_, hop.waiter.rank, *sequence);
     }
     // Ranks that are stuck in one kind of call share a mistake. A rank that several others wait for is alone.
-    const bool is_even = result_.cause == Cause::cycle ? awaiting.size() > 1
-                                                       : absent_.size() >= waiters.size() && sides != absent_;
-    const auto repeats = [&](int rank) { return has_loop(program_, history_, rank); };
-    if (!is_even || std::ranges::none_of(sides, repeats)) return;
+    const bool is_even =
+        result_.cause == Cause::cycle ? awaiting.size() > 1 : waiters.size() == 1 && sides != absent_;
+    if (!is_even || !follows_loop) return;
     result_.is_even_split = true;
     result_.ranks = sides;
   }

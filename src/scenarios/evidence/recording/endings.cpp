@@ -27,7 +27,18 @@ void note_order_of_exits(std::vector<Recording>& run) {
     return !ended_with_first(one) && one.header.stamp.ended != 0 && one.header.polled != 0 &&
            polled + 120ms < end_of(first);
   };
-  if (std::ranges::all_of(run, ended_with_first) || std::ranges::any_of(run, died_with_first)) return;
+  // A process that gives up its wait, as PyTorch's watchdog makes it do, is a victim.
+  const auto gave_up = [&](const Recording& one) {
+    const Stamp& stamp = one.header.stamp;
+    const Duration dying(
+        one.header.polled == 0
+            ? 0
+            : std::min<std::uint64_t>(stamp.time - std::min(one.header.polled, stamp.time), INT64_MAX / 2));
+    return ended_with_first(one) && one.wait_in_nccl() >= kAtRest + dying;
+  };
+  if (std::ranges::all_of(run, ended_with_first) || std::ranges::any_of(run, gave_up) ||
+      std::ranges::any_of(run, died_with_first))
+    return;
   for (Recording& one : run) {
     one.exited_first = ended_with_first(one);
     one.outlived_peer = !one.exited_first && one.header.stamp.ended != 0;
