@@ -36,7 +36,8 @@ struct Doubt {
   [[nodiscard]] bool is_gap() const { return kind < Kind::last_out_of_init; }
   /// Whether the calls before the gap are all there.
   [[nodiscard]] bool cuts_only_the_end() const {
-    return kind == Kind::cut_in_line || kind == Kind::damaged_file || kind == Kind::ragged_ends;
+    return kind == Kind::cut_in_line || kind == Kind::damaged_file || kind == Kind::ragged_ends ||
+           kind == Kind::still_progressing;
   }
   /// Whether the evidence then does not even show what kind of fault the job has.
   [[nodiscard]] bool leaves_verdict_open() const { return kind < Kind::only_timeouts_shown; }

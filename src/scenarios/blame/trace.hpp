@@ -81,6 +81,8 @@ struct RankFacts {
   [[nodiscard]] bool seen() const { return !label.empty(); }
   /// Whether a call that the evidence lacks was really not made.
   [[nodiscard]] bool is_complete() const { return (seen() || never_arrived) && !gap; }
+  /// Whether the calls that the evidence has follow each other with none left out.
+  [[nodiscard]] bool has_history() const { return !gap || gap->cuts_only_the_end(); }
   /// Only the first gap is kept.
   void note_gap(const Doubt& doubt) {
     if (!gap) gap = doubt;

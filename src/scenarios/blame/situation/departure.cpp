@@ -18,9 +18,9 @@ class RankPath {
     for (const PastCall& call : calls) {
       const Sequence sequence = sequences.emplace_back(sequence_of(program, call.step).value_or(Sequence()));
       by_sequence[sequence].push_back(keys.size());
-      keys.push_back(
-          boost::hash_value(std::tuple(sequence.comm, sequence.kind, sequence.peer,
-                                       key_of_arguments(call.step), by_site ? call.step.line : 0)));
+      keys.push_back(boost::hash_value(std::tuple(sequence.comm, sequence.kind, sequence.peer,
+                                                  key_of_arguments(call.step), call.joined,
+                                                  by_site ? call.step.line : 0)));
     }
     loops = find_loops(keys);
     loop_around_.assign(calls.size(), kNoCall);
@@ -181,10 +181,10 @@ class DepartureSearch {
     Departure departure{{rank}, stayed.in_loop, {},
                         1,      made.step,      expected.step,
                         rank,   loop.steps(),   path.launches_in_step(loop)};
-    departure.take_best(alignments);
+    departure.take_best(alignments, history_.ranks[rank].ends_here);
     // A rank that has not come back to the loop may have left it early.
-    if (!alignments[0].confirmed && awaited_.contains(due_in)) departure.slips.insert(Slip::skipped_call);
-    if (!alignments[0].confirmed && made.step.op != expected.step.op)
+    if (!alignments[0].confirmed() && awaited_.contains(due_in)) departure.slips.insert(Slip::skipped_call);
+    if (!alignments[0].confirmed() && made.step.op != expected.step.op)
       departure.slips.erase(Slip::changed_call);
     if (departure.slips.empty()) return std::nullopt;
     const std::optional<Departure> by_peer = compare_with_peer(program_, history_, rank, due_in, peer);
@@ -200,7 +200,7 @@ class DepartureSearch {
     const bool has_majority = 2 * stayed.in_loop.size() > members(due_in);
     const bool is_alone = left <= stayed.in_loop.size();
     const bool is_back =
-        alignments[0].confirmed && (alignments[0].slip != Slip::skipped_call || alignments[0].fitted > 1);
+        alignments[0].confirmed() && (alignments[0].slip != Slip::skipped_call || alignments[0].fitted > 1);
     // A loop of one launch does not show who has made it once too often.
     const bool has_steps = (path.launches_in_step(loop) > 1 && stayed.has_long_step) ||
                            (peer_decides && departure.slips.contains(Slip::changed_call));
@@ -220,7 +220,7 @@ class DepartureSearch {
     std::vector<Alignment> alignments = align(std::span(path.keys).subspan(loop.end), expected);
     // The rank may also have gone on to calls that no earlier step has.
     for (const Slip slip : {Slip::skipped_call, Slip::extra_call, Slip::changed_call})
-      alignments.push_back({slip, 1, 0, false, false});
+      alignments.push_back({slip, 1, 0, 0, false});
     std::erase_if(alignments, [&](const Alignment& one) {
       const bool in_one_sequence = path.sequences[loop.end] == path.sequences[due(0)];
       const bool same_arguments =

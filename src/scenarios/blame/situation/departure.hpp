@@ -25,8 +25,9 @@ struct Departure {
   std::size_t step_length = 0;  ///< in launches
   bool sure = true;             ///< otherwise it may be the peers who left the path
 
-  /// Takes the slips of the first alignment, and of those that are as good.
-  void take_best(const std::vector<Alignment>& alignments);
+  /// Takes the slips of the first alignment, and of those that are as good. Unless the later calls
+  /// `are_known` in full, a few of them may fit by chance, and so rule out no skipped or extra call.
+  void take_best(const std::vector<Alignment>& alignments, bool are_known);
 };
 
 /// The ranks and calls that the job's trouble is about. A departure elsewhere does not explain it.

@@ -106,6 +106,11 @@ class DoubtFinder {
   void doubt_logged_waits() {
     if (situation_.kind == Situation::Kind::lone_call) return;
     const bool is_absence = situation_.kind == Situation::Kind::absence;
+    // If some logs were copied while the job ran, the longest may have been too.
+    const auto is_ragged = [](const RankFacts& rank) {
+      return rank.gap && rank.gap->kind == Doubt::Kind::ragged_ends;
+    };
+    if (is_absence && std::ranges::any_of(trace_.ranks, is_ragged)) add(Doubt::Kind::ragged_ends);
     // A cycle of calls that all have their partners is whole, whatever came after them.
     if (!is_absence && !trace_.any_call(&CallFacts::unpaired)) return;
     for (const int rank : situation_.ends) {

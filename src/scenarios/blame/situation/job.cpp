@@ -42,36 +42,43 @@ class JobReader {
     return situation;
   }
 
-  [[nodiscard]] std::optional<Situation> early_exit() const {
-    if (!trace_.live || by_calls_.cause != Cause::absent_rank || trace_.live->has_timed_out())
-      return std::nullopt;
-    const std::vector<int>& first = trace_.live->exited_first;
-    const std::vector<int> awaited = without(first, without(first, by_calls_.ends));
-    // Other ranks may lack the call too, since the launcher ends them within moments. If they have lacked it
-    // for longer, the job was stuck before any process ended.
-    const bool was_stuck = awaited != by_calls_.ends && trace_.live->waited > std::chrono::seconds(3);
-    return awaited.empty() || was_stuck ? std::nullopt
-                                        : std::optional(as(SituationKind::early_exit, awaited));
+  /// Those of the ranks at which the waits end, or which are members of another rank's unfinished call. NCCL
+  /// needs their processes even for a call that they have finished themselves.
+  [[nodiscard]] std::vector<int> needed_among(std::vector<int> ranks) const {
+    std::set<CommId> comms;
+    for (const Position& position : positions_) {
+      const Step& step = calls_.step_of(position);
+      if (position.kind != Position::Kind::not_reached && uses_comm(step.op) &&
+          !has_rank(ranks, position.rank))
+        comms.insert(step.comm);
+    }
+    std::erase_if(ranks, [&](int rank) {
+      const auto has_it = [&](CommId comm) { return calls_.program.comms[comm].local_rank(rank) >= 0; };
+      return !has_rank(by_calls_.ends, rank) && std::ranges::none_of(comms, has_it);
+    });
+    return ranks;
   }
 
-  /// A suspended rank matters if the waits end at it, or if it is a member of another rank's unfinished call.
+  [[nodiscard]] std::optional<Situation> early_exit() const {
+    if (!trace_.live || trace_.live->exited_first.empty() || trace_.live->has_timed_out())
+      return std::nullopt;
+    if (by_calls_.cause != Cause::absent_rank && by_calls_.cause != Cause::platform) return std::nullopt;
+    const std::vector<int> needed = needed_among(trace_.live->exited_first);
+    // Other ranks may be behind too, since the launcher ends them within moments. If they have been for
+    // longer, the job was stuck before any process ended.
+    const bool was_stuck = needed != by_calls_.ends && trace_.live->waited > std::chrono::seconds(3);
+    if (needed.empty() || was_stuck) return std::nullopt;
+    Situation situation = as(SituationKind::early_exit, needed);
+    situation.cause = Cause::absent_rank;
+    return situation;
+  }
+
   [[nodiscard]] std::optional<Situation> suspended() const {
     if (!trace_.live || trace_.live->suspended.empty() || !trace_.live->waited_enough()) return std::nullopt;
     if (by_calls_.cause == Cause::mismatch ||
         (by_calls_.cause == Cause::cycle && is_closed_cycle(*trace_.live, calls_.facts)))
       return std::nullopt;
-    std::vector<int> needed = trace_.live->suspended;
-    std::set<CommId> comms;
-    for (const Position& position : positions_) {
-      const Step& step = calls_.step_of(position);
-      if (position.kind != Position::Kind::not_reached && uses_comm(step.op) &&
-          !has_rank(needed, position.rank))
-        comms.insert(step.comm);
-    }
-    std::erase_if(needed, [&](int rank) {
-      const auto has_it = [&](CommId comm) { return calls_.program.comms[comm].local_rank(rank) >= 0; };
-      return !has_rank(by_calls_.ends, rank) && std::ranges::none_of(comms, has_it);
-    });
+    const std::vector<int> needed = needed_among(trace_.live->suspended);
     if (needed.empty()) return std::nullopt;
     Situation situation = as(SituationKind::suspended, united(by_calls_.ends, needed), needed);
     situation.cause = Cause::absent_rank;

@@ -46,11 +46,22 @@ std::uint64_t key_of_arguments(const Step& step) {
   return boost::hash_value(std::tuple(op, bytes, type, reduction, root));
 }
 
-void Departure::take_best(const std::vector<Alignment>& alignments) {
+void Departure::take_best(const std::vector<Alignment>& alignments, bool are_known) {
   for (const Alignment& one : alignments) {
     if (one.fitted != alignments[0].fitted || one.calls != alignments[0].calls) break;
     slips.insert(one.slip);
     calls = one.calls;
+  }
+  constexpr std::size_t kCallsThatProve = 4;
+  if (alignments.empty() || are_known || alignments[0].alike >= kCallsThatProve) return;
+  const bool has_like_op = Signature::of(made).op == Signature::of(expected).op && made.comm == expected.comm;
+  // Unrelated calls seldom have one size.
+  if (has_like_op && made.count == expected.count && slips.contains(Slip::changed_call)) {
+    slips = {Slip::changed_call};
+  } else if (!has_like_op || slips != std::set{Slip::changed_call}) {
+    slips.insert({Slip::skipped_call, Slip::extra_call});
+    if (has_like_op && Signature::of(made) != Signature::of(expected)) slips.insert(Slip::changed_call);
+    if (!has_like_op) slips.erase(Slip::changed_call);
   }
 }
 
@@ -69,10 +80,10 @@ std::optional<Departure> compare_sites_with_peer(const Program& program, const H
   if (first == 0 || first == differing) return std::nullopt;
   std::vector<Alignment> alignments =
       align(keys_of(std::span(own).subspan(first), key), keys_of(std::span(theirs).subspan(first), key));
-  std::erase_if(alignments, [](const Alignment& one) { return !one.fits_all || !one.confirmed; });
+  std::erase_if(alignments, [](const Alignment& one) { return !one.fits_all || !one.confirmed(); });
   if (alignments.empty()) return std::nullopt;
   Departure departure{{rank}, {peer}, {}, 1, own[first]->step, theirs[first]->step, peer};
-  departure.take_best(alignments);
+  departure.take_best(alignments, true);
   return departure;
 }
 
@@ -88,7 +99,8 @@ std::optional<Departure> compare_with_peer(const Program& program, const History
                                             keys_of(their_rest, key, history.ranks[peer].ends_here));
   std::erase_if(alignments, [](const Alignment& one) { return !one.fits_all; });
   Departure departure{{rank}, {peer}, {}, 1, own_rest[0]->step, their_rest[0]->step, peer};
-  departure.take_best(alignments);
+  const bool is_whole = history.ranks[rank].ends_here && history.ranks[peer].ends_here;
+  departure.take_best(alignments, is_whole);
   if (!departure.slips.empty()) return departure;
 
   // No single slip fits. The rank may make the same mistake in every step.
@@ -97,7 +109,6 @@ std::optional<Departure> compare_with_peer(const Program& program, const History
       std::ranges::mismatch(own_rest.subspan(1), their_rest.subspan(1), {}, op, op);
   const bool own_ended = own_stop == own_rest.end();
   const bool their_ended = their_stop == their_rest.end();
-  const bool is_whole = history.ranks[rank].ends_here && history.ranks[peer].ends_here;
   if (is_whole ? own_ended && their_ended : own_ended || their_ended)
     departure.slips.insert(Slip::changed_call);
   if (!is_whole || own_rest.size() < their_rest.size()) departure.slips.insert(Slip::skipped_call);

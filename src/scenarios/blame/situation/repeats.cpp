@@ -45,9 +45,8 @@ std::vector<Alignment> align(CallKeys calls, CallKeys expected) {
     const auto [stop, other_stop] = std::ranges::mismatch(rest, expected.subspan(other));
     const auto alike = static_cast<std::size_t>(stop - rest.begin());
     const bool fits_all = stop == rest.end() || other_stop == expected.end();
-    const bool confirmed = alike > 0 || slip == Slip::swapped_calls;
-    if (confirmed || (size == 1 && fits_all))
-      all.push_back({slip, size, fits_all ? calls.size() : own + alike, confirmed, fits_all});
+    const Alignment alignment{slip, size, fits_all ? calls.size() : own + alike, alike, fits_all};
+    if (alignment.confirmed() || (size == 1 && fits_all)) all.push_back(alignment);
   };
   add(Slip::changed_call, 1, 1, 1);
   // Either of the two may be a group of calls.

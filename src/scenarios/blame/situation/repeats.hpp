@@ -30,8 +30,10 @@ struct Alignment {
   Slip slip;
   std::size_t calls;   ///< how many are skipped, extra, changed or moved
   std::size_t fitted;  ///< so many of the rank's calls are accounted for
-  bool confirmed;      ///< after the slip, at least one more call is as expected
+  std::size_t alike;   ///< so many calls after the slip are as expected
   bool fits_all;       ///< no call contradicts it, as far as both runs go
+
+  [[nodiscard]] bool confirmed() const { return alike > 0 || slip == Slip::swapped_calls; }
 };
 
 /// Every alignment with one slip. Those that account for most calls come first, and of them the smallest.

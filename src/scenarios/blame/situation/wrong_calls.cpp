@@ -68,7 +68,10 @@ Situation situation_of_mismatch(const Program& program, const Facts& facts, cons
   // Another kind of call is no wrong argument.
   if (!is_tie && slips.size() > 1 && first.rule == Rule::different_collective)
     slips.erase(Slip::changed_call);
-  if (slips.contains(Slip::changed_call) || (is_tie && slips.contains(Slip::swapped_calls))) return situation;
+  // Of two equal sides, either may have the wrong argument or the wrong order.
+  const bool is_shift = !slips.contains(Slip::changed_call) &&
+                        (!is_tie || (slips.size() == 1 && !slips.contains(Slip::swapped_calls)));
+  if (!is_shift) return situation;
   const auto side = std::ranges::find_if(facts.sides, [&](const std::vector<Call>& calls) {
     return std::ranges::count(calls, rank, &Call::rank) > 0;
   });

@@ -10,6 +10,8 @@ std::string name_call(const Scene& scene, int rank, const Step& step) {
   const Departure& departure = *scene.situation.departure;
   std::string text(name_of(step.op));
   if (is_transfer(step.op) && step.count != 0) text += strformat(" count={}", step.count);
+  if (is_transfer(step.op) && departure.made.type != departure.expected.type)
+    text += strformat(" type={}", name_of(step.type));
   if (has_peer(step.op) && comm.member(step.peer) != rank)
     text += strformat(" {} rank {}", operation(step.op).takes(Option::to) ? "to" : "from",
                       comm.member(step.peer));

@@ -137,7 +137,7 @@ class TraceBuilder {
     history.ranks.resize(latest.size());
     std::map<std::string_view, std::uint32_t> sites{{"", 0}};
     for (std::size_t rank = 0; rank < latest.size(); ++rank) {
-      if (const auto& gap = trace_.ranks[rank].gap; gap && !gap->cuts_only_the_end()) continue;
+      if (!trace_.ranks[rank].has_history()) continue;
       for (const auto& [call, turn] : latest[rank]) {
         if (call.op == Op::comm_init) continue;
         const auto [site, added] = sites.try_emplace(job_.frame ? job_.frame(call.origin) : "", sites.size());

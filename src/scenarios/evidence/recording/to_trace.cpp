@@ -116,7 +116,7 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
       if (!is_transfer(record->kind)) continue;
       const auto [rank, comm] = run.rank_map.handles[process][record->comm];
       std::vector<PastCall>& calls = history.ranks[rank].calls;
-      if (plan.ids[comm] == kNoComm || trace.ranks[rank].gap ||
+      if (plan.ids[comm] == kNoComm || !trace.ranks[rank].has_history() ||
           calls.size() == history_length(trace.ranks.size()))
         continue;
       const auto [site, added] = sites.try_emplace(record->caller, history.sites.size());
