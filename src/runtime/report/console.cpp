@@ -70,6 +70,8 @@ std::string remark(const Result& result) {
   if (!result.reason.empty()) parts.push_back(result.reason);
   if (result.hang && !result.hang->diagnosis.culprits.empty()) {
     parts.push_back("culprit: " + name_ranks(result.hang->diagnosis.culprits));
+  } else if (result.hang && !result.hang->diagnosis.suspects.empty()) {
+    parts.push_back("suspect: " + name_ranks(result.hang->diagnosis.suspects));
   }
   if (result.intermittent) parts.emplace_back("intermittent");
   return join(parts, ", ");

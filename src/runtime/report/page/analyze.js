@@ -1,7 +1,7 @@
 // The diagnosis of a real job, from analyze or watch.
 
 function analyzePage(report) {
-  const { culprits, suspects, evidence, coverage, verdict } = report;
+  const { culprits, evidence, coverage, verdict } = report;
   const tone = culprits.length > 0 ? "fail" : verdict === "no-fault" ? "pass" : "warning";
   const blame = culprits.length > 0 ? nameRanks(culprits) : "no culprit";
   return [
@@ -15,7 +15,6 @@ function analyzePage(report) {
       facts([
         ["Seen", coverage.ranks_seen.length > 0 && nameRanks(coverage.ranks_seen)],
         ["Missing", coverage.ranks_missing.length > 0 && nameRanks(coverage.ranks_missing)],
-        ["Suspects", suspects.length > 0 && nameRanks(suspects)],
         ["Next time", report.advice],
       ]),
       [...coverage.notes, ...coverage.skipped.map((file) => `Skipped ${file}`)].map((note) => html("p", {}, note))),

@@ -159,6 +159,7 @@ function diagnosisView(result) {
   const line = (title, text) => text && html("p", {}, html("b", {}, `${title}: `), text);
   return [
     line(result.culprits.length === 1 ? "Culprit" : "Culprits", result.culprits.length > 0 && nameRanks(result.culprits)),
+    line(result.suspects?.length === 1 ? "Suspect" : "Suspects", result.suspects?.length > 0 && nameRanks(result.suspects)),
     html("p", {}, result.explanation),
     timeline(result),
     line("Fix", result.fix),

@@ -18,9 +18,9 @@ class RankPath {
     for (const PastCall& call : calls) {
       const Sequence sequence = sequences.emplace_back(sequence_of(program, call.step).value_or(Sequence()));
       by_sequence[sequence].push_back(keys.size());
-      keys.push_back(boost::hash_value(std::tuple(sequence.comm, sequence.kind, sequence.peer,
-                                                  key_of_arguments(call.step), call.joined,
-                                                  by_site ? call.step.line : 0)));
+      keys.push_back(
+          boost::hash_value(std::tuple(sequence.comm, sequence.kind, sequence.peer,
+                                       key_of_arguments(call.step), by_site ? call.step.line : 0)));
     }
     loops = find_loops(keys);
     loop_around_.assign(calls.size(), kNoCall);
@@ -199,10 +199,13 @@ class DepartureSearch {
 
     const bool has_majority = 2 * stayed.in_loop.size() > members(due_in);
     const bool is_alone = left <= stayed.in_loop.size();
-    const bool is_back =
-        alignments[0].confirmed() && (alignments[0].slip != Slip::skipped_call || alignments[0].fitted > 1);
-    // A loop of one launch does not show who has made it once too often.
-    const bool has_steps = (path.launches_in_step(loop) > 1 && stayed.has_long_step) ||
+    const Alignment& best = alignments[0];
+    const bool is_back = best.confirmed() && (best.fits_all || best.alike >= loop.period) &&
+                         (best.slip != Slip::skipped_call || best.fitted > 1);
+    // Neither a loop of one launch, nor a peer that leaves the loop a little later, shows who counted
+    // wrongly.
+    const bool peer_follows = by_peer && by_peer->slips == std::set{Slip::skipped_call};
+    const bool has_steps = (path.launches_in_step(loop) > 1 && stayed.has_long_step && !peer_follows) ||
                            (peer_decides && departure.slips.contains(Slip::changed_call));
     const Proof proof = has_majority || (is_alone && is_back) ? Proof::back_on_path
                         : is_alone && has_steps               ? Proof::alone_in_new_call
@@ -214,10 +217,15 @@ class DepartureSearch {
   std::vector<Alignment> alignments_at(int rank, const CallLoop& loop) {
     const RankPath& path = path_of(rank);
     const auto due = [&](std::size_t offset) { return loop.end - loop.period + offset % loop.period; };
-    std::vector<std::uint64_t> expected(2 * kMostCallsAligned);
-    for (std::size_t offset = 0; offset < expected.size(); ++offset)
-      expected[offset] = path.keys[due(offset)];
-    std::vector<Alignment> alignments = align(std::span(path.keys).subspan(loop.end), expected);
+    // A rank that is back in its loop also groups its calls as before.
+    const auto key_at = [&](std::size_t index) {
+      return path.keys[index] + (path.calls[index].joined ? 1 : 0);
+    };
+    std::vector<std::uint64_t> made(std::min(path.keys.size() - loop.end, kMostCallsAligned));
+    std::vector<std::uint64_t> expected(2 * made.size() + loop.period);
+    for (std::size_t offset = 0; offset < made.size(); ++offset) made[offset] = key_at(loop.end + offset);
+    for (std::size_t offset = 0; offset < expected.size(); ++offset) expected[offset] = key_at(due(offset));
+    std::vector<Alignment> alignments = align(made, expected);
     // The rank may also have gone on to calls that no earlier step has.
     for (const Slip slip : {Slip::skipped_call, Slip::extra_call, Slip::changed_call})
       alignments.push_back({slip, 1, 0, 0, false});

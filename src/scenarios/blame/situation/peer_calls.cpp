@@ -55,8 +55,10 @@ void Departure::take_best(const std::vector<Alignment>& alignments, bool are_kno
   constexpr std::size_t kCallsThatProve = 4;
   if (alignments.empty() || are_known || alignments[0].alike >= kCallsThatProve) return;
   const bool has_like_op = Signature::of(made).op == Signature::of(expected).op && made.comm == expected.comm;
-  // Unrelated calls seldom have one size.
-  if (has_like_op && made.count == expected.count && slips.contains(Slip::changed_call)) {
+  // Unrelated calls seldom have one size, unless they carry a few scalars.
+  constexpr std::uint64_t kFewScalars = 16;
+  if (has_like_op && made.count > kFewScalars && made.count == expected.count &&
+      slips.contains(Slip::changed_call)) {
     slips = {Slip::changed_call};
   } else if (!has_like_op || slips != std::set{Slip::changed_call}) {
     slips.insert({Slip::skipped_call, Slip::extra_call});
