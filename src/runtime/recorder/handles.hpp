@@ -10,8 +10,7 @@
 
 namespace scn::recorder {
 
-/// Tells which of the recording's communicators a handle of NCCL's stands for. Any thread may call any
-/// method.
+/// Maps NCCL's handles to the recording's communicators. Any thread may call any method.
 ///
 /// A background part is a split, shrink or grow of a non-blocking communicator. Its call returns at once.
 /// NCCL later writes the new handle to a variable of the job's, which is called its slot here.

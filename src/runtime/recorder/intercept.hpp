@@ -83,8 +83,8 @@ void end_background_launch();
 void begin_comms(const Invocation& call);
 /// Names the thread's new communicators, once their call or group has returned.
 void end_comms(int result);
-/// The communicator of a call that needs it to be ready. Whatever NCCL did for it in the background has
-/// ended.
+/// The communicator of a call that needs it to be ready.
+/// Whatever NCCL did for it in the background has ended by then.
 std::uint16_t ready_comm(const Invocation& call, Word handle);
 /// Records the link that ncclCommGetUniqueId makes. recording::Comm explains links.
 void add_link(const Invocation& call);

@@ -17,8 +17,8 @@ constexpr int kNextMajorNccl = 30000;
 constexpr std::uint64_t kShrinkSeed = UINT64_MAX;
 constexpr std::uint64_t kGrowSeed = UINT64_MAX - 1;
 
-/// Asks the library that holds `nccl` for a number: its version, or with a handle a communicator's rank or
-/// size.
+/// Asks the library that holds `nccl` for a number.
+/// That is its version, or with a handle a communicator's rank or size.
 template <class... Handle>
 int ask(void* nccl, const char* function, Handle... handle) {
   int answer = -1;

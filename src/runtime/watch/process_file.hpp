@@ -10,8 +10,8 @@
 namespace scn::watch {
 
 /// The file that one process of the job is writing, and what stands for it in the --out folder. While the
-/// process makes progress, that is a link. When it stands still or ends, it is a copy that other nodes can
-/// read.
+/// process makes progress, that is a link.
+/// When it stands still or ends, it is a copy that other nodes can read.
 class ProcessFile {
  public:
   /// Throws InputError if the recorder has not finished making the file.

@@ -33,8 +33,8 @@ enum class Weight : std::uint8_t {
 struct ClueKind {
   Weight weight;
   JobVerdict verdict;
-  /// A sentence in the past tense, in which {} stands for the ranks. If it is empty, the clue's text says
-  /// all.
+  /// A sentence in the past tense, in which {} stands for the ranks.
+  /// If it is empty, the clue's text says all.
   std::string_view cause;
   std::string_view next_step;
   std::string_view source;  ///< the code that prints the message
@@ -42,8 +42,7 @@ struct ClueKind {
   bool catch_all = false;
 };
 
-/// Something that the evidence tells apart from calls: an error message, a setting that differs, an odd
-/// stack.
+/// Evidence other than calls: an error message, a setting that differs, an odd stack.
 struct Clue {
   const ClueKind* kind = nullptr;
   std::vector<int> ranks;  ///< those that it points at; empty if their numbers are not known

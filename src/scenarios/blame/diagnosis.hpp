@@ -31,8 +31,8 @@ struct Diagnosis {
   std::vector<int> victims;
   std::vector<Position> positions;  ///< sorted by rank
   std::vector<Wait> waits;
-  /// The answer in one line; then one wait to a line; then the rule behind them. Lines end with "\n", but the
-  /// last.
+  /// The answer in one line, then one wait to a line, then the rule behind them.
+  /// The last line has no line end.
   std::string explanation;
   std::string fix;
   std::string see;    ///< the closest catalogue scenario

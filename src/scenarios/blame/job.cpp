@@ -6,8 +6,8 @@
 namespace scn {
 namespace {
 
-/// NCCL may let unlike calls end. They explain a wait if their ranks are one whole side of it, or if nothing
-/// else does.
+/// NCCL may let unlike calls end.
+/// They explain a wait if their ranks are one whole side of it, or if nothing else explains it.
 bool explains_wait(const Situation& mismatch, const ModelledCalls& now) {
   if (now.situation.kind == Situation::Kind::departure) return mismatch.ranks == now.situation.ranks;
   const std::vector<int>& ends = now.situation.ends;

@@ -18,8 +18,8 @@ struct AuthorsFix {
   std::string text;
 };
 
-/// What the rules say of every legal timing. A hang that only a shared GPU can cause is `may-hang`, with
-/// Cause::sharing.
+/// What the rules say of every legal timing.
+/// A hang that only a shared GPU can cause is `may-hang`, with Cause::sharing.
 Prediction check(const Program& program, const Deployment& deployment = {}, const AuthorsFix& fix = {});
 
 /// A run of a scenario.

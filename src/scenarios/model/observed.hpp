@@ -5,8 +5,8 @@
 
 namespace scn {
 
-/// An Observation in the terms of the wait graph: which moments are past, and where threads and streams
-/// stand.
+/// An Observation in the terms of the wait graph.
+/// It says which moments are past, and where threads and streams stand.
 class ObservedMoments {
  public:
   ObservedMoments(const Analysis& analysis, const Observation& observation);

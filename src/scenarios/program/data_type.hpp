@@ -26,8 +26,8 @@ constexpr auto enum_names(DataType /*tag*/) {
                    "bfloat16", "float8e4m3", "float8e5m2");
 }
 
-/// Numbered as ncclRedOp_t, but for the last. That one is made by ncclRedOpCreatePreMulSum, with a factor of
-/// -1.
+/// Numbered as ncclRedOp_t, except for the last.
+/// ncclRedOpCreatePreMulSum makes that one, with a factor of -1.
 enum class Reduction : std::uint8_t { sum, prod, max, min, avg, premul_sum };
 constexpr auto enum_names(Reduction /*tag*/) {
   return spellings("sum", "prod", "max", "min", "avg", "premul_sum");

@@ -5,8 +5,8 @@
 #include "scenarios/program/program.hpp"
 
 // An NCCL kernel holds a multiprocessor for each of its CTAs (thread blocks) until its peers have run. On a
-// shared GPU, the kernels of a rank that is ahead can take every multiprocessor, and then the peers never
-// start.
+// shared GPU, the kernels of a rank that is ahead can take every multiprocessor.
+// The kernels of its peers then never start.
 namespace scn {
 
 /// The most NCCL kernels that one rank can have running: one to a communicator, and one to a stream.

@@ -136,8 +136,8 @@ std::string describe(const Program& program, const Step& step);
 /// The step as its author wrote it; describe() where the line has variables.
 std::string quote(const Program& program, const Step& step);
 
-/// The oldest NCCL, as a version code, that has every call and type of the program, but for the `exempt`
-/// calls.
+/// The version code of the oldest NCCL that has every call and type of the program.
+/// The `exempt` calls do not count.
 int oldest_nccl(const Program& program, bool (*exempt)(Op) = nullptr);
 
 /// Whether it has a timer, so that other work on the machine would spoil its result.

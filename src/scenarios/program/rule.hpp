@@ -4,8 +4,8 @@
 
 namespace scn {
 
-/// Why one thing waits for another, or why a call is wrong. model/graph/rules.cpp has a row for each, in this
-/// order.
+/// Why one thing waits for another, or why a call is wrong.
+/// model/graph/rules.cpp has a row for each, in this order.
 enum class Rule : std::uint8_t {
   // clang-format off
   program_order, launch, same_launch, stream_order, stream_sync, comm_order, poll, collective, recv, event,

@@ -7,8 +7,8 @@
 
 namespace scn {
 
-/// One part of a warm_up: transfers that ranks issue together and then wait for, on scratch buffers. They
-/// always match.
+/// One part of a warm_up: transfers that ranks issue together and then wait for.
+/// They use scratch buffers, and always match.
 struct WarmUpRound {
   CommId comm = kWorld;
   std::vector<Step> collectives;  ///< for every member; several make a group

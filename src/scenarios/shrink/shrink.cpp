@@ -101,8 +101,8 @@ class Shrinker {
     }
   }
 
-  /// Tries to remove the items 0..count-1 in ever smaller runs, from the end. `attempt` gets all that are to
-  /// go.
+  /// Tries to remove the items 0..count-1 in ever smaller runs, from the end.
+  /// `attempt` gets all the items that are to go.
   template <class Attempt>
   void remove_in_runs(std::size_t count, Attempt attempt) {
     std::vector<std::size_t> left(count);

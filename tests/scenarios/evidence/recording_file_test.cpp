@@ -192,7 +192,7 @@ TEST(RecordingFile, AWaitThatIsShorterThanTheTimeoutMakesNoCulprit) {
   EXPECT_EQ(result.diagnosis.suspects, std::vector{2});
 }
 
-TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheStandstill) {
+TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheWait) {
   const auto with_rank_0_suspended = [](Duration after) {
     return analyze_changed("absent", [&](Recording& one) {
       Stamp& stamp = one.header.stamp;

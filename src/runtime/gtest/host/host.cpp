@@ -200,8 +200,7 @@ class TestWatcher {
     }
   }
 
-  /// The process and the thread whose NCCL call returned an error. One that `main` made earlier is not the
-  /// test's.
+  /// The process and the thread whose NCCL call returned an error during the test.
   [[nodiscard]] std::optional<std::pair<int, const recording::Thread*>> failed_call(const Run& run) const {
     const auto start = std::ranges::find(events_, Kind::started, &Event::kind);
     if (start == events_.end()) return std::nullopt;

@@ -21,8 +21,8 @@ Outcome outcome_of(const Program& program, const std::vector<RankFault>& faults)
 /// For a report: with the user's lines, and at most a screenful.
 std::vector<Fault> faults_of(const Program& program, const Attempt& attempt);
 
-/// A fault that rests on a rule of NCCL's or CUDA's own becomes `undefined` on another backend, and so is
-/// only observed.
+/// On another backend, a fault that rests on a rule of NCCL's or CUDA's own is `undefined`.
+/// Such a case is only observed.
 Verdict expectation_on(const BackendTraits& backend, Verdict expect, const Prediction& prediction);
 
 }  // namespace scn

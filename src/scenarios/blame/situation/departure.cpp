@@ -202,8 +202,8 @@ class DepartureSearch {
     const Alignment& best = alignments[0];
     const bool is_back = best.confirmed() && (best.fits_all || best.alike >= loop.period) &&
                          (best.slip != Slip::skipped_call || best.fitted > 1);
-    // Neither a loop of one launch, nor a peer that leaves the loop a little later, shows who counted
-    // wrongly.
+    // A loop of one launch does not show who counted wrongly.
+    // Nor does a peer that leaves the loop a little later.
     const bool peer_follows = by_peer && by_peer->slips == std::set{Slip::skipped_call};
     const bool has_steps = (path.launches_in_step(loop) > 1 && stayed.has_long_step && !peer_follows) ||
                            (peer_decides && departure.slips.contains(Slip::changed_call));

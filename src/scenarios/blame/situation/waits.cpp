@@ -30,7 +30,8 @@ class WaitReader {
     if (result_.cause == Cause::sharing || result_.cause == Cause::none) return std::move(result_);
     if (const std::vector<int> held = behind_own_work(); held.size() > 1) return as_own_work(held);
     const bool has_majority = take_minority();
-    const Dispute dispute = find_dispute();
+    Dispute dispute = find_dispute();
+    if (has_majority) dispute.ranks = {result_.ranks.begin(), result_.ranks.end()};
     std::optional<Departure> departure = find_departure(program_, history_, dispute);
     if (departure && has_majority && departure->ranks == result_.ranks) departure->sure = true;
     if (departure && explains_waits(*departure, has_majority))

@@ -101,6 +101,7 @@ class Pairer {
     for (int rank = 0; rank < job_.size(); ++rank) {
       std::vector<JobCall>& calls = job_.rank(rank).calls;
       const std::size_t first = calls.size() - std::min(calls.size(), history_length(job_.ranks.size()));
+      latest[rank].reserve(calls.size() - first);
       for (std::size_t index = first; index < calls.size(); ++index)
         latest[rank].push_back({calls[index], matching.turn(rank, index)});
       calls = kept_calls(rank);

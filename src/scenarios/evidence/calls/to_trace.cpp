@@ -46,7 +46,7 @@ class TraceBuilder {
     std::vector<std::optional<JobCall>> last_calls;
     for (const JobRank& rank : job_.ranks)
       last_calls.push_back(rank.calls.empty() ? std::nullopt : std::optional(rank.calls.back()));
-    const std::vector<std::vector<NumberedCall>> latest = drop_matched(job_);
+    std::vector<std::vector<NumberedCall>> latest = drop_matched(job_);
     program_.steps.resize(job_.ranks.size());
     add_comms();
     for (int number = 0; number < job_.size(); ++number) {
@@ -58,7 +58,7 @@ class TraceBuilder {
                               : rank.in_init ? "in init"
                                              : "no later call");
     }
-    if (!job_.lacks_some_calls) add_history(latest);
+    if (!job_.lacks_some_calls) add_history(std::move(latest));
     trace_.deployment = {.layout = Layout::processes, .nccl_version = job_.nccl_version};
     trace_.coverage = job_.coverage;
     trace_.clues = std::move(job_.clues);
@@ -132,13 +132,14 @@ class TraceBuilder {
     program_.steps[rank] = link(program_, rank, written, true);
   }
 
-  void add_history(const std::vector<std::vector<NumberedCall>>& latest) {
+  void add_history(std::vector<std::vector<NumberedCall>> latest) {
     History& history = trace_.history;
     history.ranks.resize(latest.size());
     std::map<std::string_view, std::uint32_t> sites{{"", 0}};
     for (std::size_t rank = 0; rank < latest.size(); ++rank) {
       if (!trace_.ranks[rank].has_history()) continue;
-      for (const auto& [call, turn] : latest[rank]) {
+      history.ranks[rank].calls.reserve(latest[rank].size());
+      for (const auto& [call, turn] : std::exchange(latest[rank], {})) {
         if (call.op == Op::comm_init) continue;
         const auto [site, added] = sites.try_emplace(job_.frame ? job_.frame(call.origin) : "", sites.size());
         if (added) history.sites.push_back(file_and_line(site->first));

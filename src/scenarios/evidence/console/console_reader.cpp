@@ -227,8 +227,8 @@ std::vector<Trace> ConsoleReader::traces(int ranks) && {
     if (timed && first_timeout == 0) first_timeout = message.time;
     runs.back().push_back(std::move(message));
   }
-  // A job gets over some errors, such as by trying a smaller batch. Those alone must not outweigh other
-  // evidence.
+  // A job gets over some errors, such as by trying a smaller batch.
+  // Those alone must not outweigh other evidence.
   const auto may_be_survived = [](const ConsoleMessage& message) {
     return message.kind == MessageKind::error && message.clue.kind->weight == Weight::own_cause &&
            !message.clue.decisive;

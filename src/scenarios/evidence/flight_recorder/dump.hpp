@@ -85,8 +85,8 @@ class Dumps {
 };
 
 /// Leaves only calls in `entries`. A batch of sends and receives becomes a group with the state of its
-/// closing entry; a batch of collectives, which has one sequence number, becomes one call with their total
-/// size.
+/// closing entry. A batch of collectives has one sequence number.
+/// It becomes one call, with their total size.
 void resolve_batches(Dump& dump);
 
 /// One member's entries in one process group.

@@ -51,8 +51,7 @@ class RunSorter {
     return dumps_[index].entries.empty() ? 0 : dumps_[index].entries.front().created;
   }
 
-  /// For how long after all that `earlier` shows a rank of its run may make the first call that `later`
-  /// shows.
+  /// The longest gap that one run can have between the end of `earlier` and the start of `later`.
   static std::int64_t longest_gap(const Dump& earlier, const Dump& later) {
     using namespace std::chrono_literals;
     constexpr Duration kClockSkew = 5s;

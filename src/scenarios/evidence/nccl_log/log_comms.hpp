@@ -4,8 +4,8 @@
 
 namespace scn::evidence {
 
-/// One rank of the job, as the logs show it: a device of a process, or one of the threads that share a
-/// device.
+/// One rank of the job, as the logs show it.
+/// It is a device of a process, or one of the threads that share a device.
 struct LoggedRank {
   std::size_t process = 0;
   std::size_t first_endpoint = 0;

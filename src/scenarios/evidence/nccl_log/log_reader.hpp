@@ -70,8 +70,8 @@ struct LoggedProcess {
   std::map<std::string_view, std::string> settings;
   std::map<std::uint64_t, UnplacedCalls> unplaced;  ///< by pointer
 
-  /// A process that completes an init or a destroy has survived its error. A cause that all ranks share
-  /// stays.
+  /// A process that completes an init or a destroy has survived its error.
+  /// A cause that all ranks share is kept even so.
   void forget_survived_error() {
     if (error && error->clue.kind->weight != Weight::shared_cause) error.reset();
   }

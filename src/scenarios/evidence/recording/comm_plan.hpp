@@ -7,8 +7,8 @@
 
 namespace scn::recording {
 
-/// What the ranks must agree on about the run's communicators. An `int` that stands for one is the rank
-/// map's.
+/// What the ranks must agree on about the run's communicators.
+/// An `int` that stands for one is an index into RankMap::comms.
 struct CommPlan {
   /// Adds the communicators to the program.
   CommPlan(const RecordedRun& run, Program& program);

@@ -6,8 +6,8 @@
 namespace scn::recording {
 
 /// If the command failed by itself, and some processes ended while the others still lived, it marks the
-/// first as `exited_first` and the others as `outlived_peer`. It marks nothing if the first had been waiting
-/// in NCCL.
+/// first as `exited_first` and the others as `outlived_peer`.
+/// It marks nothing if the first had been waiting in NCCL.
 void note_order_of_exits(std::vector<Recording>& run);
 
 /// Whether the process closed its communicators, was part of a command that succeeded, or made progress

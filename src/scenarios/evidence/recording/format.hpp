@@ -48,8 +48,8 @@ constexpr bool is_nccl(CallKind kind) {
   return kind <= CallKind::other_nccl || kind >= CallKind::window_register;
 }
 
-/// One call. The ring holds marked calls, event_record, stream_wait, and one own_work for each run of such
-/// work.
+/// One call. The ring holds marked calls, event_record and stream_wait.
+/// It also holds one own_work for each run of such work.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
   std::uint64_t time = 0;    ///< of its entry; a kernel launch has the Stamp's time instead

@@ -267,8 +267,8 @@ class RankSteps {
     }
     in_group_ |= thread.in_group != 0;
     if (calls_nccl && thread.state == Thread::State::between_calls) live_.free_to_call.insert(rank_);
-    // A communicator that is being made has its step already, and NCCL's own threads are no part of the
-    // program.
+    // A communicator that is being made has its step already.
+    // NCCL's own threads are no part of the program.
     const CallKind kind = thread.call.kind;
     const bool creates = kind == CallKind::comm_init || kind == CallKind::comm_split ||
                          kind == CallKind::comm_shrink || (kind == CallKind::group_end && facts_.in_init);
@@ -338,8 +338,8 @@ class RankSteps {
     return in_group_ ? "in its own code, inside an open group" : "in its own code";
   }
 
-  /// The main thread gets the call of a thread that calls NCCL: whoever waits for the rank waits for that
-  /// one.
+  /// The main thread gets the call of a thread that calls NCCL.
+  /// Whoever waits for the rank waits for that thread.
   void link_and_observe() {
     std::stable_partition(open_calls_.begin(), open_calls_.end(), std::mem_fn(&OpenCall::by_nccl_thread));
     if (open_calls_.empty() || !open_calls_[0].by_nccl_thread) {

@@ -219,8 +219,8 @@ bool Recording::is_held_up() const {
 }
 
 std::string Recording::why_nccl_is_hidden() const {
-  // The kernels of a call that the recorder saw are not recorded, unless NCCL launched them in the
-  // background.
+  // NCCL's kernels are recorded only if the recorder missed their call, or if NCCL launched
+  // them in the background.
   const auto names_nccl = [](const Name& name) { return is_nccl_kernel(text_of(name)); };
   if (!comms.empty() || std::ranges::none_of(names, names_nccl)) return {};
   const auto is_nccl_library = [](const Module& module) {

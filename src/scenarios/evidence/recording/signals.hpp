@@ -4,12 +4,12 @@
 
 namespace scn::recording {
 
-/// Reduces the pending one-sided calls to those that still hold a rank up, and fills in
-/// PendingWork::signalling.
+/// Keeps only the pending one-sided calls that still hold a rank up.
+/// Also fills in PendingWork::signalling.
 ///
 /// One recorded wait may be for many signals, and the model's is for one. So a wait stands for the last
-/// signal that it needs, and the signals before that one are left out. So is a wait whose signals have all
-/// come.
+/// signal that it needs, and the signals before that one are left out.
+/// A wait whose signals have all come is left out too.
 void pair_signals(const RecordedRun& run, std::vector<PendingWork>& all_work);
 
 }  // namespace scn::recording

@@ -125,8 +125,8 @@ Program direct_waits(const Trace& trace, const Program& program, const std::vect
   });
 }
 
-/// Makes the program smaller step by step. A change stays only if `check` then finds the job's fault, and no
-/// less surely.
+/// Makes the program smaller step by step.
+/// A change stays only if the model then finds the job's fault as surely as before.
 class Emitter {
  public:
   explicit Emitter(const JobDiagnosis& result)

@@ -7,8 +7,7 @@
 namespace scn::evidence {
 namespace {
 
-/// What a diagnosis tells the user, from the least to the most. Of several, the last one that tells most is
-/// shown.
+/// How much a diagnosis tells the user, from the least to the most.
 enum class Strength : std::uint8_t {
   restarted,    ///< a later attempt has taken its place
   nothing_new,  ///< it has no calls and no clue, or a trace that shows completion settles its doubts

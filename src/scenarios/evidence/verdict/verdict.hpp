@@ -33,8 +33,7 @@ JobDiagnosis analyze(std::vector<Trace> traces);
 JobDiagnosis diagnose_with_clues(std::shared_ptr<const Trace> trace, ModelledCalls calls,
                                  const std::vector<Clue>& clues);
 
-/// A call for each rank: first the ranks that are named, then those that wait directly for them, then the
-/// rest.
+/// A call for each rank. The named ranks come first, and then those that wait directly for them.
 std::vector<Citation> citations_for(const Trace& trace, const ModelledCalls& calls,
                                     const Diagnosis& diagnosis);
 

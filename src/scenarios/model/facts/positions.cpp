@@ -38,8 +38,8 @@ class Positions {
     return result_.positions.size() - 1;
   }
 
-  /// Evidence does not show where a thread is after its last call, so its stream, the next vertex, stands for
-  /// it.
+  /// Evidence does not show where a thread is after its last call.
+  /// So its stream, which is the next vertex, stands for it.
   [[nodiscard]] bool is_past_open_end(std::size_t index) const {
     return analysis_.program.transcript && vertices_[index].kind == Kind::host &&
            analysis_.step(vertices_[index].call).op == Op::finish && index + 1 < vertices_.size() &&

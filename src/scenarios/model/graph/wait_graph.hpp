@@ -30,8 +30,7 @@ inline constexpr Node kNoNode = std::numeric_limits<Node>::max();
 /// because NCCL may buffer the message, so the verdict is `may-hang`.
 ///
 /// There are two more kinds of node. An absence never comes: it stands for a call that a rank does not make.
-/// A junction stands for "all of these", so that a collective of n ranks takes 2n edges rather than n
-/// squared.
+/// A junction stands for "all of these", so that a collective of n ranks takes only 2n edges.
 class WaitGraph {
  public:
   struct Edge {
@@ -91,8 +90,8 @@ class WaitGraph {
     return is_moment(node) ? Call{rank, node / 4 - first_step_[rank]} : owner(node);
   }
 
-  /// A walk comes back for the rank's next step only after every other rank, so it asks for that step's
-  /// memory now.
+  /// A walk comes back for the rank's next step only after every other rank.
+  /// So this prefetches that step's memory now.
   [[nodiscard, gnu::always_inline]] std::uint32_t first_edge(Node node) const {
     constexpr std::size_t kAhead = 16;
     const std::uint32_t index = first_edge_[node];

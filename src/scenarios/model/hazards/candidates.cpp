@@ -32,8 +32,8 @@ bool creates_with_everyone(const Program& program, const Step& step, bool sharin
   return has_everyone(sharing ? step.object : step.comm);
 }
 
-/// How many of those calls every rank makes before anything can spin. Most programs begin so, and need no
-/// sweep.
+/// How many of those calls every rank makes before anything can spin.
+/// Most programs begin so, and need no sweep.
 std::ptrdiff_t quiet_creations(const Program& program, bool sharing) {
   std::ptrdiff_t fewest = program.threads.size() > 1 ? 0 : PTRDIFF_MAX;
   for (const auto& steps : program.steps) {

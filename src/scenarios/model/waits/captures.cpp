@@ -5,8 +5,8 @@
 namespace scn {
 namespace {
 
-/// A call, and the stretch in which it may be under way: between which barriers, and beside which of its own
-/// rank's steps.
+/// A call, and the stretch in which it may be under way.
+/// Barriers and the steps of its own rank bound that stretch.
 struct Window {
   Call call;
   std::size_t first_barrier;

@@ -4,8 +4,8 @@ namespace scn {
 namespace {
 
 /// Work that a third thread puts on the legacy stream between two others' launches orders their blocking
-/// streams. Returns the rule by which `call` may then wait for `held`. Any such thread counts, whenever its
-/// work comes.
+/// streams. Returns the rule by which `call` may then wait for `held`.
+/// Any such thread counts, whenever its work comes.
 std::optional<Rule> ordered_by_third_thread(const Analysis& analysis, Call call, Call held) {
   std::optional<Rule> rule;
   for (const auto& user : analysis.legacy_users) {

@@ -16,8 +16,8 @@ bool reaches_process(Rule rule);
 /// Whether no other thread of the process can launch anything while the call waits.
 bool stalls_launches(const Program& program, const Step& step);
 
-/// NCCL allocates memory for a captured transfer. While that waits, other ranks on the GPU may be unable to
-/// launch.
+/// NCCL allocates memory for a captured transfer.
+/// While that waits, other ranks on the GPU may be unable to launch.
 inline bool is_captured_transfer(const Step& step) { return step.captured && is_transfer(step.op); }
 
 /// Whether the step, once launched, may keep running until another thread acts.

@@ -14,8 +14,7 @@ class StreamOrder {
 
   /// Any step that occupies a stream, except a transfer.
   void queue(Call call);
-  /// The transfers of one group: for each communicator in turn, its collectives and then its sends and
-  /// receives.
+  /// The transfers of one group, by communicator. Collectives come before sends and receives.
   void queue_group(std::span<const Call> transfers);
 
   void wait_for_stream(Node waiter, StreamId stream);
