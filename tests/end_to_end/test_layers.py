@@ -13,7 +13,8 @@ GTEST = SOURCES / "runtime/gtest/client"  # compiled in the user's project
 BLAME = SOURCES / "scenarios/blame"
 NAMED = r"(\w+(\.|->))*(culprits|suspects)"
 CHOOSES_CULPRITS = re.compile(
-    r"(\.|->)(culprits|suspects)( *=[^=]|\.(push_back|emplace|insert|assign|clear|erase|resize|swap|pop_back))"
+    r"(\.|->)(culprits|suspects)"
+    r"( *=[^=]|\.(push_back|emplace|insert|assign|clear|erase|resize|swap|pop_back))"
     rf"|(erase|erase_if|exchange|swap|inserter)\({NAMED}"
     rf"|(^|[;{{] *|\n *)(auto|std::vector<int>)& \w+ = {NAMED};"
     r"|assign_blame|Blame \w+(\{| =|;)"
@@ -88,8 +89,15 @@ class LayersTest(unittest.TestCase):
                     self.assertIn(other[1], allowed, path)
 
     def test_only_blame_chooses_culprits(self) -> None:
-        for line in ("d.culprits = ranks;", "d->suspects.push_back(1);", "auto& list = d.culprits;", "{.culprits = {1}}",
-                     "std::erase(d.culprits, 1);", "std::back_inserter(r.diagnosis.suspects)", "Blame blame{{1}};"):
+        for line in (
+            "d.culprits = ranks;",
+            "d->suspects.push_back(1);",
+            "auto& list = d.culprits;",
+            "{.culprits = {1}}",
+            "std::erase(d.culprits, 1);",
+            "std::back_inserter(r.diagnosis.suspects)",
+            "Blame blame{{1}};",
+        ):
             self.assertRegex(line, CHOOSES_CULPRITS)
         for path in [*SOURCES.rglob("*.?pp"), *ROOT.glob("tools/**/*.?pp")]:
             if BLAME not in path.parents:
