@@ -26,7 +26,7 @@ class EndingTest(ToolTest):
     def test_a_rank_that_dies_first_is_named_before_any_timeout(self) -> None:
         with Watched(*FILES, "--", *ranks_of(LINKED_JOB, "dies-later"), env=LIKE_TORCHRUN) as job:
             self.assertEqual(job.finish(), 3)
-            self.assertIn("culprit: rank 2 The process of rank 2 ended first", job.said)
+            self.assertIn("culprit: rank 2 Rank 2 exited before the others", job.said)
             self.assert_answer(job, "absent-rank", [2])
 
     def test_a_rank_that_gives_up_its_wait_is_not_the_cause(self) -> None:

@@ -139,7 +139,10 @@ class Watcher {
       // has seen a deadlock by itself.
       const bool has_first_rank = !result.trace->ranks.empty() && result.trace->ranks[0].seen();
       const bool looks_early = is_part && quiet_ < options_.timeout && (has_first_rank || result.certain);
-      if (is_part && is_due && (is_overdue || looks_early)) {
+      // Only the whole job shows whether small calls are a heartbeat.
+      const bool may_be_overdue = std::ranges::any_of(
+          run, [&](const Recording& one) { return one.quiet_beside_heartbeat >= options_.timeout; });
+      if (is_part && is_due && (is_overdue || may_be_overdue || looks_early)) {
         wider.push_back(std::move(run));
       } else if (!is_part && (result.certain || is_overdue)) {
         reporter_.report(run, result, nullptr);

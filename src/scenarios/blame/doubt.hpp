@@ -20,7 +20,7 @@ struct Doubt {
     seen_before_wait, may_be_helper, too_many_streams, init_members_unknown, init_in_background, aborted,
     barrier_members_unknown, unknown_nccl_call,
     // The job may not hang at all, or may hang elsewhere.
-    last_out_of_init, wait_too_short, ended_too_soon, graph_may_hide_call, held_inside_nccl,
+    last_out_of_init, wait_too_short, ended_too_soon, nobody_waited, graph_may_hide_call, held_inside_nccl,
     // Limits of a whole piece of evidence. Readers state these too.
     only_timeouts_shown, folded_by_ray, group_unknown, numbered_by_guess,
     // The job has a fault, but it may be another rank's.

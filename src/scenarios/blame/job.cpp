@@ -6,8 +6,8 @@
 namespace scn {
 namespace {
 
-/// NCCL may let unlike calls end.
-/// They explain a wait if their ranks are one whole side of it, or if nothing else explains it.
+/// NCCL sometimes completes calls that do not match. Such a mismatch explains a later wait in two cases: its
+/// ranks are all who wait or all who are awaited, or the wait has no other cause.
 bool explains_wait(const Situation& mismatch, const ModelledCalls& now) {
   if (now.situation.kind == Situation::Kind::departure) return mismatch.ranks == now.situation.ranks;
   const std::vector<int>& ends = now.situation.ends;
@@ -85,7 +85,7 @@ Conclusion conclude(const Trace& trace, const ModelledCalls& calls) {
   Situation situation = situation_of_job(trace, calls);
   Blame blame = assign_blame(situation, doubts_about(situation, trace, calls));
   const JobVerdict verdict = verdict_on(trace, calls, situation, blame);
-  const bool certain = situation.kind == Situation::Kind::early_exit ||
+  const bool certain = (situation.kind == Situation::Kind::early_exit && trace.live.value().waits_in_nccl()) ||
                        (situation.kind != Situation::Kind::suspended && is_certain(trace, calls));
   return {std::move(situation), std::move(blame), verdict, certain};
 }

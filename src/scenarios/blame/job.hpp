@@ -62,6 +62,6 @@ struct JobAnswer {
 JobAnswer answer_for(const Trace& trace, const ModelledCalls& calls, const std::vector<Clue>& clues);
 
 /// What a rank of a trace with a LiveState is doing, as the end of a sentence: "is in its own code".
-std::string describe_activity(const Trace& trace, int rank);
+std::string describe_activity(const Trace& trace, int number);
 
 }  // namespace scn

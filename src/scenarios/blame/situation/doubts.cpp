@@ -72,6 +72,7 @@ class DoubtFinder {
     if (situation_.kind == Kind::suspended) {
       if (situation_.ranks != situation_.others) add(Doubt::Kind::waits_end_elsewhere);
     } else if (situation_.kind == Kind::early_exit) {
+      if (!trace_.live.value().waits_in_nccl()) add(Doubt::Kind::nobody_waited);
       // A rank that was not recorded may have ended even earlier.
       if (!trace_.missing_ranks().empty()) add(Doubt::Kind::no_evidence);
     } else if (situation_.cause == Cause::mismatch) {

@@ -14,7 +14,10 @@ class JobReader {
       : trace_(trace), calls_(calls), by_calls_(calls.situation), positions_(calls.facts.positions) {}
 
   [[nodiscard]] Situation read() const {
-    if (trace_.live && !trace_.live->waits_in_nccl()) return without_cause();
+    if (trace_.live && !trace_.live->waits_in_nccl()) {
+      const std::vector<int> crashed = with_open_comms(trace_.live->exited_first);
+      return crashed.empty() ? without_cause() : Situation{SituationKind::early_exit, Cause::absent_rank, crashed};
+    }
     if (auto situation = suspended()) return *situation;
     if (auto situation = early_exit()) return *situation;
     switch (by_calls_.cause) {
@@ -59,11 +62,20 @@ class JobReader {
     return ranks;
   }
 
+  [[nodiscard]] std::vector<int> with_open_comms(std::vector<int> ranks) const {
+    std::erase_if(ranks, [&](int rank) { return trace_.ranks[rank].closed_its_comms; });
+    return ranks;
+  }
+
   [[nodiscard]] std::optional<Situation> early_exit() const {
     if (!trace_.live || trace_.live->exited_first.empty() || trace_.live->has_timed_out())
       return std::nullopt;
     if (by_calls_.cause != Cause::absent_rank && by_calls_.cause != Cause::platform) return std::nullopt;
-    const std::vector<int> needed = needed_among(trace_.live->exited_first);
+    // If the waits end at other ranks, the first to exit may simply have finished its work.
+    const std::vector<int>& exited = trace_.live->exited_first;
+    const std::vector<int> needed = by_calls_.cause == Cause::platform
+                                        ? needed_among(with_open_comms(exited))
+                                        : without(exited, without(exited, by_calls_.ends));
     // Other ranks may be behind too, since the launcher ends them within moments. If they have been for
     // longer, the job was stuck before any process ended.
     const bool was_stuck = needed != by_calls_.ends && trace_.live->waited > std::chrono::seconds(3);

@@ -27,8 +27,7 @@ std::string list_slips(const std::set<Slip>& slips) {
   if (slips.contains(Slip::extra_call)) names.emplace_back("an extra call");
   if (slips.contains(Slip::swapped_calls)) names.emplace_back("another order");
   if (slips.contains(Slip::changed_call)) names.emplace_back("a wrong argument");
-  return strformat("The calls made so far fit {} as well as {}.", names[0],
-                   join(std::span(names).subspan(1), " or "));
+  return strformat("The calls so far do not show whether that is {}.", join(names, " or "));
 }
 
 std::string answer_to(const Departure& departure, bool is_even_split, const std::string& made,
@@ -39,13 +38,13 @@ std::string answer_to(const Departure& departure, bool is_even_split, const std:
   if (departure.slips.size() == 1 && !is_even_split) {
     switch (*departure.slips.begin()) {
       case Slip::skipped_call:
-        return strformat("{} skipped {}, and went on to {}.", who,
-                         departure.calls == 1 ? expected : strformat("{} from {} on", several, expected),
-                         made);
+        return departure.calls == 1
+                   ? strformat("{} skipped {}, and went on to {}.", who, expected, made)
+                   : strformat("{} skipped {}, starting with {}. The next call was {}.", who, several, expected, made);
       case Slip::extra_call:
         return departure.calls == 1
                    ? strformat("{} made an extra call: {}.", who, made)
-                   : strformat("{} made {} extra calls, from {} on.", who, departure.calls, made);
+                   : strformat("{} made {} extra calls, starting with {}.", who, departure.calls, made);
       case Slip::swapped_calls:
         return strformat("{} swapped two calls, and made {} before {}.", who, made, expected);
       case Slip::changed_call: return strformat("{} made {} in place of {}.", who, made, expected);

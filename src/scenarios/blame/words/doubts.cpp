@@ -57,6 +57,7 @@ constexpr auto kDoubtSentences = std::to_array<std::pair<DoubtKind, std::string_
   {DoubtKind::last_out_of_init, "Some rank is always the last to leave an init."},
   {DoubtKind::wait_too_short, "That is less than the timeout, so the job may yet go on."},
   {DoubtKind::ended_too_soon, "The job ended too soon after that to tell a hang from a small delay."},
+  {DoubtKind::nobody_waited, "No rank was waiting for {1}, so that may have been a normal exit."},
   {DoubtKind::graph_may_hide_call, "A running graph may be stuck at an earlier call, so that is only a lead."},
   {DoubtKind::held_inside_nccl, "The NCCL call on {2} needs no further call from any rank. So NCCL itself or the platform may hold it up."},
   {DoubtKind::only_timeouts_shown, "A console shows only the calls that timed out, so a rank may be held up in another."},

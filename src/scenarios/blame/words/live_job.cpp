@@ -23,6 +23,7 @@ class LiveWords {
   [[nodiscard]] Words words() const {
     using Kind = Situation::Kind;
     const std::optional<Doubt>& doubt = scene_.blame.doubt;
+    if (situation_.kind == Kind::early_exit) return for_early_exit();
     if (doubt && doubt->leaves_verdict_open() && situation_.cause != Cause::mismatch) return for_lead();
     switch (situation_.kind) {
       case Kind::no_fault: return {{"No rank waits in NCCL, and all of its work has completed."}};
@@ -36,11 +37,11 @@ class LiveWords {
              describe_doubt(scene_)},
             look_at(situation_.ranks)};
       case Kind::suspended: return for_suspended();
-      case Kind::early_exit: return for_early_exit();
       case Kind::all_started: return for_all_started();
       case Kind::init: return for_init();
       case Kind::undecided: return {{why_undecided()}};
       case Kind::no_wait:
+      case Kind::early_exit:
       case Kind::departure:
       case Kind::cycle:
       case Kind::mismatch:
@@ -115,7 +116,7 @@ class LiveWords {
 
   /// A rank that waits in turn has gone on without the call. Any other may also be stuck before it.
   [[nodiscard]] Advice advice_on_absent_rank(int rank) const {
-    const Advice usual = advice_on_absence(scene_);
+    Advice usual = advice_on_absence(scene_);
     const std::string look = look_at({rank}).fix;
     if (look.empty() || held_step(rank) != nullptr || is_closed_cycle(live_, scene_.facts)) return usual;
     return {trace_.ranks[rank].has_left
@@ -129,7 +130,7 @@ class LiveWords {
         {"An NCCL call that most ranks have not made holds up " + with_activities(situation_.ranks),
          describe_doubt(scene_),
          situation_.cause == Cause::cycle ? describe_waits(scene_)
-                                          : "The call is lacking on " + with_activities(situation_.others)},
+                                          : "The call has not been made by " + with_activities(situation_.others)},
         situation_.cause == Cause::cycle ? words_for_waits(scene_).advice : look_at(situation_.ranks)};
   }
 
@@ -169,9 +170,8 @@ class LiveWords {
 
   [[nodiscard]] Words for_early_exit() const {
     const int rank = situation_.ranks[0];
-    return {{strformat("The process of {} ended first, and the command then failed.",
-                       name_ranks(situation_.ranks)),
-             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_waits(scene_)},
+    return {{strformat("{} exited before the others, and the command then failed.", capitalised(name_ranks(situation_.ranks))),
+             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
             {strformat("Read the last output of rank {} ({}). If it shows no error, look for the OOM killer "
                        "in that node's dmesg.",
                        rank, trace_.ranks[rank].label)}};
@@ -221,7 +221,7 @@ class LiveWords {
       return "No recorded rank is held up in NCCL, but the recordings do not show the whole job at rest.";
     return strformat(
         "No rank waits in NCCL, but the job was not seen to finish or to go on.\n"
-        "{} stopped calling NCCL with a communicator still open, and may wait outside NCCL.",
+        "{} stopped calling NCCL with a communicator still open. That fits a crash, or a wait outside NCCL.",
         ranks_have(live_.idle));
   }
 
@@ -239,7 +239,7 @@ std::string describe_activity(const Trace& trace, int number) {
   const RankFacts& rank = trace.ranks[number];
   const Transcript& transcript = *trace.program.transcript;
   if (!rank.seen()) return transcript.ends[number];
-  const std::string state = strformat("{}{}",
+  std::string state = strformat("{}{}",
                                       rank.has_left   ? ""
                                       : rank.pid == 0 ? "was "
                                                       : "is ",

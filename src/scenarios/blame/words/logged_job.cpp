@@ -85,7 +85,7 @@ Words words_for_all_started(const Trace& trace, const ModelledCalls& calls) {
 Advice advice_on_absent_rank(const Trace& trace, const Scene& scene) {
   const int number = scene.blame.named().front();
   const RankFacts& rank = trace.ranks[number];
-  const Advice usual = advice_on_absence(scene);
+  Advice usual = advice_on_absence(scene);
   if (rank.gpu_stopped) {
     return {strformat("The GPU of rank {} stopped completing calls. Look for a CUDA error in its output, and "
                       "for Xid lines in its node's dmesg.",

@@ -45,16 +45,23 @@ void note_order_of_exits(std::vector<Recording>& run) {
   }
 }
 
+bool has_closed_its_comms(const Recording& recording) {
+  return std::ranges::none_of(recording.comms, [](const Comm& comm) { return comm.rank >= 0 && comm.state <= Comm::State::open; });
+}
+
 bool finished_or_went_on(const Recording& recording) {
   constexpr Duration kTimeToExit = std::chrono::seconds(2);
-  const auto is_open = [](const Comm& comm) { return comm.rank >= 0 && comm.state <= Comm::State::open; };
   return recording.header.command_end == CommandEnd::succeeded ||
-         std::ranges::none_of(recording.comms, is_open) ||
-         (recording.gone && recording.quiet() < kTimeToExit);
+         has_closed_its_comms(recording) ||
+         (recording.gone && recording.header.command_end != CommandEnd::failed && recording.quiet() < kTimeToExit);
 }
 
 bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs) {
   const auto is_later = [&](const Recording& other) {
+    // A script may also go on to another job. That one says nothing about this one, unless it is what failed.
+    if (other.header.launcher_size != run[0].header.launcher_size &&
+        other.header.command_end != CommandEnd::succeeded && !other.is_held_up())
+      return false;
     const auto has_ended = [&](const Recording& one) {
       return one.gone && one.header.stamp.time < other.header.started;
     };

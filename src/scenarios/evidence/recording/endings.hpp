@@ -10,8 +10,10 @@ namespace scn::recording {
 /// It marks nothing if the first had been waiting in NCCL.
 void note_order_of_exits(std::vector<Recording>& run);
 
+bool has_closed_its_comms(const Recording& recording);
+
 /// Whether the process closed its communicators, was part of a command that succeeded, or made progress
-/// until it was last seen.
+/// until it was ended from outside.
 bool finished_or_went_on(const Recording& recording);
 
 /// Whether the same command began another run after this one had ended, as when a launcher restarts ranks.

@@ -1,6 +1,7 @@
 #include "scenarios/evidence/recording/heartbeat.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "scenarios/program/data_type.hpp"
 
@@ -9,31 +10,47 @@ namespace {
 
 constexpr std::uint64_t kLargestBeatBytes = 4096;
 constexpr double kMostBeatsPerSecond = 10;
+constexpr std::uint64_t kMostKernelsPerBeat = 4;
 
 Duration age_of(const Recording& recording, std::uint64_t time) {
   const std::uint64_t now = recording.header.stamp.time;
   return Duration(std::min<std::uint64_t>(now - std::min(time, now), INT64_MAX / 2));
 }
 
-/// When the process last launched a call outside these communicators, or its GPU started or ended one.
-std::uint64_t last_progress_outside(const Recording& recording, const std::set<std::uint16_t>& comms) {
+bool is_large(const Record& call) { return call.count * size_of(DataType{call.type}) > kLargestBeatBytes; }
+
+/// When the process last launched a call that is no beat on these communicators, or its GPU started or ended one.
+std::uint64_t last_work(const Recording& recording, const std::set<std::uint16_t>& comms) {
   std::uint64_t latest = 0;
   for (std::size_t index = 0; index < recording.records.size(); ++index) {
     const Record& record = recording.records[index];
     const auto [started, ended] = recording.timings[index];
-    if (is_marked(record.kind) && !comms.contains(record.comm))
+    if (is_marked(record.kind) && (!comms.contains(record.comm) || is_large(record)))
       latest = std::max(latest, record.time + std::uint64_t{1000} * std::max(started, ended));
   }
   return latest;
 }
 
-/// `stuck_for` is the longest wait of the run.
+/// Whether the process has made calls in this last while, and they are rare and have few kernels between them.
+bool has_only_beaten(const Recording& recording, Duration lately, std::uint64_t kernels_per_beat) {
+  std::uint64_t beats = 0;
+  std::uint64_t kernels = 0;
+  for (const Record& record : recording.records) {
+    if (is_marked(record.kind) && age_of(recording, record.time) + kAtRest <= lately)
+      beats += record.joined == 0 ? 1 : 0;
+    if (record.kind == CallKind::own_work && record.name != kNone && beats > 0) kernels += record.count;
+  }
+  return beats > 0 && static_cast<double>(beats) <= kMostBeatsPerSecond * Seconds(lately).count() &&
+         kernels <= beats * kernels_per_beat;
+}
+
+/// `stuck_for` is how long the whole run has done no work.
 void leave_out(Recording& recording, const std::set<std::uint16_t>& comms, Duration stuck_for) {
   std::erase_if(recording.threads, [&](const Thread& thread) {
     return comms.contains(thread.last_nccl.comm) &&
            age_of(recording, thread.last_nccl.time) + kAtRest < stuck_for;
   });
-  std::uint64_t latest = last_progress_outside(recording, comms);
+  std::uint64_t latest = last_work(recording, comms);
   for (const Thread& thread : recording.threads) latest = std::max(latest, thread.last_nccl.time);
   recording.quiet_beside_heartbeat = std::min(stuck_for, age_of(recording, latest));
   std::vector<Record> records;
@@ -67,37 +84,46 @@ std::optional<Heartbeat> find_heartbeat(const Recording& recording) {
     if (is_marked(record.kind) && record.comm != stuck->comm && recording.has_finished(record))
       heartbeat.comms.insert(record.comm);
   }
-  const auto owner = std::ranges::find(recording.threads, recording.comms[stuck->comm].creator, &Thread::id);
-  if (heartbeat.comms.empty() || owner == recording.threads.end()) return std::nullopt;
-  const std::uint64_t since = std::max(last_progress_outside(recording, heartbeat.comms), owner->call.time);
-  heartbeat.stuck_for = age_of(recording, since);
-  double beats = 0;
-  for (const Record& record : std::span(stuck, records.end())) {
-    if (!is_marked(record.kind) || record.time < since + kAtRest.count()) continue;
-    if (record.count * size_of(DataType{record.type}) > kLargestBeatBytes) return std::nullopt;
-    beats += record.joined == 0 ? 1 : 0;
+  const std::int32_t creator = recording.comms[stuck->comm].creator;
+  if (heartbeat.comms.empty() || std::ranges::count(recording.threads, creator, &Thread::id) == 0) return std::nullopt;
+  std::uint64_t since = last_work(recording, heartbeat.comms);
+  for (const Thread& thread : recording.threads) {
+    if (thread.id == creator || thread.id == recording.header.pid) since = std::max(since, thread.call.time);
   }
-  if (beats == 0 || beats > kMostBeatsPerSecond * Seconds(heartbeat.stuck_for).count()) return std::nullopt;
+  heartbeat.stuck_for = age_of(recording, since);
+  // A communicator with only small calls may be a listener's. Any kernel beside it may then be the job's work.
+  const bool carried_work = std::ranges::any_of(records, [&](const Record& record) {
+    return is_marked(record.kind) && record.comm == stuck->comm && is_large(record);
+  });
+  if (!has_only_beaten(recording, heartbeat.stuck_for, carried_work ? kMostKernelsPerBeat : 0)) return std::nullopt;
   return heartbeat;
 }
 
 bool leave_out_heartbeats(std::vector<Recording>& run) {
-  std::set<std::uint64_t> ids;
+  std::map<std::uint64_t, int> unseen_members;  // by the id of a heartbeat's communicator
   Duration stuck_for{};
-  for (const Recording& recording : run) {
-    const std::optional<Heartbeat> heartbeat = find_heartbeat(recording);
-    if (!heartbeat) continue;
-    stuck_for = std::max(stuck_for, heartbeat->stuck_for);
-    for (const std::uint16_t comm : heartbeat->comms) ids.insert(recording.comms[comm].id);
-  }
-  if (ids.empty()) return false;
   for (Recording& recording : run) {
-    std::set<std::uint16_t> comms;
-    for (std::size_t index = 0; index < recording.comms.size(); ++index) {
-      if (ids.contains(recording.comms[index].id)) comms.insert(index);
-    }
-    if (!comms.empty()) leave_out(recording, comms, stuck_for);
+    recording.quiet_beside_heartbeat = {};
+    const Heartbeat heartbeat = find_heartbeat(recording).value_or(Heartbeat());
+    stuck_for = std::max(stuck_for, heartbeat.stuck_for);
+    for (const std::uint16_t comm : heartbeat.comms) unseen_members[recording.comms[comm].id] = recording.comms[comm].size;
   }
+  std::map<Recording*, std::set<std::uint16_t>> members;
+  for (Recording& recording : run) {
+    for (std::size_t index = 0; index < recording.comms.size(); ++index) {
+      const auto unseen = unseen_members.find(recording.comms[index].id);
+      if (unseen == unseen_members.end()) continue;
+      --unseen->second;
+      members[&recording].insert(index);
+    }
+  }
+  for (const auto& [recording, comms] : members)
+    stuck_for = std::min(stuck_for, age_of(*recording, last_work(*recording, comms)));
+  const bool is_heartbeat =
+      !members.empty() && std::ranges::all_of(unseen_members, [](const auto& comm) { return comm.second <= 0; }) &&
+      std::ranges::all_of(members, [&](const auto& member) { return has_only_beaten(*member.first, stuck_for, kMostKernelsPerBeat); });
+  if (!is_heartbeat) return false;
+  for (const auto& [recording, comms] : members) leave_out(*recording, comms, stuck_for);
   return true;
 }
 

@@ -98,6 +98,7 @@ void add_rank(const RecordedRun& run, int rank, const PendingWork& work, Trace& 
                                                    (!live.over || 2 * recording.quiet() < live.waited));
   facts = {.label = recording.label(),
            .gap = work.gap,
+           .closed_its_comms = has_closed_its_comms(recording),
            .has_left = has_left,
            .host = text_of(header.host),
            .pid = recording.gone ? 0 : header.pid};
@@ -112,20 +113,21 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
   for (int process = 0; process < std::ssize(run.recordings); ++process) {
     std::map<std::uint64_t, std::uint32_t> sites;
     const std::vector<Record>& records = run.recordings[process].records;
-    for (auto record = records.rbegin(); record != records.rend(); ++record) {
-      if (!is_transfer(record->kind)) continue;
-      const auto [rank, comm] = run.rank_map.handles[process][record->comm];
+    for (std::size_t index = records.size(); index-- > 0;) {
+      const Record& record = records[index];
+      if (!is_transfer(record.kind)) continue;
+      const auto [rank, comm] = run.rank_map.handles[process][record.comm];
       std::vector<PastCall>& calls = history.ranks[rank].calls;
       if (plan.ids[comm] == kNoComm || !trace.ranks[rank].has_history() ||
           calls.size() == history_length(trace.ranks.size()))
         continue;
-      const auto [site, added] = sites.try_emplace(record->caller, history.sites.size());
-      if (added) history.sites.push_back(run.source_line(process, record->caller));
-      Step step = transfer_of(*record);
+      const auto [site, added] = sites.try_emplace(record.caller, history.sites.size());
+      if (added) history.sites.push_back(run.source_line(process, record.caller));
+      Step step = transfer_of(record);
       step.comm = plan.ids[comm];
       step.line = site->second;
       step.launched_by = 0;
-      calls.push_back({step, record->turn, record->joined != 0});
+      calls.push_back({step, record.turn, record.joined != 0});
     }
   }
   for (RankHistory& rank : history.ranks) std::ranges::reverse(rank.calls);
