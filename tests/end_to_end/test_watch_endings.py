@@ -1,5 +1,6 @@
 """`watch` on jobs that crash, restart, are killed, or keep a heartbeat going."""
 
+import shlex
 import signal
 import time
 import unittest
@@ -31,6 +32,21 @@ class EndingTest(ToolTest):
 
     def test_a_rank_that_gives_up_its_wait_is_not_the_cause(self) -> None:
         with Watched(*FILES, "--", *ranks_of(LINKED_JOB, "victim-times-out"), env=LIKE_TORCHRUN) as job:
+            self.assertEqual(job.finish(), 3)
+            self.assert_answer(job, "absent-rank", [2])
+
+    def test_a_rank_that_dies_while_nobody_waits_is_a_suspect(self) -> None:
+        with Watched(*FILES, "--", *ranks_of(LINKED_JOB, "dies-between-calls"), env=LIKE_TORCHRUN) as job:
+            self.assertEqual((job.finish(), job.said), (3, ""))
+            report = job.read_json("o.json")
+            self.assertEqual((report["verdict"], report["suspects"]), ("insufficient-evidence", [2]))
+
+    def test_another_job_of_a_script_does_not_hide_a_crash(self) -> None:
+        crash, clean_up = ranks_of(LINKED_JOB, "dies-later"), ranks_of(LINKED_JOB, "healthy", ranks="0 1")
+        script = (
+            f"{shlex.join(map(str, crash))}; sleep 0.3; WORLD_SIZE=2 {shlex.join(map(str, clean_up))}; exit 3"
+        )
+        with Watched(*FILES, "--", "bash", "-c", script, env=LIKE_TORCHRUN) as job:
             self.assertEqual(job.finish(), 3)
             self.assert_answer(job, "absent-rank", [2])
 
@@ -75,9 +91,10 @@ class EndingTest(ToolTest):
             self.assert_answer(job, "absent-rank", [2])
 
     def test_a_call_that_waits_beside_training_is_no_hang(self) -> None:
-        command = ranks_of(LINKED_JOB, "listens-beside-training")
-        with Watched("--timeout", "1s", "--kill", "--", *command) as job:
-            self.assertEqual((job.finish(), job.said, sorted(job.output.splitlines())), (0, "", ALL_DONE))
+        for work in ("training", "trainers", "kernels"):
+            command = ranks_of(LINKED_JOB, f"listens-beside-{work}")
+            with self.subTest(work), Watched("--timeout", "1s", "--kill", "--", *command) as job:
+                self.assertEqual((job.finish(), job.said, sorted(job.output.splitlines())), (0, "", ALL_DONE))
 
     def test_ranks_behind_a_collective_of_their_own_are_not_blamed(self) -> None:
         command = ranks_of(LINKED_JOB, "skips-own-collective")

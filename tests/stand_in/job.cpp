@@ -331,6 +331,28 @@ struct Rank {
     for (int step = 0; step < 14; ++step) all_reduce(1), read_loss(), sleep_for(300ms);
     if (mine) await_order();
   }
+  /// The culprit's main thread awaits the order to stop, while a second thread makes a small call in each
+  /// step. The other ranks train with large calls among themselves, or else with kernels on every rank.
+  void listen_beside_worker(bool others_train) const {
+    const Rank second = with_second_comm();
+    ncclComm_t trainers = nullptr;
+    NCCL(CommSplit)(comm, mine ? 1 : 0, rank, &trainers, nullptr);
+    const auto pass_order = [&] {
+      NCCL(AllReduce)(second.data, second.data, 1, ncclFloat32, ncclSum, second.comm, second.side);
+      cudaStreamSynchronize(second.side);
+    };
+    pass_order();
+    std::jthread worker([&] {
+      for (int step = 0; step < 12; ++step, sleep_for(300ms)) {
+        if (!others_train) cudaLaunchKernel(kForward, side, [] {});
+        if (others_train && !mine) NCCL(AllReduce)(data, data, 2048, ncclFloat32, ncclSum, trainers, side);
+        NCCL(AllReduce)(data, data, 1, ncclFloat32, ncclSum, comm, side);
+        cudaStreamSynchronize(side);
+      }
+    });
+    if (!mine) worker.join();
+    pass_order();
+  }
   void say(const char* what) const { std::printf("rank %d %s\n", rank, what), std::fflush(stdout); }
   static void die_if(bool condition) { condition ? (sleep_for(100ms), _exit(3)) : void(); }
   void capture_globally() const {
@@ -478,6 +500,9 @@ std::map<std::string, std::function<void()>> mistakes_of(const Rank& own) {
       {"all-stop", [&] { own.say("has stopped"), sleep_for(1h); }},
       {"stops-beside-heartbeat", [&] { own.start_heartbeat(), own.stop_if_mine(); }},
       {"listens-beside-training", [&] { own.listen_beside_training(); }},
+      {"listens-beside-trainers", [&] { own.listen_beside_worker(true); }},
+      {"listens-beside-kernels", [&] { own.listen_beside_worker(false); }},
+      {"dies-between-calls", [&] { Rank::die_if(own.mine), sleep_for(1h); }},
       {"skips-own-collective",
        [&] { cudaLaunchKernel(Rank::kForward, nullptr, [&] { sleep_for(own.mine ? 0h : 1h); }); }},
       {"gives-up", [&] { own.mine ? own.stop_if_mine() : own.abort_later(); }},

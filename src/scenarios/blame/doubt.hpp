@@ -24,7 +24,8 @@ struct Doubt {
     // Limits of a whole piece of evidence. Readers state these too.
     only_timeouts_shown, folded_by_ray, group_unknown, numbered_by_guess,
     // The job has a fault, but it may be another rank's.
-    too_few_votes, even_split, extra_call_unconfirmed, extra_or_early_call, barrier_or_call, own_kernels_wait, waits_end_elsewhere,
+    too_few_votes, even_split, unclear_history, extra_call_unconfirmed, extra_or_early_call, barrier_or_call,
+    own_kernels_wait, waits_end_elsewhere,
     rival_errors, error_between_ranks, error_may_be_survived, only_a_hint,
     // clang-format on
     count_of_kinds,

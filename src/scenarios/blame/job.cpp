@@ -85,8 +85,9 @@ Conclusion conclude(const Trace& trace, const ModelledCalls& calls) {
   Situation situation = situation_of_job(trace, calls);
   Blame blame = assign_blame(situation, doubts_about(situation, trace, calls));
   const JobVerdict verdict = verdict_on(trace, calls, situation, blame);
-  const bool certain = (situation.kind == Situation::Kind::early_exit && trace.live.value().waits_in_nccl()) ||
-                       (situation.kind != Situation::Kind::suspended && is_certain(trace, calls));
+  const bool certain =
+      (situation.kind == Situation::Kind::early_exit && trace.live.value().waits_in_nccl()) ||
+      (situation.kind != Situation::Kind::suspended && is_certain(trace, calls));
   return {std::move(situation), std::move(blame), verdict, certain};
 }
 

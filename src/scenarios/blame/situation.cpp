@@ -6,7 +6,6 @@
 #include "scenarios/blame/situation/rank_sets.hpp"
 
 namespace scn {
-
 Situation situation_of_calls(const Program& program, const Facts& facts, const History& history) {
   if (facts.unexplained) return {Situation::Kind::unexplained, Cause::platform};
   if (!facts.findings.empty()) return situation_of_findings(program, facts, history);
@@ -28,6 +27,7 @@ Situation with_departure(Situation situation, Departure departure, const Dispute
 
 Blame assign_blame(const Situation& situation, Doubts doubts) {
   if (situation.is_even_split) doubts.push_back({kEveryRank, {Doubt::Kind::even_split}});
+  if (situation.has_unclear_history) doubts.push_back({kEveryRank, {Doubt::Kind::unclear_history}});
   if (situation.kind == Situation::Kind::own_work)
     doubts.push_back({kEveryRank, {Doubt::Kind::own_kernels_wait}});
   std::map<int, std::size_t> first_doubt;  // by rank

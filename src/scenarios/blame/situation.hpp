@@ -56,6 +56,7 @@ struct Situation {
   std::optional<Cycle> cycle;
   std::optional<Departure> departure;  ///< a mismatch has one too, if its calls could be lined up
   bool is_even_split = false;          ///< as much speaks against one side of `ranks` as against the other
+  bool has_unclear_history = false;  ///< one of `ranks` may have left a loop, but its calls do not show that
 };
 
 /// What the calls alone show. The history may be empty.

@@ -19,9 +19,10 @@ constexpr ClueKind kOtherOwnError{Weight::own_cause, JobVerdict::error, "{} lost
 constexpr ClueKind kNetworkError{Weight::shared_cause, JobVerdict::error, "{} lost a connection."};
 constexpr ClueKind kHint{Weight::hint, JobVerdict::insufficient_evidence, "{} had an odd stack."};
 
-/// Semicolons separate the lines. Every rank is in `world` and in `other`.
+/// Semicolons separate the lines. Every rank is in `world` and in `other`. Ranks 0 and 1 are in `low`.
 Program program_of(int ranks, const std::string& steps) {
-  std::string text = strformat("ranks {};expect error;comm other;rank all:;warm_up;{}", ranks, steps);
+  std::string text =
+      strformat("ranks {};expect error;comm other;comm low ranks=0,1;rank all:;warm_up;{}", ranks, steps);
   std::ranges::replace(text, ';', '\n');
   return expand(case_from_text("t", text), ranks);
 }
@@ -80,6 +81,9 @@ Trace all_started() { return watched(4, "all_reduce count=8"); }
 Trace counts_differ() { return watched(4, "rank 0..2:;all_reduce count=8;rank 3:;all_reduce count=4"); }
 
 constexpr const char* kSteps = "repeat 3;all_reduce count=8;all_gather count=8 comm=other;end";
+constexpr const char* kStepsWithEvaluation =
+    "repeat 3;all_reduce count=8;all_gather count=8 comm=other;end;broadcast count=2;all_reduce "
+    "count=8;all_gather count=8 comm=other";
 constexpr const char* kRankOneSkips = "rank 0:;all_reduce count=8;rank all:;all_gather count=8 comm=other";
 
 struct Row {
@@ -132,6 +136,26 @@ TEST(WhomToBlame, EachSituation) {
        watched(4, "rank 0..2:;all_reduce count=1;rank 3:;all_reduce count=8", kSteps),
        Kind::mismatch,
        {3}},
+      {"one rank left the path just after an evaluation",
+       watched(2, "rank 0:;all_reduce count=8;rank all:;all_gather count=8 comm=other", kStepsWithEvaluation),
+       Kind::departure,
+       {1}},
+      {"one rank of a pair missed a call that all others left their loops for",
+       watched(4,
+               "rank 0:;all_reduce count=8 comm=low;rank 1..3:;broadcast count=2;rank 1:;all_reduce count=8 "
+               "comm=low",
+               "rank 0,1:;repeat 4;all_reduce count=8 comm=low;all_reduce count=4 comm=low;end"),
+       Kind::departure,
+       {},
+       {0, 1},
+       DoubtKind::even_split},
+      {"a peer may have skipped its occasional call",
+       watched(2, "rank 0:;broadcast count=2;rank all:;all_reduce count=8;all_gather count=8 comm=other",
+               std::string("broadcast count=2;") + kSteps),
+       Kind::departure,
+       {},
+       {0, 1},
+       DoubtKind::even_split},
       {"a cycle with no history", watched(4, crossed), Kind::cycle, {0, 1, 2, 3}},
       {"a cycle of a mistake that all share",
        watched(2, "recv from=prev count=1;send to=next count=1", kSteps),
@@ -186,8 +210,10 @@ TEST(WhomToBlame, EachSituation) {
        Kind::early_exit,
        {2}},
       {"the first to exit was not awaited",
-       with_live(rank_2_is_absent(), [](LiveState& live) { live.waited = 2s, live.over = true, live.exited_first = {3}; }),
-       Kind::absence, {2}},
+       with_live(rank_2_is_absent(),
+                 [](LiveState& live) { live.waited = 2s, live.over = true, live.exited_first = {3}; }),
+       Kind::absence,
+       {2}},
       {"a rank is suspended",
        with_live(all_started(), [](LiveState& live) { live.suspended = {1}; }),
        Kind::suspended,
@@ -248,7 +274,10 @@ std::vector<Row> rows_of_doubts() {
        DoubtKind::ended_too_soon},
       {"an exit that nobody waited for",
        with_live(watched(4, ""), [](LiveState& live) { live.waited = {}, live.exited_first = {2}; }),
-       Kind::early_exit, {}, {2}, DoubtKind::nobody_waited},
+       Kind::early_exit,
+       {},
+       {2},
+       DoubtKind::nobody_waited},
       {"a running graph",
        with_live(watched(4,
                          "rank 0,1:;group_start;send to=1-rank count=1;recv from=1-rank "
@@ -288,6 +317,12 @@ std::vector<Row> rows_of_doubts() {
        {},
        {0, 1},
        DoubtKind::even_split},
+      {"two new calls after a loop",
+       watched(2, "rank 0:;broadcast count=2;rank 1:;broadcast count=4", kSteps),
+       Kind::mismatch,
+       {},
+       {0, 1},
+       DoubtKind::unclear_history},
       {"a lone call",
        watched(4, "rank 1:;all_reduce count=8"),
        Kind::lone_call,

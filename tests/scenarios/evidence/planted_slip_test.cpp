@@ -27,11 +27,14 @@ class SlippedJob {
       culprit = below(job.ranks());
     } while (step.of(culprit).empty());
     const int steps_before = 3 + below(4);
-    const std::size_t at =
-        job.of(culprit).size() + steps_before * step.of(culprit).size() + below(step.of(culprit).size());
+    std::size_t at = 0;
     steps_after = below(4);
-    for (int rank = 0; rank < job.ranks(); ++rank) {
-      for (int count = steps_before + 1 + steps_after; count > 0; --count)
+    const int evaluates_every = below(4) == 0 ? 2 + below(3) : INT32_MAX;
+    const Transfer evaluation{.op = Op::all_gather, .count = 8, .site = ++sites_};
+    for (int number = 0; number <= steps_before + steps_after; ++number) {
+      if (number >= 3 && number % evaluates_every == 0) job.all_call(evaluation);
+      if (number == steps_before) at = job.of(culprit).size() + below(step.of(culprit).size());
+      for (int rank = 0; rank < job.ranks(); ++rank)
         std::ranges::copy(step.of(rank), std::back_inserter(job.of(rank)));
     }
     ends_in_barrier = below(4) != 0;

@@ -1,108 +1,46 @@
 #include "scenarios/blame/situation/departure.hpp"
 
 #include <algorithm>
-#include <boost/container_hash/hash.hpp>
 #include <map>
+
+#include "scenarios/blame/situation/rank_path.hpp"
+#include "scenarios/blame/situation/rank_sets.hpp"
 
 namespace scn {
 namespace {
 
-constexpr std::size_t kNoCall = SIZE_MAX;
-
-/// One rank's history, with its loops.
-class RankPath {
- public:
-  /// With `by_site`, calls from different places in the code are unlike.
-  RankPath(const Program& program, const RankHistory& history, bool by_site)
-      : calls(history.calls), made(calls.size() - history.still_to_come) {
-    for (const PastCall& call : calls) {
-      const Sequence sequence = sequences.emplace_back(sequence_of(program, call.step).value_or(Sequence()));
-      by_sequence[sequence].push_back(keys.size());
-      keys.push_back(
-          boost::hash_value(std::tuple(sequence.comm, sequence.kind, sequence.peer,
-                                       key_of_arguments(call.step), by_site ? call.step.line : 0)));
-    }
-    loops = find_loops(keys);
-    loop_around_.assign(calls.size(), kNoCall);
-    for (std::size_t number = 0; number < loops.size(); ++number) {
-      const CallLoop& loop = loops[number];
-      for (std::size_t& around : std::span(loop_around_).first(loop.end).subspan(loop.start + loop.period)) {
-        if (around == kNoCall || loops[around].start > loop.start) around = number;
-      }
-    }
-  }
-
-  [[nodiscard]] std::size_t index_of(Sequence sequence, std::uint64_t turn) const {
-    const auto found = by_sequence.find(sequence);
-    if (found == by_sequence.end()) return kNoCall;
-    const std::uint64_t offset = turn - calls[found->second[0]].turn;
-    return offset < found->second.size() ? found->second[offset] : kNoCall;
-  }
-
-  /// The loop that leads from the previous call of the sequence to this call; null if there is none.
-  [[nodiscard]] const CallLoop* loop_leading_to(std::size_t index) const {
-    if (loop_around_[index] == kNoCall) return nullptr;
-    const CallLoop& loop = loops[loop_around_[index]];
-    const std::size_t previous = index_of(sequences[index], calls[index].turn - 1);
-    return previous != kNoCall && previous >= loop.start ? &loop : nullptr;
-  }
-
-  [[nodiscard]] std::size_t launches_in_step(const CallLoop& loop) const {
-    return std::ranges::count(std::span(calls).subspan(loop.start, loop.period), false, &PastCall::joined);
-  }
-
-  /// Whether the loop ends in a way that is new. An inner loop ends in the same way in every outer step.
-  [[nodiscard]] bool ends_anew(const CallLoop& loop) const {
-    const bool went_on = loop.end + 1 < made;
-    const auto is_outer = [&](const CallLoop& other) {
-      return other.start + (went_on ? 0 : other.period) <= loop.end && loop.end < other.end &&
-             other.period > loop.period && other.start < loop.end;
-    };
-    if (std::ranges::any_of(loops, is_outer)) return false;
-    const auto last_steps = std::span(keys).subspan(loop.end - 3 * loop.period, 3 * loop.period + 1);
-    const auto ends_alike = [&](const CallLoop& other) {
-      return &other != &loop && other.period == loop.period && other.end < made &&
-             std::ranges::equal(last_steps,
-                                std::span(keys).subspan(other.end - 3 * loop.period, last_steps.size()));
-    };
-    return std::ranges::none_of(loops, ends_alike);
-  }
-
-  const std::vector<PastCall>& calls;
-  std::size_t made;
-  std::vector<Sequence> sequences;
-  std::vector<std::uint64_t> keys;
-  std::map<Sequence, std::vector<std::size_t>> by_sequence;
-  std::vector<CallLoop> loops;
-
- private:
-  std::vector<std::size_t> loop_around_;  ///< by call, the earliest loop that repeats an earlier call there
-};
-
 /// How well the history shows that it is this rank which left the path.
 enum class Proof : std::uint8_t { either_side, alone_in_new_call, back_on_path };
 
+/// How a search looks at the calls.
+enum class View : std::uint8_t { by_arguments, by_site, without_interludes };
+
 class DepartureSearch {
  public:
-  DepartureSearch(const Program& program, const History& history, const Dispute& dispute, bool by_site)
-      : program_(program), history_(history), dispute_(dispute), by_site_(by_site) {
+  DepartureSearch(const Program& program, const History& history, const Dispute& dispute, View view)
+      : program_(program), history_(history), dispute_(dispute), view_(view) {
     for (const auto& [rank, sequence] : dispute.calls) awaited_.insert(sequence.opposite(rank));
   }
 
   std::optional<Departure> run() {
-    std::map<Proof, std::vector<Departure>> found;
+    std::map<Proof, std::vector<Candidate>> found;
     for (const int rank : dispute_.ranks) {
-      if (auto best = departure_of(rank)) found[best->first].push_back(std::move(best->second));
+      if (auto best = departure_of(rank)) found[best->proof].push_back(std::move(*best));
     }
     if (found.empty()) return std::nullopt;
     const auto& [proof, all] = *found.rbegin();
-    Departure departure = all[0];
-    for (const Departure& other : std::span(all).subspan(1)) {
+    Departure departure = all[0].departure;
+    departure.peers = without(all[0].stayers->callers->in_loop, all[0].stayers->left_too);
+    for (const Candidate& candidate : std::span(all).subspan(1)) {
+      const Departure& other = candidate.departure;
       departure.ranks.push_back(other.ranks[0]);
       departure.sure &= other.expected.comm == departure.expected.comm && other.slips == departure.slips &&
                         !std::ranges::binary_search(departure.peers, other.ranks[0]);
     }
     departure.sure &= proof != Proof::either_side;
+    // A peer that left its own path is no witness.
+    for (const Candidate& rival : found[Proof::alone_in_new_call])
+      departure.sure &= departure.peers != rival.departure.ranks;
     return departure;
   }
 
@@ -114,8 +52,36 @@ class DepartureSearch {
     bool has_long_step = false;  ///< one of those loops has several launches in its step
   };
 
+  /// The partners that stayed in their loops, where a rank left its own.
+  struct Stayers {
+    const Callers* callers = nullptr;  ///< of the call that was due
+    std::vector<int> left_too;         ///< those of them that make the rank's call first
+    std::size_t count = 0;
+    int first = 0;
+  };
+
+  struct Candidate {
+    Proof proof;
+    Departure departure;  ///< with no peers yet, since they may be many
+    const Stayers* stayers;
+  };
+
+  const RankPath& whole_path_of(int rank) {
+    return whole_paths_.try_emplace(rank, program_, history_.ranks[rank], view_ == View::by_site)
+        .first->second;
+  }
+
   const RankPath& path_of(int rank) {
-    return paths_.try_emplace(rank, program_, history_.ranks[rank], by_site_).first->second;
+    const RankPath& whole = whole_path_of(rank);
+    if (view_ != View::without_interludes) return whole;
+    if (const auto known = short_paths_.find(rank); known != short_paths_.end()) return known->second;
+    const auto was_met = [&](std::size_t index) {
+      const std::span<const int> partners = whole.sequences[index].partners(program_);
+      const PastCall& call = *whole.calls[index];
+      return whole_path_of(partners.front() != rank ? partners.front() : partners.back())
+                 .index_of(whole.sequences[index].opposite(rank), call.turn, call.step) != kNoCall;
+    };
+    return short_paths_.emplace(rank, whole.without_interludes(was_met)).first->second;
   }
 
   /// Ranks that leave a loop together ask the same question, so each answer is kept.
@@ -125,8 +91,8 @@ class DepartureSearch {
     Callers& callers = entry->second;
     for (const int partner : added ? sequence.partners(program_) : std::span<const int>()) {
       const RankPath& path = path_of(partner);
-      const std::size_t index = path.index_of(opposite, turn);
-      if (index == kNoCall || Signature::of(path.calls[index].step) != Signature::of(like)) continue;
+      const std::size_t index = path.index_of(opposite, turn, like);
+      if (index == kNoCall) continue;
       const CallLoop* const loop = path.loop_leading_to(index);
       loop != nullptr ? callers.in_loop.push_back(partner) : void(++callers.anew);
       callers.has_long_step |= loop != nullptr && path.launches_in_step(*loop) > 1;
@@ -135,52 +101,82 @@ class DepartureSearch {
     return callers;
   }
 
+  /// The rank made the call at `loop.end`, where the one of a step before was due again.
+  const Stayers& stayers_at(int rank, const CallLoop& loop) {
+    const RankPath& path = path_of(rank);
+    const RankPath& whole = whole_path_of(rank);
+    const PastCall& made = *path.calls[loop.end];
+    const PastCall& due = *path.calls[loop.end - loop.period];
+    const Sequence made_in = path.sequences[loop.end];
+    const Sequence due_in = path.sequences[loop.end - loop.period];
+    const auto last_step = std::span(whole.sequences)
+                               .first(whole.index_of(made_in, made.turn))
+                               .subspan(whole.index_of(due_in, due.turn));
+    const std::uint64_t turn = due.turn + std::ranges::count(last_step, due_in);
+    const Callers& callers = callers_of(rank, due_in, turn, due.step);
+    const auto [entry, added] = stayers_.try_emplace(
+        {&callers, made_in, made_in.opposite(rank), made.turn, Signature::of(made.step)});
+    Stayers& stayers = entry->second;
+    if (!added) return stayers;
+    stayers.callers = &callers;
+    for (const int other : made_in.is_p2p() ? std::span<const int>(&rank, 1) : made_in.partners(program_)) {
+      const RankPath& own = whole_path_of(other);
+      if (has_rank(callers.in_loop, other) &&
+          own.index_of(made_in, made.turn, made.step) < own.index_of(due_in.opposite(rank), turn))
+        stayers.left_too.push_back(other);
+    }
+    std::ranges::sort(stayers.left_too);
+    stayers.count = callers.in_loop.size() - stayers.left_too.size();
+    if (stayers.count > 0)
+      stayers.first = *std::ranges::find_if(callers.in_loop,
+                                            [&](int other) { return !has_rank(stayers.left_too, other); });
+    return stayers;
+  }
+
   /// Judges the rank's last few loops. Earlier ones ended too long ago to explain a hang.
-  std::optional<std::pair<Proof, Departure>> departure_of(int rank) {
+  std::optional<Candidate> departure_of(int rank) {
     constexpr std::size_t kMostLoops = 16;
     const RankPath& path = path_of(rank);
     std::multimap<std::size_t, const CallLoop*, std::greater<>> by_end;
     for (const CallLoop& loop : path.loops) {
       if (loop.end < path.made) by_end.emplace(loop.end, &loop);
     }
-    std::optional<std::pair<Proof, Departure>> best;
+    std::optional<Candidate> best;
     std::size_t judged = 0;
     for (const auto& [end, loop] : by_end) {
       if (judged++ == kMostLoops) break;
       auto found = path.ends_anew(*loop) ? judge_end_of(rank, *loop) : std::nullopt;
-      if (found && (!best || found->first >= best->first)) best = std::move(found);
+      if (found && (!best || found->proof >= best->proof)) best = std::move(found);
     }
     return best;
   }
 
-  std::optional<std::pair<Proof, Departure>> judge_end_of(int rank, const CallLoop& loop) {
+  std::optional<Candidate> judge_end_of(int rank, const CallLoop& loop) {
     const RankPath& path = path_of(rank);
     const std::size_t due = loop.end - loop.period;
-    const PastCall& made = path.calls[loop.end];
-    const PastCall& expected = path.calls[due];
+    const PastCall& made = *path.calls[loop.end];
+    const PastCall& expected = *path.calls[due];
     const Sequence made_in = path.sequences[loop.end];
     const Sequence due_in = path.sequences[due];
-    const auto next_turn =
-        expected.turn + std::ranges::count(std::span(path.sequences).subspan(due, loop.period), due_in);
-    const Callers& stayed = callers_of(rank, due_in, next_turn, expected.step);
-    if (stayed.in_loop.empty()) return std::nullopt;
+    const Stayers& stayed = stayers_at(rank, loop);
+    if (stayed.count == 0) return std::nullopt;
 
     // All members of another communicator may have left their loops together, and made a call that is right.
-    const std::size_t left =
-        callers_of(rank, made_in, made.turn, made.step).anew + (made_in.is_p2p() ? 1 : 0);
+    const bool is_of_step = path.has_call(made_in, made.step, due, loop.end);
+    const Callers& went = callers_of(rank, made_in, made.turn, made.step);
+    const std::size_t left = went.anew + (is_of_step ? 0 : went.in_loop.size()) + (made_in.is_p2p() ? 1 : 0);
     const auto members = [&](Sequence sequence) {
       return sequence.is_p2p() ? 2 : sequence.partners(program_).size();
     };
-    const int peer = stayed.in_loop[0];
+    const int peer = stayed.first;
     const bool needs_peer =
         made_in.is_p2p() ? made_in.peer == peer : program_.comms[made_in.comm].local_rank(peer) >= 0;
     if (left == members(made_in) && !needs_peer) return std::nullopt;
 
     const std::vector<Alignment> alignments = alignments_at(rank, loop);
     if (alignments.empty()) return std::nullopt;
-    Departure departure{{rank}, stayed.in_loop, {},
-                        1,      made.step,      expected.step,
-                        rank,   loop.steps(),   path.launches_in_step(loop)};
+    Departure departure{
+        {rank}, {}, {}, 1, made.step, expected.step, rank, loop.steps(), path.launches_in_step(loop)};
     departure.take_best(alignments, history_.ranks[rank].ends_here);
     // A rank that has not come back to the loop may have left it early.
     if (!alignments[0].confirmed() && awaited_.contains(due_in)) departure.slips.insert(Slip::skipped_call);
@@ -197,20 +193,25 @@ class DepartureSearch {
     if (departure.slips == std::set{Slip::extra_call} && peers_make_it)
       departure.slips = {Slip::swapped_calls};
 
-    const bool has_majority = 2 * stayed.in_loop.size() > members(due_in);
-    const bool is_alone = left <= stayed.in_loop.size();
+    const bool has_majority = 2 * stayed.count > members(due_in);
+    // If the peer too makes this call now and then, it may have skipped it here.
+    const bool is_occasional = departure.slips.contains(Slip::extra_call) && !is_of_step &&
+                               whole_path_of(peer).has_call(made_in.opposite(rank), made.step);
+    const bool is_alone = left <= stayed.count && !is_occasional;
     const Alignment& best = alignments[0];
     const bool is_back = best.confirmed() && (best.fits_all || best.alike >= loop.period) &&
-                         (best.slip != Slip::skipped_call || best.fitted > 1);
-    // A loop of one launch does not show who counted wrongly.
-    // Nor does a peer that leaves the loop a little later.
+                         (best.slip != Slip::skipped_call || best.fitted > 1) &&
+                         (best.slip != Slip::extra_call || best.alike >= best.calls);
+    // The history does not show who miscounted if a step has one launch, or if the peer leaves its loop a
+    // little later.
     const bool peer_follows = by_peer && by_peer->slips == std::set{Slip::skipped_call};
-    const bool has_steps = (path.launches_in_step(loop) > 1 && stayed.has_long_step && !peer_follows) ||
-                           (peer_decides && departure.slips.contains(Slip::changed_call));
+    const bool has_steps =
+        (path.launches_in_step(loop) > 1 && stayed.callers->has_long_step && !peer_follows) ||
+        (peer_decides && departure.slips.contains(Slip::changed_call));
     const Proof proof = has_majority || (is_alone && is_back) ? Proof::back_on_path
                         : is_alone && has_steps               ? Proof::alone_in_new_call
                                                               : Proof::either_side;
-    return std::pair(proof, std::move(departure));
+    return Candidate{proof, std::move(departure), &stayed};
   }
 
   /// The alignments with the loop's next steps that would lead to the dispute.
@@ -219,7 +220,7 @@ class DepartureSearch {
     const auto due = [&](std::size_t offset) { return loop.end - loop.period + offset % loop.period; };
     // A rank that is back in its loop also groups its calls as before.
     const auto key_at = [&](std::size_t index) {
-      return path.keys[index] + (path.calls[index].joined ? 1 : 0);
+      return path.keys[index] + (path.calls[index]->joined ? 1 : 0);
     };
     std::vector<std::uint64_t> made(std::min(path.keys.size() - loop.end, kMostCallsAligned));
     std::vector<std::uint64_t> expected(2 * made.size() + loop.period);
@@ -232,7 +233,7 @@ class DepartureSearch {
     std::erase_if(alignments, [&](const Alignment& one) {
       const bool in_one_sequence = path.sequences[loop.end] == path.sequences[due(0)];
       const bool same_arguments =
-          Signature::of(path.calls[loop.end].step) == Signature::of(path.calls[due(0)].step);
+          Signature::of(path.calls[loop.end]->step) == Signature::of(path.calls[due(0)]->step);
       if (one.slip == Slip::changed_call && (!in_one_sequence || same_arguments)) return true;
       if (one.slip == Slip::skipped_call && one.calls >= std::max<std::size_t>(loop.period, 2)) return true;
       for (std::size_t offset = 0; offset < one.calls; ++offset) {
@@ -249,9 +250,11 @@ class DepartureSearch {
   const Program& program_;
   const History& history_;
   const Dispute& dispute_;
-  bool by_site_;
+  View view_;
   std::set<Sequence> awaited_;  ///< the sequences that the disputed calls meet
-  std::map<int, RankPath> paths_;
+  std::map<int, RankPath> whole_paths_;
+  std::map<int, RankPath> short_paths_;
+  std::map<std::tuple<const Callers*, Sequence, Sequence, std::uint64_t, Signature>, Stayers> stayers_;
   std::map<std::tuple<Sequence, Sequence, std::uint64_t, Signature>, Callers> callers_;
 };
 
@@ -260,21 +263,31 @@ class DepartureSearch {
 std::optional<Departure> find_departure(const Program& program, const History& history,
                                         const Dispute& dispute) {
   if (history.ranks.empty()) return std::nullopt;
-  std::optional<Departure> by_arguments = DepartureSearch(program, history, dispute, false).run();
-  if (by_arguments && by_arguments->sure) return by_arguments;
+  std::optional<Departure> unsure;
   // Sites tell like calls apart. They come second, since two branches may make the same call.
-  std::optional<Departure> by_site = DepartureSearch(program, history, dispute, true).run();
-  return by_site && (by_site->sure || !by_arguments) ? by_site : by_arguments;
+  for (const View view : {View::by_arguments, View::by_site, View::without_interludes}) {
+    std::optional<Departure> found = DepartureSearch(program, history, dispute, view).run();
+    if (found && found->sure && found->calls > 1 && view != View::without_interludes) {
+      // An interlude soon after a small slip makes a long one fit better.
+      std::optional<Departure> smaller =
+          DepartureSearch(program, history, dispute, View::without_interludes).run();
+      if (smaller && smaller->sure && smaller->ranks == found->ranks && smaller->calls < found->calls)
+        return smaller;
+    }
+    if (found && found->sure) return found;
+    if (!unsure) unsure = std::move(found);
+  }
+  return unsure;
 }
 
 bool calls_in_or_after_loop(const Program& program, const History& history, int rank, Sequence sequence) {
   const RankPath path(program, history.ranks[rank], false);
-  return std::ranges::any_of(path.loops, [&](const CallLoop& loop) {
-    const auto last_step_and_next = std::span(path.sequences)
-                                        .first(std::min(loop.end + 1, path.sequences.size()))
-                                        .subspan(loop.end - loop.period);
-    return std::ranges::count(last_step_and_next, sequence) > 0;
-  });
+  return path.was_just_interrupted() || std::ranges::any_of(path.loops, [&](const CallLoop& loop) {
+           const auto last_step_and_next = std::span(path.sequences)
+                                               .first(std::min(loop.end + 1, path.sequences.size()))
+                                               .subspan(loop.end - loop.period);
+           return std::ranges::count(last_step_and_next, sequence) > 0;
+         });
 }
 
 }  // namespace scn

@@ -53,7 +53,8 @@ std::optional<Departure> compare_sites_with_peer(const Program& program, const H
 /// Calls that agree have one key.
 std::uint64_t key_of_arguments(const Step& step);
 
-/// Whether a loop of the rank's has a call of the sequence, or is followed by one.
+/// Whether a loop of the rank's has a call of the sequence, or is followed by one. After an interrupted
+/// loop, any sequence may be.
 bool calls_in_or_after_loop(const Program& program, const History& history, int rank, Sequence sequence);
 
 }  // namespace scn

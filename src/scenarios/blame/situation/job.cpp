@@ -16,7 +16,8 @@ class JobReader {
   [[nodiscard]] Situation read() const {
     if (trace_.live && !trace_.live->waits_in_nccl()) {
       const std::vector<int> crashed = with_open_comms(trace_.live->exited_first);
-      return crashed.empty() ? without_cause() : Situation{SituationKind::early_exit, Cause::absent_rank, crashed};
+      return crashed.empty() ? without_cause()
+                             : Situation{SituationKind::early_exit, Cause::absent_rank, crashed};
     }
     if (auto situation = suspended()) return *situation;
     if (auto situation = early_exit()) return *situation;
@@ -41,7 +42,7 @@ class JobReader {
     situation.kind = kind;
     situation.ranks = std::move(ranks);
     situation.others = std::move(others);
-    situation.is_even_split = false;
+    situation.is_even_split = situation.has_unclear_history = false;
     return situation;
   }
 

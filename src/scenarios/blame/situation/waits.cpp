@@ -2,14 +2,15 @@
 #include <map>
 
 #include "scenarios/blame/situation/calls.hpp"
+#include "scenarios/blame/situation/rank_path.hpp"
 #include "scenarios/blame/situation/rank_sets.hpp"
 
 namespace scn {
 namespace {
 
 /// Some ranks are in a barrier, and the others wait for their NCCL call. A live job does not show whether
-/// that call comes after the barrier, or was skipped. It counts as skipped if the few are in the barrier, and
-/// otherwise too, unless the other side is blocked against its will.
+/// that call comes after the barrier, or was skipped. It counts as skipped if a minority is in the barrier.
+/// With more there, it counts as skipped unless the others are held in a CUDA call that is no explicit wait.
 bool skips_call_for_barrier(const WaitEnd& end) {
   const std::size_t in_barrier = end.in_barrier.size();
   return in_barrier != 0 && in_barrier != end.members.size() &&
@@ -37,6 +38,7 @@ class WaitReader {
     if (departure && explains_waits(*departure, has_majority))
       return with_departure(std::move(result_), std::move(*departure), dispute);
     if (!has_majority) look_for_even_split();
+    if (!has_majority && !result_.is_even_split && !history_.ranks.empty()) look_for_unclear_history();
     return std::move(result_);
   }
 
@@ -251,7 +253,8 @@ class WaitReader {
     return dispute;
   }
 
-  /// A rank that waits for nothing is not cleared by the departure of only some of those who wait for it.
+  /// An awaited rank that waits for nothing may simply be stuck. A departure then explains the waits only if
+  /// it is that rank's own, or if all who wait for that rank departed.
   [[nodiscard]] bool explains_waits(const Departure& departure, bool has_majority) const {
     if (has_majority) return departure.ranks == result_.ranks;
     return idle_.empty() || std::ranges::includes(absent_, departure.ranks) ||
@@ -283,6 +286,28 @@ class WaitReader {
     if (!is_even || !follows_loop) return;
     result_.is_even_split = true;
     result_.ranks = sides;
+  }
+
+  /// Ranks that wait for each other after steps that went well need not share the fault.
+  void look_for_unclear_history() {
+    if (!idle_.empty() || result_.kind == Situation::Kind::lone_call) return;
+    std::set<int> members;
+    for (const WaitEnd& end : facts_.ends) members.insert(end.members.begin(), end.members.end());
+    const bool is_cycle = result_.kind == Situation::Kind::cycle;
+    // A rank that skips a call leaves behind more ranks than itself, and then waits for them.
+    std::map<int, std::set<int>> left_behind;  // by absent rank
+    for (const Wait& wait : facts_.waits) {
+      const int waiter = facts_.positions[wait.from].rank;
+      const int awaited = facts_.positions[wait.to].rank;
+      if (has_rank(absent_, waiter) && !has_rank(absent_, awaited)) left_behind[waiter].insert(awaited);
+    }
+    const auto is_outvoted = [&](int rank) { return left_behind[rank].size() > absent_.size(); };
+    if (!is_cycle && std::ranges::all_of(absent_, is_outvoted)) return;
+    result_.has_unclear_history = std::ranges::any_of(members, [&](int rank) {
+      const RankPath path(program_, history_.ranks[rank], false);
+      return is_cycle ? path.was_just_interrupted() : path.has_made_like_steps();
+    });
+    if (result_.has_unclear_history) result_.ranks = listed(members);
   }
 
   const Program& program_;

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "scenarios/blame/situation/calls.hpp"
+#include "scenarios/blame/situation/rank_path.hpp"
 #include "scenarios/blame/situation/rank_sets.hpp"
 
 namespace scn {
@@ -63,6 +64,8 @@ Situation situation_of_mismatch(const Program& program, const Facts& facts, cons
       return with_departure(std::move(situation), std::move(*departure), dispute);
     situation.departure = compare_with_peer(program, history, rank, sequences[rank], peer);
   }
+  situation.has_unclear_history =
+      is_tie && !history.ranks.empty() && RankPath(program, history.ranks[rank], false).has_made_like_steps();
   if (!situation.departure) return situation;
   std::set<Slip>& slips = situation.departure->slips;
   // Another kind of call is no wrong argument.

@@ -38,9 +38,9 @@ std::string answer_to(const Departure& departure, bool is_even_split, const std:
   if (departure.slips.size() == 1 && !is_even_split) {
     switch (*departure.slips.begin()) {
       case Slip::skipped_call:
-        return departure.calls == 1
-                   ? strformat("{} skipped {}, and went on to {}.", who, expected, made)
-                   : strformat("{} skipped {}, starting with {}. The next call was {}.", who, several, expected, made);
+        return departure.calls == 1 ? strformat("{} skipped {}, and went on to {}.", who, expected, made)
+                                    : strformat("{} skipped {}, starting with {}. The next call was {}.", who,
+                                                several, expected, made);
       case Slip::extra_call:
         return departure.calls == 1
                    ? strformat("{} made an extra call: {}.", who, made)

@@ -66,6 +66,7 @@ constexpr auto kDoubtSentences = std::to_array<std::pair<DoubtKind, std::string_
   {DoubtKind::numbered_by_guess, "With no INIT lines, the ranks are numbered by host and device, and which calls meet is a guess."},
   {DoubtKind::too_few_votes, "Too few ranks were seen to make their calls to tell which side is right."},
   {DoubtKind::even_split, "An extra call on one side looks the same as a skipped call on the other, so the calls do not decide between {1}."},
+  {DoubtKind::unclear_history, "Earlier steps completed, so only one of {1} may be at fault. Their last calls do not show which."},
   {DoubtKind::extra_call_unconfirmed, "Either that call is one too many, or {2} are held up together, perhaps waiting for {1} outside NCCL."},
   {DoubtKind::extra_or_early_call, "Either that call is one too many, or {1} skipped the calls that the others wait for. No earlier steps confirm either."},
   {DoubtKind::barrier_or_call, "Either {3} skipped the NCCL call, or {2} skipped the barrier, or they make the two in different orders."},

@@ -126,12 +126,12 @@ class LiveWords {
   }
 
   [[nodiscard]] Words for_lone_call() const {
-    return {
-        {"An NCCL call that most ranks have not made holds up " + with_activities(situation_.ranks),
-         describe_doubt(scene_),
-         situation_.cause == Cause::cycle ? describe_waits(scene_)
-                                          : "The call has not been made by " + with_activities(situation_.others)},
-        situation_.cause == Cause::cycle ? words_for_waits(scene_).advice : look_at(situation_.ranks)};
+    return {{"An NCCL call that most ranks have not made holds up " + with_activities(situation_.ranks),
+             describe_doubt(scene_),
+             situation_.cause == Cause::cycle
+                 ? describe_waits(scene_)
+                 : "The call has not been made by " + with_activities(situation_.others)},
+            situation_.cause == Cause::cycle ? words_for_waits(scene_).advice : look_at(situation_.ranks)};
   }
 
   [[nodiscard]] Words for_own_work() const {
@@ -170,8 +170,10 @@ class LiveWords {
 
   [[nodiscard]] Words for_early_exit() const {
     const int rank = situation_.ranks[0];
-    return {{strformat("{} exited before the others, and the command then failed.", capitalised(name_ranks(situation_.ranks))),
-             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
+    return {{strformat("{} exited before the others, and the command then failed.",
+                       capitalised(name_ranks(situation_.ranks))),
+             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)),
+             live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
             {strformat("Read the last output of rank {} ({}). If it shows no error, look for the OOM killer "
                        "in that node's dmesg.",
                        rank, trace_.ranks[rank].label)}};
@@ -240,10 +242,10 @@ std::string describe_activity(const Trace& trace, int number) {
   const Transcript& transcript = *trace.program.transcript;
   if (!rank.seen()) return transcript.ends[number];
   std::string state = strformat("{}{}",
-                                      rank.has_left   ? ""
-                                      : rank.pid == 0 ? "was "
-                                                      : "is ",
-                                      transcript.ends[number]);
+                                rank.has_left   ? ""
+                                : rank.pid == 0 ? "was "
+                                                : "is ",
+                                transcript.ends[number]);
   if (rank.in_call && !rank.has_left) return state;
   if (rank.last_call == 0) return state + ", and has made no NCCL call";
   const std::string when = rank.has_left || !rank.since_last_call

@@ -12,7 +12,7 @@ class WaitWords {
 
   [[nodiscard]] Words words() const {
     if (situation_.kind == Situation::Kind::lone_call) return for_lone_call();
-    const Words cycle = situation_.cycle ? for_cycle(*situation_.cycle) : Words();
+    Words cycle = situation_.cycle ? for_cycle(*situation_.cycle) : Words();
     if (situation_.chain.empty()) return cycle;
     Words words{{summarise_absence(situation_.chain.back()), describe_chain(situation_.chain),
                  std::string(info_of(situation_.rule).why), describe_open_group(scene_)},

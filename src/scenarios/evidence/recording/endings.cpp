@@ -46,14 +46,15 @@ void note_order_of_exits(std::vector<Recording>& run) {
 }
 
 bool has_closed_its_comms(const Recording& recording) {
-  return std::ranges::none_of(recording.comms, [](const Comm& comm) { return comm.rank >= 0 && comm.state <= Comm::State::open; });
+  return std::ranges::none_of(
+      recording.comms, [](const Comm& comm) { return comm.rank >= 0 && comm.state <= Comm::State::open; });
 }
 
 bool finished_or_went_on(const Recording& recording) {
   constexpr Duration kTimeToExit = std::chrono::seconds(2);
-  return recording.header.command_end == CommandEnd::succeeded ||
-         has_closed_its_comms(recording) ||
-         (recording.gone && recording.header.command_end != CommandEnd::failed && recording.quiet() < kTimeToExit);
+  return recording.header.command_end == CommandEnd::succeeded || has_closed_its_comms(recording) ||
+         (recording.gone && recording.header.command_end != CommandEnd::failed &&
+          recording.quiet() < kTimeToExit);
 }
 
 bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs) {

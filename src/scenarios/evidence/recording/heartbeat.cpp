@@ -19,7 +19,8 @@ Duration age_of(const Recording& recording, std::uint64_t time) {
 
 bool is_large(const Record& call) { return call.count * size_of(DataType{call.type}) > kLargestBeatBytes; }
 
-/// When the process last launched a call that is no beat on these communicators, or its GPU started or ended one.
+/// When the process last launched a call that is no beat on these communicators, or its GPU started or ended
+/// one.
 std::uint64_t last_work(const Recording& recording, const std::set<std::uint16_t>& comms) {
   std::uint64_t latest = 0;
   for (std::size_t index = 0; index < recording.records.size(); ++index) {
@@ -31,7 +32,8 @@ std::uint64_t last_work(const Recording& recording, const std::set<std::uint16_t
   return latest;
 }
 
-/// Whether the process has made calls in this last while, and they are rare and have few kernels between them.
+/// Whether the process has made calls in this last while, and they are rare and have few kernels between
+/// them.
 bool has_only_beaten(const Recording& recording, Duration lately, std::uint64_t kernels_per_beat) {
   std::uint64_t beats = 0;
   std::uint64_t kernels = 0;
@@ -85,17 +87,20 @@ std::optional<Heartbeat> find_heartbeat(const Recording& recording) {
       heartbeat.comms.insert(record.comm);
   }
   const std::int32_t creator = recording.comms[stuck->comm].creator;
-  if (heartbeat.comms.empty() || std::ranges::count(recording.threads, creator, &Thread::id) == 0) return std::nullopt;
+  if (heartbeat.comms.empty() || std::ranges::count(recording.threads, creator, &Thread::id) == 0)
+    return std::nullopt;
   std::uint64_t since = last_work(recording, heartbeat.comms);
   for (const Thread& thread : recording.threads) {
     if (thread.id == creator || thread.id == recording.header.pid) since = std::max(since, thread.call.time);
   }
   heartbeat.stuck_for = age_of(recording, since);
-  // A communicator with only small calls may be a listener's. Any kernel beside it may then be the job's work.
+  // A communicator with only small calls may be a listener's. Any kernel beside it may then be the job's
+  // work.
   const bool carried_work = std::ranges::any_of(records, [&](const Record& record) {
     return is_marked(record.kind) && record.comm == stuck->comm && is_large(record);
   });
-  if (!has_only_beaten(recording, heartbeat.stuck_for, carried_work ? kMostKernelsPerBeat : 0)) return std::nullopt;
+  if (!has_only_beaten(recording, heartbeat.stuck_for, carried_work ? kMostKernelsPerBeat : 0))
+    return std::nullopt;
   return heartbeat;
 }
 
@@ -106,7 +111,8 @@ bool leave_out_heartbeats(std::vector<Recording>& run) {
     recording.quiet_beside_heartbeat = {};
     const Heartbeat heartbeat = find_heartbeat(recording).value_or(Heartbeat());
     stuck_for = std::max(stuck_for, heartbeat.stuck_for);
-    for (const std::uint16_t comm : heartbeat.comms) unseen_members[recording.comms[comm].id] = recording.comms[comm].size;
+    for (const std::uint16_t comm : heartbeat.comms)
+      unseen_members[recording.comms[comm].id] = recording.comms[comm].size;
   }
   std::map<Recording*, std::set<std::uint16_t>> members;
   for (Recording& recording : run) {
@@ -119,9 +125,11 @@ bool leave_out_heartbeats(std::vector<Recording>& run) {
   }
   for (const auto& [recording, comms] : members)
     stuck_for = std::min(stuck_for, age_of(*recording, last_work(*recording, comms)));
-  const bool is_heartbeat =
-      !members.empty() && std::ranges::all_of(unseen_members, [](const auto& comm) { return comm.second <= 0; }) &&
-      std::ranges::all_of(members, [&](const auto& member) { return has_only_beaten(*member.first, stuck_for, kMostKernelsPerBeat); });
+  const bool is_heartbeat = !members.empty() && std::ranges::all_of(unseen_members, [](const auto& comm) {
+    return comm.second <= 0;
+  }) && std::ranges::all_of(members, [&](const auto& member) {
+    return has_only_beaten(*member.first, stuck_for, kMostKernelsPerBeat);
+  });
   if (!is_heartbeat) return false;
   for (const auto& [recording, comms] : members) leave_out(*recording, comms, stuck_for);
   return true;

@@ -13,13 +13,13 @@ struct Heartbeat {
   Duration stuck_for{};           ///< the other communicators have made no progress for so long
 };
 
-/// What one process shows. There is a result only if a call is stuck, and all later calls are a heartbeat. The
-/// main thread, and the one that made the stuck communicator, must have been silent since.
+/// What one process shows. There is a result only if a call is stuck, and all later calls are a heartbeat.
+/// The main thread, and the one that made the stuck communicator, must have been silent since.
 std::optional<Heartbeat> find_heartbeat(const Recording& recording);
 
-/// Takes the calls and threads of heartbeats out of every recording, and returns whether it did. It does so only
-/// if every member of a heartbeat is recorded, and none of them does other work. So a receive that waits beside
-/// the job's work is no hang.
+/// Takes the calls and threads of heartbeats out of every recording, and returns whether it did. It does so
+/// only if every member of a heartbeat is recorded, and none of them does other work. So a receive that waits
+/// beside the job's work is no hang.
 bool leave_out_heartbeats(std::vector<Recording>& run);
 
 }  // namespace scn::recording
