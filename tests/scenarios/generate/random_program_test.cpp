@@ -20,7 +20,9 @@ Program random_program(std::uint64_t seed, const RandomOptions& options) {
 
 TEST(RandomProgram, IsLegalAndUsesNearlyEveryStep) {
   std::set<Op> unused;
-  for (const Operation& entry : operations()) unused.insert(entry.op);
+  for (const Operation& entry : operations()) {
+    if (is_in_language(entry.op)) unused.insert(entry.op);
+  }
   for (int seed = 0; seed < 600; ++seed) {
     for (const auto& steps :
          random_program(seed, {.ranks = 1 + seed % 5, .cold = seed % 2 == 0, .warm_up = seed == 0}).steps) {

@@ -303,6 +303,8 @@ class WaitReader {
     }
     const auto is_outvoted = [&](int rank) { return left_behind[rank].size() > absent_.size(); };
     if (!is_cycle && std::ranges::all_of(absent_, is_outvoted)) return;
+    // One wait may count several signals, so earlier steps do not show which of them belong together.
+    if (!is_cycle && is_one_sided(step_at(program_, result_.chain.back().waiter).op)) return;
     result_.has_unclear_history = std::ranges::any_of(members, [&](int rank) {
       const RankPath path(program_, history_.ranks[rank], false);
       return is_cycle ? path.was_just_interrupted() : path.has_made_like_steps();
