@@ -3,35 +3,18 @@
 
 #include <algorithm>
 
-#include "scenarios/blame/situation/rank_sets.hpp"
 #include "scenarios/evidence/limits.hpp"
 #include "scenarios/evidence/verdict/select_steps.hpp"
 
 namespace scn::evidence {
 namespace {
 
-/// Whether each rank of the cycle had got past three calls like the one that holds it there.
-bool was_passed_before(const ModelledCalls& calls) {
-  return std::ranges::all_of(calls.facts.positions, [&](const Position& position) {
-    if (position.kind != Position::Kind::stream ||
-        !has_rank(calls.situation.cycle.value().members, position.rank))
-      return true;
-    const Step& held = calls.step_of(position);
-    const auto is_alike = [&](const Step& step) {
-      return step.comm == held.comm && step.peer == held.peer && Signature::of(step) == Signature::of(held);
-    };
-    return std::ranges::count_if(std::span(calls.program.steps_of(position.rank)).first(position.step),
-                                 is_alike) >= 3;
-  });
-}
-
-/// Healthy jobs too have cycles of possible waits. One counts if some rank's calls stand out in it, or if
-/// earlier steps made the same calls without it.
+/// Healthy jobs too have cycles of possible waits. One is unusual if some rank's calls stand out in it.
 bool has_unusual_cycle(const ModelledCalls& calls) {
   const Situation& found = calls.situation;
   return found.kind == Situation::Kind::departure ||
-         (found.cycle && (found.kind == Situation::Kind::lone_call || found.is_even_split ||
-                          found.has_unclear_history || was_passed_before(calls)));
+         (found.cycle &&
+          (found.kind == Situation::Kind::lone_call || found.is_even_split || found.has_unclear_history));
 }
 
 /// Models selections of a trace's calls, until the evidence bears out where their waits end.
@@ -54,10 +37,8 @@ class CallChooser {
     // A wait that the evidence does not bear out, or a rank that it lacks, may hide the fault.
     if (blame.culprits.empty() && has_mismatch) return only(&CallFacts::differs);
     if (absence || !trace_.any_call(&CallFacts::unpaired)) return first;
-    if (!kind_.shows_completion && first.situation.cause != Cause::cycle) {
-      if (ModelledCalls all = model(on_one_stream(trace_.program), Waits::possible); has_unusual_cycle(all))
-        return all;
-    }
+    // Such a cycle may be what keeps a rank from making the calls that it lacks.
+    if (!kind_.shows_completion && has_unusual_cycle(first)) return first;
     ModelledCalls second = only(&CallFacts::unpaired);
     if (!order_guessed || first.situation.cause != Cause::cycle) return second;
     // A cycle that rests on a guessed order yields to a rank that is idle while others wait.
