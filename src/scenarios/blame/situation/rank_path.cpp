@@ -119,8 +119,9 @@ bool RankPath::was_just_interrupted() const {
   }
   return std::ranges::any_of(loops, [&](const CallLoop& loop) {
     const auto step = std::span(keys).subspan(loop.end - loop.period, loop.period);
+    const auto later = std::span(keys).subspan(loop.end);
     return loop.end < made && loop.period >= present_period &&
-           !std::ranges::search(std::span(keys).subspan(loop.end), step).empty();
+           std::search(later.begin(), later.end(), step.begin(), step.end()) != later.end();
   });
 }
 
