@@ -26,8 +26,10 @@ target_link_options(recorder PRIVATE -static-libstdc++ -static-libgcc
 if(NOT SCN_SANITIZE)
   target_link_options(recorder PRIVATE LINKER:-z,defs)
 endif()
-target_link_libraries(recorder PRIVATE preload Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(recorder PRIVATE preload python Threads::Threads ${CMAKE_DL_LIBS})
 
+# These two layers are linked into the recorder too.
+set_target_properties(python frames PROPERTIES POSITION_INDEPENDENT_CODE ON)
 foreach(target preload recorder)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -O2 -ftls-model=initial-exec)

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/user_code_json.hpp"
 #include "runtime/report/html.hpp"
 #include "runtime/report/json.hpp"
 #include "scenarios/evidence/evidence.hpp"
@@ -25,6 +26,7 @@ std::string to_json(const JobDiagnosis& analysis) {
                                     {"place", citation.place},
                                     {"last", citation.last}});
   }
+  add_user_code(document, analysis);
   const Trace& trace = *analysis.trace;
   const Coverage& coverage = trace.coverage;
   document["coverage"] = {{"kind", trace.kind().name},

@@ -34,6 +34,7 @@ void before_barrier(const Invocation& call) {
     record.count = call.argument<const ThreadBarrier*>(0)->count;
     record.shared = call.argument<const ThreadBarrier*>(0)->process_shared != 0 ? 1 : 0;
   }
+  add_host_wait(call);
 }
 
 }  // namespace scn::recorder

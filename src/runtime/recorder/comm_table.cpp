@@ -78,7 +78,7 @@ void CommTable::remove_references_to(std::uint16_t index) {
     child.creator = file_.comms[index].creator;  // on a shared GPU, it tells whose the child is
   }
   for (recording::Thread& thread : std::span(file_.threads).first(file_.header.threads.count)) {
-    for (Record* const call : {&thread.call, &thread.last_nccl}) {
+    for (Record* const call : {&thread.call, &thread.last_nccl, &file_.header.failure.call}) {
       std::uint16_t expected = index;
       std::atomic_ref(call->comm).compare_exchange_strong(expected, kNone);
     }
@@ -86,10 +86,16 @@ void CommTable::remove_references_to(std::uint16_t index) {
   // Only a communicator with calls has records. The ring has no gaps, so they become empty ones.
   const auto first = sequences_.lower_bound({index, CallCount::Kind::collective, INT32_MIN});
   if (first == sequences_.end() || std::get<0>(first->first) != index) return;
-  for (Record& record : file_.ring) {
+  for (const std::span<Record> records : {std::span<Record>(file_.ring), std::span<Record>(file_.older_calls)}) {
+  for (Record& record : records) {
     if (record.comm == index)
       record = {.number = record.number, .stream = record.stream, .kind = CallKind::own_work};
-  }
+  }}
+  std::erase_if(distinct_calls_, [&](const auto& entry) {
+    std::uint16_t& comm = file_.distinct_calls[entry.second].comm;
+    if (comm == index) comm = kNone;
+    return comm == kNone;
+  });
 }
 
 void CommTable::free_sequences_of(std::uint16_t index) {
@@ -102,7 +108,7 @@ void CommTable::free_sequences_of(std::uint16_t index) {
   }
 }
 
-std::uint64_t CommTable::take_turn(std::uint16_t comm, CallCount::Kind kind, int peer, std::uint64_t calls) {
+CallCount& CommTable::sequence_of(std::uint16_t comm, CallCount::Kind kind, int peer) {
   const auto [entry, added] = sequences_.try_emplace({comm, kind, peer});
   if (added && spare_sequences_.empty()) {
     entry->second = append(file_.sequences, file_.header.sequences, {0, peer, comm, kind}, "peers");
@@ -111,8 +117,48 @@ std::uint64_t CommTable::take_turn(std::uint16_t comm, CallCount::Kind kind, int
     spare_sequences_.pop_back();
     file_.sequences[entry->second] = {0, peer, comm, kind};
   }
-  std::uint64_t& total = file_.sequences[entry->second].total;
-  return std::exchange(total, total + calls);
+  return file_.sequences[entry->second];
+}
+
+CallCount& CommTable::sequence_of(const Record& call) {
+  const CallCount::Kind kind = CallCount::kind_of(call);
+  return sequence_of(call.comm, kind, kind == CallCount::Kind::collective ? 0 : call.peer);
+}
+
+std::uint64_t CommTable::count_split(std::uint16_t comm) {
+  return sequence_of(comm, CallCount::Kind::split, 0).total++;
+}
+
+void CommTable::count(Record& call) {
+  CallCount& sequence = sequence_of(call);
+  call.turn = std::exchange(sequence.total, sequence.total + (is_one_sided(call.kind) ? call.count : 1));
+  sequence.digest += digest_of(call);
+  list_as_distinct(call);
+}
+
+void CommTable::uncount(const Record& call) {
+  CallCount& sequence = sequence_of(call);
+  sequence.total -= is_one_sided(call.kind) ? call.count : 1;
+  sequence.digest -= digest_of(call);
+}
+
+void CommTable::list_as_distinct(const Record& call) {
+  using Bits = std::uint64_t;
+  const Bits place = Bits{call.comm} << 32U | Bits{call.stack} << 16U | call.thread;
+  const Bits arguments = static_cast<Bits>(call.peer) << 32U | static_cast<Bits>(call.kind) << 16U |
+                         Bits{call.type} << 8U | call.reduction;
+  const Bits key = recording::mixed(place) ^ arguments;
+  auto entry = distinct_calls_.find(key);
+  if (entry == distinct_calls_.end()) {
+    if (file_.header.distinct_calls.count == file_.distinct_calls.size()) return void(++file_.header.unlisted_calls);
+    const recording::DistinctCall first{0, call.count, call.count, call.turn, call.peer, call.comm,
+                                        call.stack, call.thread, call.kind, call.type, call.reduction};
+    entry = distinct_calls_.emplace(key, append(file_.distinct_calls, file_.header.distinct_calls, first, "calls")).first;
+  }
+  recording::DistinctCall& distinct = file_.distinct_calls[entry->second];
+  ++distinct.times;
+  distinct.least_count = std::min(distinct.least_count, call.count);
+  distinct.most_count = std::max(distinct.most_count, call.count);
 }
 
 }  // namespace scn::recorder

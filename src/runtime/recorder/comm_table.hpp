@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <unordered_map>
 
 #include "runtime/recorder/file.hpp"
 #include "runtime/recorder/handles.hpp"
@@ -25,8 +26,12 @@ class CommTable {
   /// communicator's parents to match its members, so those entries stay.
   void note_growth() { grows_ = true; }
 
-  /// Counts the calls, and returns how many came before them.
-  std::uint64_t take_turn(std::uint16_t comm, recording::CallCount::Kind kind, int peer, std::uint64_t calls);
+  /// Gives a marked call its turn, and adds it to its sequence's digest and to the distinct calls.
+  void count(Record& call);
+  /// Takes the latest such call out of its sequence again.
+  void uncount(const Record& call);
+  /// Returns how many splits came before this one.
+  std::uint64_t count_split(std::uint16_t comm);
 
  private:
   using IdKey = std::pair<std::uint16_t, std::pair<std::uint64_t, int>>;  ///< parent, first id and rank
@@ -37,6 +42,9 @@ class CommTable {
   std::uint16_t take_retired_entry();
   void remove_references_to(std::uint16_t index);
   void free_sequences_of(std::uint16_t index);
+  recording::CallCount& sequence_of(std::uint16_t comm, recording::CallCount::Kind kind, int peer);
+  recording::CallCount& sequence_of(const Record& call);
+  void list_as_distinct(const Record& call);
 
   File& file_;
   Handles& handles_;
@@ -44,6 +52,7 @@ class CommTable {
   std::map<std::uint16_t, IdKey> id_keys_;
   std::map<std::tuple<std::uint16_t, recording::CallCount::Kind, int>, std::uint16_t> sequences_;
   std::vector<std::uint16_t> spare_sequences_;
+  std::unordered_map<std::uint64_t, std::uint16_t> distinct_calls_;  ///< by a hash
   std::deque<std::uint16_t> retired_;  ///< the oldest first
   bool grows_ = false;
 };

@@ -23,6 +23,7 @@ OwnWork& add_own_work(StreamKey stream) {
   ThreadState& state = own_state();
   if (std::exchange(state.stream, stream) != stream) state.own_work = &journal().own_work_on(stream);
   state.own_work->launches.fetch_add(1, std::memory_order_relaxed);
+  state.own_work->last_thread.store(state.index, std::memory_order_relaxed);
   return *state.own_work;
 }
 
@@ -46,7 +47,7 @@ void add_kernel(const Invocation& call, Record& record) {
       // The driver may load the kernel now, and that waits for the GPU.
       entry->second = journal().name_kernel(function);
       record.kind = CallKind::load_module;
-      note_stack(call);
+      show_callers(call);
     }
     kernel = {.function = function, .name = entry->second};
   }
@@ -67,8 +68,8 @@ void add_copy(const Invocation& call, Record& record) {
   record.pageable = to == MemoryKind::pageable || from == MemoryKind::pageable ? 1 : 0;
   record.blocking = call.hook.argument < 0 ? 1 : 0;
   if (record.pageable != 0 || record.blocking != 0) {
-    record.stream = journal().settle_stream(stream);
-    note_stack(call);
+    record.stream = journal().settle_stream(stream, record.time);
+    is_host_wait(record.kind) ? add_host_wait(call) : show_callers(call);
   }
   add_own_work(stream);
 }
@@ -89,8 +90,11 @@ void launch_graph(const Invocation& call, Record& record) {
     return;
   }
   if (const auto capture = capture_of(stream)) return journal().add_to_capture(*capture, transfers);
+  note_stack(call);
   for (Transfer& transfer : transfers) {
     transfer.stream = stream;
+    transfer.record.thread = record.thread;
+    transfer.record.stack = record.stack;
     transfer.record.time = record.time;
   }
   begin_launch(transfers);
@@ -109,6 +113,7 @@ bool repeat_launch(const Invocation& call) {
     return false;
   state->own_work->launches.fetch_add(1, std::memory_order_relaxed);
   state->own_work->last_kernel.store(kernel.name, std::memory_order_relaxed);
+  state->own_work->last_thread.store(state->index, std::memory_order_relaxed);
   return true;
 }
 
@@ -121,8 +126,8 @@ void before_cuda(const Invocation& call) {
   if (action == Action::event_record) add_ordering(call, record, call.argument(0));
   if (action == Action::stream_wait) add_ordering(call, record, call.argument(1));
   if (action == Action::event_sync) record.turn = call.argument(0);
-  if (action == Action::stream_sync) record.stream = journal().settle_stream(stream_of(call));
-  if (waits_for_gpu(action)) note_stack(call);
+  if (action == Action::stream_sync) record.stream = journal().settle_stream(stream_of(call), record.time);
+  if (waits_for_gpu(action)) is_host_wait(record.kind) ? add_host_wait(call) : show_callers(call);
   if (action == Action::stream_destroy) journal().forget_stream(stream_of(call));
   if (action == Action::capture_end) own_state().ending_capture = capture_of(stream_of(call));
   if (action == Action::graph_launch) launch_graph(call, record);

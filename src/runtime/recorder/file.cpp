@@ -12,12 +12,6 @@
 namespace scn::recorder {
 namespace {
 
-std::uint64_t time_on(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000U + now.tv_nsec;
-}
-
 /// The pages are allocated now, since a write to one that a full disk cannot give would kill the job.
 void* map_new_file(const std::string& path, std::size_t bytes) {
   // Going over that limit would bring SIGXFSZ.
@@ -49,11 +43,7 @@ void require_watch(const std::string& folder) {
 void describe_process(recording::Header& header) {
   header.pid = getpid();
   gethostname(header.host.data(), header.host.size() - 1);
-  // torchrun's come first, since srun may have started it.
-  for (const auto& [rank, size] : {std::pair("RANK", "WORLD_SIZE"),
-                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                   {"PMI_RANK", "PMI_SIZE"},
-                                   {"SLURM_PROCID", "SLURM_NTASKS"}}) {
+  for (const auto& [rank, size] : recording::kRankVariables) {
     if (header.launcher_rank >= 0 || getenv(rank) == nullptr || getenv(size) == nullptr) continue;
     header.launcher_rank = static_cast<int>(std::strtol(getenv(rank), nullptr, 10));
     header.launcher_size = static_cast<int>(std::strtol(getenv(size), nullptr, 10));
@@ -68,13 +58,16 @@ void describe_process(recording::Header& header) {
 
 }  // namespace
 
-std::uint64_t time_now() { return time_on(CLOCK_REALTIME_COARSE); }
-std::uint64_t exact_time_now() { return time_on(CLOCK_REALTIME); }
+std::uint64_t time_now() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return static_cast<std::uint64_t>(now.tv_sec) * 1'000'000'000U + now.tv_nsec;
+}
 
 File& create_file(const std::string& folder) {
   require_watch(folder);
   // After an exec, the process has the same id and needs another file. So the name holds the time too.
-  const std::uint64_t started = exact_time_now();
+  const std::uint64_t started = time_now();
   const std::string name = std::to_string(getpid()) + '-' + std::to_string(started) + recording::kExtension;
   File& file = *static_cast<File*>(map_new_file(folder + '/' + name, sizeof(File)));
   file.header = {.version = recording::kVersion,
@@ -87,7 +80,12 @@ File& create_file(const std::string& folder) {
                  .names = {offsetof(File, names)},
                  .ring = {offsetof(File, ring), File::kRecords},
                  .sizes = recording::kSizes,
-                 .timings = {offsetof(File, timings), File::kRecords}};
+                 .timings = {offsetof(File, timings), File::kRecords},
+ .links = {offsetof(File, links)},
+ .frames = {offsetof(File, frames)},
+ .text = {offsetof(File, text)},
+ .distinct_calls = {offsetof(File, distinct_calls)},
+ .older_calls = {offsetof(File, older_calls), File::kOlderCalls}};
   describe_process(file.header);
   std::atomic_ref(file.header.magic).store(recording::kMagic, std::memory_order_release);
   return file;

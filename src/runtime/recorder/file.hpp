@@ -14,16 +14,22 @@ using recording::Record;
 /// A process's recording, as it is mapped. It takes under 2 MiB. NCCL needs /dev/shm too, and a container may
 /// have only 64 MB of it.
 struct File {
-  static constexpr std::uint32_t kRecords = 14336;
+  static constexpr std::uint32_t kRecords = 10240;
+  static constexpr std::uint32_t kOlderCalls = 2560;
 
   recording::Header header;
   std::array<recording::Comm, 2048> comms;
   std::array<recording::Stream, 1024> streams;
   std::array<recording::Thread, 512> threads;
-  std::array<recording::CallCount, 32768> sequences;
+  std::array<recording::CallCount, 16384> sequences;
   std::array<recording::Module, 128> modules;
   std::array<recording::Name, 1024> names;
+  std::array<recording::StackLink, 16384> links;
+  std::array<recording::StoredFrame, 3072> frames;
+  std::array<recording::TextPiece, 10240> text;
+  std::array<recording::DistinctCall, 512> distinct_calls;
   alignas(sizeof(Record)) std::array<Record, kRecords> ring;  ///< each record in one cache line
+  std::array<Record, kOlderCalls> older_calls;
   std::array<recording::Timing, kRecords> timings;
 
   /// Another thread may be storing the stream's progress meanwhile.
@@ -33,12 +39,12 @@ struct File {
   bool is_idle(std::uint16_t stream) { return has_reached(stream, streams[stream].issued); }
 };
 
+static_assert(sizeof(File) <= 2'032'000);
+
 /// Makes the process's file in the folder, and maps it for good. Throws if it cannot.
 File& create_file(const std::string& folder);
 
-/// The first is cheaper, and may be a few milliseconds behind.
 std::uint64_t time_now();
-std::uint64_t exact_time_now();
 
 /// Stores a number so that another thread or process that reads it also sees what it counts.
 template <class Number>

@@ -1,6 +1,7 @@
 #include "runtime/recorder/intercept.hpp"
 
 #include <pthread.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -36,6 +37,10 @@ void forget_parent() {
   pthread_setspecific(thread_end, nullptr);
 }
 
+void note_exit(int code, void* /*unused*/) {
+  if (Journal* const open = the_journal) publish(open->header().exit_status, W_EXITCODE(code & 0xff, 0));
+}
+
 void end_polling() {
   if (Journal* const open = the_journal) open->marks().end_polling();
 }
@@ -49,8 +54,9 @@ void stop_recording(const char* reason) noexcept {
 }
 
 void end_thread(void* state) {
-  publish(static_cast<ThreadState*>(state)->entry->state, State::ended);
-  delete static_cast<ThreadState*>(state);
+  const std::unique_ptr<ThreadState> ended(static_cast<ThreadState*>(state));
+  the_journal.load()->python().remove_thread(ended->made_call);
+  publish(ended->entry->state, State::ended);
   this_thread.state = nullptr;
 }
 
@@ -64,7 +70,8 @@ std::uint64_t time_of(const Invocation& call, const ThreadState& state) {
 Record& show_call(const Invocation& call, ThreadState& state) {
   recording::Thread& thread = *state.entry;
   if (std::exchange(state.hook, &call.hook) != &call.hook) copy_text(thread.function, call.hook.name);
-  thread.call = {.time = time_of(call, state), .caller = call.caller, .kind = call.hook.kind};
+  thread.call = {.time = time_of(call, state), .caller = call.caller, .thread = state.index, .kind = call.hook.kind};
+  state.made_call.store(true, std::memory_order_relaxed);
   thread.records = 0;
   thread.frames[0] = call.caller;
   thread.frames[1] = 0;
@@ -107,7 +114,7 @@ bool guarded(Work work) {
   if (the_journal != nullptr) return *the_journal;
   static constinit bool registered = false;
   if (!std::exchange(registered, true) && (pthread_key_create(&thread_end, end_thread) != 0 ||
-                                           pthread_atfork(nullptr, nullptr, forget_parent) != 0))
+                                           pthread_atfork(nullptr, nullptr, forget_parent) != 0 || on_exit(note_exit, nullptr) != 0))
     throw std::runtime_error("it cannot follow the process's threads");
   const char* const folder = getenv(recording::kFolderVariable);
   if (folder == nullptr) throw std::runtime_error(std::string(recording::kFolderVariable) + " is not set");
@@ -115,9 +122,12 @@ bool guarded(Work work) {
 }
 
 [[gnu::cold, gnu::noinline]] ThreadState& add_own_state() {
-  this_thread.state = new ThreadState{&journal().add_thread(), &journal().header().stamp.time};
-  pthread_setspecific(thread_end, this_thread.state);
-  return *this_thread.state;
+  const std::uint16_t index = journal().add_thread();
+  ThreadState& state = *(this_thread.state = new ThreadState{
+      .entry = &journal().thread(index), .last_look = &journal().header().stamp.time, .index = index});
+  pthread_setspecific(thread_end, &state);
+  state.entry->python_state = journal().python().add_thread(state.made_call);
+  return state;
 }
 
 }  // namespace
@@ -135,8 +145,24 @@ Record& enter(const Invocation& call) {
   return show_call(call, state);
 }
 
+void show_callers(const Invocation& call) {
+  own_state().entry->frames = own_state().native_stacks.find(call, journal()).frames;
+}
+
 void note_stack(const Invocation& call) {
-  own_state().entry->frames = own_state().stacks.callers_of(call, journal());
+  ThreadState& state = own_state();
+  const Claim claim = is_nccl(call.hook.kind) || call.hook.action == Action::graph_launch ? Claim::first : Claim::second;
+  state.entry->call.stack = state.python_stacks.current(journal().python(), claim);
+  if (state.entry->call.stack != kNone) return;
+  NativeStacks::Known& native = state.native_stacks.find(call, journal());
+  if (native.stored == kNone) native.stored = journal().stacks().add(native.frames, claim);
+  state.entry->frames = native.frames;
+  state.entry->call.stack = native.stored;
+}
+
+void add_host_wait(const Invocation& call) {
+  note_stack(call);
+  journal().add_host_wait(own_state().entry->call);
 }
 
 void begin_launch(Transfers& transfers) {

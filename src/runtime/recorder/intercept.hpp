@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "runtime/recorder/stacks.hpp"
+#include "runtime/recorder/native_stacks.hpp"
 
 namespace scn::recorder {
 
@@ -37,6 +37,8 @@ struct alignas(64) ThreadState {
   const Hook* hook = nullptr;                     ///< of the latest call
   StreamKey stream;                               ///< where the thread last queued work of its own
   OwnWork* own_work = nullptr;                    ///< of that stream
+  std::uint16_t index = kNone;  ///< of `entry`
+  std::atomic<bool> made_call = false;  ///< Python::add_thread() explains it
   std::array<KnownKernel, 251> recent_kernels{};  ///< some of `kernels`, by a hash
 
   int group_depth = 0;
@@ -48,7 +50,8 @@ struct alignas(64) ThreadState {
   std::uint64_t parts_before_call = 0;        ///< another thread may begin a split while this one polls
   std::optional<std::uint64_t> ending_capture;
   std::unordered_map<Word, std::uint16_t> kernels;  ///< those that the thread has launched, and their names
-  Stacks stacks;
+  NativeStacks native_stacks;
+  PythonStacks python_stacks;
 };
 
 // What is done before and after the real function. They throw if recording cannot go on.
@@ -69,8 +72,13 @@ ThreadState& own_state();
 /// Shows the thread as being in the call. Returns its record, for the caller to fill in.
 Record& enter(const Invocation& call);
 
-/// Adds the callers of the thread's call.
+/// Shows the native callers of the thread's call, and stores nothing. That suits the many places in a job that
+/// load a kernel once.
+void show_callers(const Invocation& call);
+/// Gives the thread's call its stack.
 void note_stack(const Invocation& call);
+/// Writes the thread's call to the ring, with its stack.
+void add_host_wait(const Invocation& call);
 
 /// Records the transfers as one launch, and queues the marks that precede it.
 void begin_launch(Transfers& transfers);

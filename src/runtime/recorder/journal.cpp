@@ -40,14 +40,16 @@ recording::Module find_module(Word address) {
 
 Journal::Journal(const char* folder) : file_(create_file(folder)) {}
 
-recording::Thread& Journal::add_thread() {
+std::uint16_t Journal::add_thread() {
   const std::lock_guard lock(mutex_);
   const recording::Thread fresh{.id = static_cast<int>(syscall(SYS_gettid))};
   // An ended thread's entry says where its rank was last, so it stays for as long as there is room.
   auto* const ended =
       std::ranges::find(file_.threads, recording::Thread::State::ended, &recording::Thread::state);
-  if (header().threads.count == file_.threads.size() && ended != file_.threads.end()) return *ended = fresh;
-  return file_.threads[append(file_.threads, header().threads, fresh, "threads that use CUDA")];
+  if (header().threads.count < file_.threads.size() || ended == file_.threads.end())
+    return append(file_.threads, header().threads, fresh, "threads that use CUDA");
+  *ended = fresh;
+  return static_cast<std::uint16_t>(ended - file_.threads.data());
 }
 
 void Journal::note_module(Word address) {
@@ -81,35 +83,20 @@ void Journal::note_growth() {
   comms_.note_growth();
 }
 
-void Journal::stop_until_closed(const std::vector<std::uint16_t>& comms, const std::string& reason) {
-  const std::lock_guard lock(mutex_);
-  for (const std::uint16_t index : comms) {
-    if (index != kNone && comm(index).state < recording::Comm::State::destroyed) failed_comms_.insert(index);
-  }
-  if (!failed_comms_.empty() && header().stopped[0] == '\0') copy_text(header().stopped, reason);
-}
-
-void Journal::note_closed(std::uint16_t comm) {
-  const std::lock_guard lock(mutex_);
-  if (failed_comms_.erase(comm) != 0 && failed_comms_.empty()) header().stopped = {};
-}
-
-std::vector<std::uint16_t> Journal::comms_of_launch(const recording::Thread& thread) {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::uint16_t> comms;
-  for (std::uint64_t number = thread.first_record; number < thread.first_record + thread.records; ++number)
-    comms.push_back(file_.ring[number % File::kRecords].comm);
-  return comms;
-}
-
 std::uint64_t Journal::count_split(std::uint16_t comm) {
   const std::lock_guard lock(mutex_);
-  return comms_.take_turn(comm, recording::CallCount::Kind::split, 0, 1);
+  return comms_.count_split(comm);
 }
 
 void Journal::write(Record& record) {
   record.number = header().records_written;
   const std::size_t place = record.number % File::kRecords;
+  if (record.number >= File::kRecords && is_marked(file_.ring[place].kind)) {
+    const std::uint64_t older = header().older_calls_written;
+    file_.older_calls[older % File::kOlderCalls] = file_.ring[place];
+    __builtin_prefetch(&file_.older_calls[(older + 1) % File::kOlderCalls], 1);
+    publish(header().older_calls_written, older + 1);
+  }
   file_.ring[place] = record;
   __builtin_prefetch(&file_.ring[(place + 1) % File::kRecords], 1);
   if (is_marked(record.kind)) {
@@ -129,7 +116,7 @@ std::uint16_t Journal::take_stream_entry() {
   return index;
 }
 
-Journal::StreamState& Journal::settle(StreamKey stream, std::unique_lock<std::mutex>& lock) {
+Journal::StreamState& Journal::settle(StreamKey stream, std::uint64_t time, std::unique_lock<std::mutex>& lock) {
   StreamState& state = streams_[stream];
   if (state.index == kNone) {
     lock.unlock();
@@ -144,9 +131,10 @@ Journal::StreamState& Journal::settle(StreamKey stream, std::unique_lock<std::mu
     }
   }
   if (state.own_work.launches.load(std::memory_order_relaxed) != 0) {
-    Record work{.count = state.own_work.launches.exchange(0),
+    Record work{.time = time, .count = state.own_work.launches.exchange(0),
                 .stream = state.index,
                 .name = state.own_work.last_kernel.exchange(kNone),
+.thread = state.own_work.last_thread.load(std::memory_order_relaxed),
                 .kind = CallKind::own_work};
     write(work);
     state.ends_in_nccl = false;
@@ -154,9 +142,9 @@ Journal::StreamState& Journal::settle(StreamKey stream, std::unique_lock<std::mu
   return state;
 }
 
-std::uint16_t Journal::settle_stream(StreamKey stream) {
+std::uint16_t Journal::settle_stream(StreamKey stream, std::uint64_t time) {
   std::unique_lock lock(mutex_);
-  return settle(stream, lock).index;
+  return settle(stream, time, lock).index;
 }
 
 bool Journal::has_stream_of(const Mark& mark) {
@@ -203,19 +191,23 @@ OwnWork& Journal::own_work_on(StreamKey stream) {
 
 void Journal::add_ordering(Record& record, StreamKey stream) {
   std::unique_lock lock(mutex_);
-  StreamState& state = settle(stream, lock);
+  StreamState& state = settle(stream, record.time, lock);
   state.ends_in_nccl &= record.kind != CallKind::stream_wait;
   record.stream = state.index;
   write(record);
 }
 
+void Journal::add_host_wait(Record& record) {
+  const std::lock_guard lock(mutex_);
+  write(record);
+}
+
 void Journal::add_launch(Transfers& transfers, recording::Thread& thread, std::vector<Mark>& marks) {
-  using Kind = recording::CallCount::Kind;
   std::unique_lock lock(mutex_);
   for (auto& [record, key] : transfers) {
     auto mark = std::ranges::find(marks, key, &Mark::stream);
     if (mark == marks.end()) {
-      StreamState& stream = settle(key, lock);
+      StreamState& stream = settle(key, record.time, lock);
       mark = marks.insert(mark, {.stream = key, .context = stream.context, .stream_index = stream.index});
       mark->follows_nccl = std::exchange(stream.ends_in_nccl, file_.streams[stream.index].blocking == 0);
     }
@@ -231,12 +223,33 @@ void Journal::add_launch(Transfers& transfers, recording::Thread& thread, std::v
       mark.time = record.time;
     }
     record.mark = mark.value;
-    const Kind kind = recording::CallCount::kind_of(record);
-    record.turn = comms_.take_turn(record.comm, kind, kind == Kind::collective ? 0 : record.peer,
-                                   is_one_sided(record.kind) ? record.count : 1);
+    comms_.count(record);
     write(record);
   }
   ++header().nccl_calls;
+}
+
+void Journal::withdraw_launch(const recording::Thread& thread) {
+  const std::lock_guard lock(mutex_);
+  for (std::uint64_t number = thread.first_record; number < thread.first_record + thread.records; ++number) {
+    Record& record = file_.ring[number % File::kRecords];
+    if (record.number != number) throw std::runtime_error("a launch failed after its records were overwritten");
+    comms_.uncount(record);
+    record = {.number = number, .time = record.time, .caller = record.caller, .mark = record.mark,
+              .stream = record.stream, .thread = record.thread, .stack = record.stack,
+              .kind = CallKind::other_nccl, .failed = 1};
+  }
+  // A job that tries again and again makes no progress.
+  header().nccl_calls -= thread.records > 0 ? 1 : 0;
+}
+
+void Journal::note_failure(const recording::Failure& failure) {
+  const std::lock_guard lock(mutex_);
+  recording::Failure& kept = header().failure;
+  if (kept.code != 0 && kept.nccl_calls == header().nccl_calls) return;
+  kept = failure;
+  kept.nccl_calls = header().nccl_calls;
+  kept.aborts = std::atomic_ref(header().aborts);
 }
 
 void Journal::add_to_capture(std::uint64_t capture, const Transfers& transfers) {
@@ -258,8 +271,9 @@ void Journal::end_capture(std::uint64_t capture, Word graph) {
   };
   const bool unordered = std::ranges::any_of(transfers, elsewhere);
   for (Transfer& transfer : transfers) {
+    if (transfer.record.replayed == 0) transfer.record.captured_at = transfer.record.stack;
     transfer.record.replayed = 1;
-    transfer.record.unordered |= unordered ? 1 : 0;
+    if (unordered) transfer.record.unordered = 1;
   }
 }
 

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <set>
 #include <vector>
 
 #include "runtime/recorder/comm_table.hpp"
 #include "runtime/recorder/marks.hpp"
+#include "runtime/recorder/python_stacks.hpp"
 
 namespace scn::recorder {
 
@@ -23,6 +23,7 @@ using Transfers = std::vector<Transfer>;
 struct OwnWork {
   std::atomic<std::uint64_t> launches = 0;
   std::atomic<std::uint16_t> last_kernel = kNone;
+  std::atomic<std::uint16_t> last_thread = kNone;
 };
 
 /// The process's file, and the indexes into it. Any thread may call any method. Each method locks for as long
@@ -36,9 +37,12 @@ class Journal {
   [[nodiscard]] recording::Comm& comm(std::uint16_t index) const { return file_.comms.at(index); }
   Handles& handles() { return handles_; }
   Marks& marks() { return marks_; }
+  StackTable& stacks() { return stacks_; }
+  Python& python() { return python_; }
 
   /// An entry for the calling thread, which only that thread writes to.
-  recording::Thread& add_thread();
+  std::uint16_t add_thread();
+  [[nodiscard]] recording::Thread& thread(std::uint16_t index) const { return file_.threads.at(index); }
   /// Lets a reader tell which file the address belongs to.
   void note_module(Word address);
 
@@ -46,16 +50,11 @@ class Journal {
   std::uint16_t add_comm(const recording::Comm& comm);
   void retire_comm(std::uint16_t index);
   void note_growth();
-  /// Shows the recorder as stopped, until the job has closed all of these communicators. Some may be kNone.
-  void stop_until_closed(const std::vector<std::uint16_t>& comms, const std::string& reason);
-  void note_closed(std::uint16_t comm);
-  /// Those of the transfers that the thread's call launches.
-  std::vector<std::uint16_t> comms_of_launch(const recording::Thread& thread);
   /// Counts a split of the communicator, and returns how many came before.
   std::uint64_t count_split(std::uint16_t comm);
 
   /// The stream's index, with the work that the program has queued there written to the ring.
-  std::uint16_t settle_stream(StreamKey stream);
+  std::uint16_t settle_stream(StreamKey stream, std::uint64_t time);
   /// False if the job has destroyed it.
   bool has_stream_of(const Mark& mark);
   void forget_stream(StreamKey stream);
@@ -66,9 +65,14 @@ class Journal {
   OwnWork& own_work_on(StreamKey stream);
   /// Writes a call that orders streams to the ring.
   void add_ordering(Record& record, StreamKey stream);
+  void add_host_wait(Record& record);
   /// Gives the transfers their turns, and writes them to the ring as what `thread` is launching. `marks` is
   /// empty, and gets the mark that is due after the launch on each of their streams.
   void add_launch(Transfers& transfers, recording::Thread& thread, std::vector<Mark>& marks);
+  /// NCCL has refused the thread's launch, so its transfers give their turns back.
+  void withdraw_launch(const recording::Thread& thread);
+  /// Keeps the failure, unless an earlier one has had no launch after it. It fills in the counts.
+  void note_failure(const recording::Failure& failure);
 
   /// A graph's transfers pass from its capture to the graph, and then to each executable graph made of it.
   void add_to_capture(std::uint64_t capture, const Transfers& transfers);
@@ -93,7 +97,7 @@ class Journal {
   void write(Record& record);
   void erase_graph(Word graph);
   /// Unlocks while it asks CUDA about a new stream.
-  StreamState& settle(StreamKey stream, std::unique_lock<std::mutex>& lock);
+  StreamState& settle(StreamKey stream, std::uint64_t time, std::unique_lock<std::mutex>& lock);
   std::uint16_t take_stream_entry();
   void forget(StreamState& stream);
 
@@ -102,7 +106,8 @@ class Journal {
   Handles handles_{file_.comms};
   Marks marks_{file_};
   CommTable comms_{file_, handles_};
-  std::set<std::uint16_t> failed_comms_;
+  StackTable stacks_{file_};
+  Python python_{stacks_, file_.header};
   std::map<StreamKey, StreamState> streams_;
   std::vector<std::uint16_t> spare_streams_;
   std::map<Word, std::uint16_t> names_;

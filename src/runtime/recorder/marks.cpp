@@ -93,7 +93,7 @@ bool Marks::collect_lane(std::uint16_t stream) {
     const Word event = lane.pending[probe - lane.collected].event;
     lock.unlock();
     const bool reached = has_happened(event);
-    const std::uint64_t now = reached ? exact_time_now() : 0;
+    const std::uint64_t now = reached ? time_now() : 0;
     lock.lock();
     if (!reached) unreached = probe;
     for (; reached && lane.collected <= probe; ++lane.collected) {
@@ -158,7 +158,7 @@ std::vector<Word> Marks::drop_dead_contexts(Word destroyed) {
     for (auto& [stream, lane] : lanes_) {
       if (!context || lane.context != &context.mapped()) continue;
       // The stream's work has ended with it.
-      for (const Pending& mark : lane.pending) reach(stream, mark, exact_time_now());
+      for (const Pending& mark : lane.pending) reach(stream, mark, time_now());
       pending_ -= lane.pending.size();
       lane = {.collected = lane.collected + lane.pending.size()};
     }

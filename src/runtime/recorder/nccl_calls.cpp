@@ -1,7 +1,6 @@
 // What the recorder notes before and after each call of NCCL's.
 #include <algorithm>
 #include <atomic>
-#include <stdexcept>
 #include <string>
 
 #include "runtime/recorder/intercept.hpp"
@@ -38,8 +37,6 @@ void launch_group() {
 
 void add_transfer(const Invocation& call, Record& record) {
   const CallKind kind = record.kind;
-  const bool reduces =
-      kind == CallKind::all_reduce || kind == CallKind::reduce_scatter || kind == CallKind::reduce;
   const bool everyone_alike = kind == CallKind::all_reduce || kind == CallKind::all_gather ||
                               kind == CallKind::reduce_scatter || kind == CallKind::all_to_all;
   // Every transfer's arguments are in this order.
@@ -47,9 +44,10 @@ void add_transfer(const Invocation& call, Record& record) {
   record.count = call.argument(next++);
   record.type = call.argument<std::uint8_t>(next++);
   constexpr unsigned kBuiltInOperators = 5;
-  if (const auto op = reduces ? call.argument<unsigned>(next++) : 0; op < kBuiltInOperators)
+  if (const auto op = reduces(kind) ? call.argument<unsigned>(next++) : 0; op < kBuiltInOperators)
     record.reduction = static_cast<std::uint8_t>(op);
   if (!everyone_alike) record.peer = call.argument<int>(next++);
+  if (call.argument(next) == 0) return;  // NCCL refuses it
   record.comm = ready_comm(call, call.argument(next++));
   const StreamKey stream = identify_stream(call.argument(next), false);
 
@@ -88,29 +86,47 @@ void end_close(const Record& record, Action action) {
   journal().comm(record.comm).state = record.kind == CallKind::comm_finalize  ? Comm::State::finalized
                                       : record.kind == CallKind::comm_destroy ? Comm::State::destroyed
                                                                               : Comm::State::aborted;
-  if (record.kind != CallKind::comm_finalize) journal().note_closed(record.comm);
   if (action == Action::release) journal().retire_comm(record.comm);
   journal().marks().collect();
 }
 
-/// The rank's turns on the call's communicators may no longer agree with NCCL's own. A job that recovers
-/// closes those communicators, and is then followed again.
-void note_failure(const Invocation& call, int result) {
+/// What NCCL itself says of an error.
+std::string text_of_error(const Invocation& call, int code) {
+  const auto ask = [&](const char* function, Word argument) -> std::string {
+    void* const found = find_symbol_beside(call.real, function);
+    const char* const text = found == nullptr ? nullptr : reinterpret_cast<const char* (*)(Word)>(found)(argument);
+    return text == nullptr ? "" : text;
+  };
+  const std::string name = ask("ncclGetErrorString", code);
+  const std::string warning = ask("ncclGetLastError", 0);
+  return warning.empty() ? name : name + ": " + warning;
+}
+
+void note_failure(const Invocation& call, int code) {
+  note_stack(call);
+  own_state().entry->call.failed = 1;
+  const Record& record = own_state().entry->call;
+  // The arguments may be what NCCL refused, and a reader would take them for damage.
+  recording::Failure failure{{.time = record.time, .caller = record.caller,
+                              .comm = record.comm != kNone ? record.comm : own_state().entry->last_nccl.comm,
+                              .thread = record.thread, .stack = record.stack, .kind = record.kind, .failed = 1}};
+  failure.code = code;
+  copy_text(failure.function, call.hook.name);
+  copy_text(failure.text, text_of_error(call, code));
+  journal().note_failure(failure);
+}
+
+/// A call that fails has launched nothing, and has made no communicator.
+void undo_call() {
   ThreadState& state = own_state();
-  state.entry->call.failed = 1;
-  const std::string failure = std::string(call.hook.name) + " failed with code " + std::to_string(result);
-  if (getenv(recording::kStopAtErrorVariable) != nullptr) throw std::runtime_error(failure);
-  std::vector<std::uint16_t> comms = journal().comms_of_launch(*state.entry);
-  comms.push_back(state.entry->call.comm);
+  journal().withdraw_launch(*state.entry);
   if (state.group_depth == 0) {
     for (const NewComm& made : std::exchange(state.new_comms, {})) {
-      comms.push_back(journal().comm(made.index).parent);
       journal().comm(made.index).state = Comm::State::aborted;
       journal().retire_comm(made.index);
     }
   }
   for (const Mark& mark : std::exchange(state.marks_due, {})) journal().marks().infer(mark);
-  journal().stop_until_closed(comms, failure + " on a communicator that is still open");
 }
 
 /// A poll that succeeds tells that NCCL has made the communicator or its split, or has launched the thread's
@@ -120,6 +136,11 @@ void end_poll(const Invocation& call) {
   const std::uint16_t index = journal().handles().find(call.argument(0));
   if (index == kNone) return;
   if (state == kInProgress) enter(call).comm = index;
+  // A watchdog may be told of one error again and again.
+  if (state != 0 && state != kInProgress && own_state().entry->call.failed == 0) {
+    enter(call).comm = index;
+    note_failure(call, state);
+  }
   if (state != 0 || journal().comm(index).state >= Comm::State::destroyed) return;
   ready_comm(call, call.argument(0));
   if (index == own_state().entry->last_nccl.comm) end_background_launch();
@@ -133,6 +154,8 @@ void before_nccl(const Invocation& call) {
   state.parts_before_call = journal().handles().count_background_parts();
   if (action == Action::poll) return;
   Record& record = enter(call);
+  // A group's calls have their own stacks.
+  if (action != Action::group_start && action != Action::group_end) note_stack(call);
   if (action == Action::transfer) add_transfer(call, record);
   begin_comms(call);
   if (action == Action::window) {
@@ -158,6 +181,7 @@ void after_nccl(const Invocation& call, int result) {
   const Action action = call.hook.action;
   if (result != 0 && result != kInProgress) {
     if (action == Action::none || action == Action::poll || closes(action)) return;
+    undo_call();
     return note_failure(call, result);
   }
   if (action == Action::poll) return end_poll(call);

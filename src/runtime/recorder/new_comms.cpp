@@ -39,6 +39,7 @@ void add_comm(const Invocation& call, Comm comm, const Word* slot) {
   }
   retire(journal().handles().release_slot(slot));
   comm.caller = call.caller;
+  comm.stack = own_state().entry->call.stack;
   comm.creator = own_state().entry->id;
   comm.origin = call.hook.kind;
   const std::uint16_t index = journal().add_comm(comm);

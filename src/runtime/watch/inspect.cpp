@@ -6,46 +6,62 @@
 #include <memory>
 
 #include "runtime/process/tool_output.hpp"
+#include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/support/text.hpp"
 
 namespace scn::watch {
 namespace {
 
 using namespace std::chrono_literals;
-using recording::CodeLocation;
 
-/// addr2line prints two lines for each place: the function, and then "file:line (discriminator 2)".
-std::vector<CodeLocation> parse_places(const std::string& output) {
+/// addr2line prints each address, and then two lines for each of its frames: the function, and
+/// "file:line (discriminator 2)".
+std::vector<CallStack> parse_frames(const std::string& output) {
+  static const evidence::Pattern place(R"(^(.*):([1-9]\d{0,8})(?: \(discriminator.*)?$)");
   std::vector<std::string_view> lines = split(output, '\n');
   std::erase_if(lines, [](std::string_view line) { return line.empty() || line.starts_with("addr2line: "); });
-  std::vector<CodeLocation> places;
+  std::vector<CallStack> found;
   for (std::size_t at = 0; at + 1 < lines.size(); at += 2) {
-    const std::string_view line = lines[at + 1].substr(0, lines[at + 1].find(" (discriminator"));
-    const bool has_line = !line.ends_with(":?") && !line.ends_with(":0");
-    if (lines[at] != "??") places.push_back({std::string(lines[at]), has_line ? std::string(line) : ""});
+    if (lines[at].starts_with("0x") && at + 2 < lines.size()) found.emplace_back(), ++at;
+    if (found.empty() || lines[at] == "??") continue;
+    const evidence::Match line = place.search(lines[at + 1]);
+    found.back().push_back({std::string(lines[at]), std::string(line[1]), line ? std::stoi(std::string(line[2])) : 0});
   }
-  return places;
+  return found;
 }
 
 class Addr2line {
  public:
-  const std::vector<CodeLocation>& look_up(const recording::Module& module, std::uint64_t address) {
+  std::vector<CallStack> look_up(const recording::Module& module, std::span<const std::uint64_t> addresses) {
     const std::string path = recording::text_of(module.path);
-    const auto [entry, added] = known_.try_emplace({path, module.modified, address});
-    struct stat file {};
-    if (!added || time_left_ <= Duration() || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
-        static_cast<std::uint64_t>(file.st_mtime) != module.modified)
-      return entry->second;
-    const auto start = std::chrono::steady_clock::now();
-    const auto output = tool_output(
-        {"addr2line", "--functions", "--inlines", "--demangle", "--exe=" + path, strformat("{:#x}", address)},
-        time_left_);
-    time_left_ -= std::chrono::steady_clock::now() - start;
-    return entry->second = parse_places(output.value_or(""));
+    std::map<std::uint64_t, CallStack>& known = known_[{path, module.modified}];
+    std::vector<std::uint64_t> asked;
+    std::ranges::copy_if(addresses, std::back_inserter(asked), [&](std::uint64_t address) { return known.try_emplace(address).second; });
+    std::vector<CallStack> answers = asked.empty() ? std::vector<CallStack>() : ask(module, asked);
+    for (std::size_t index = 0; index < std::min(asked.size(), answers.size()); ++index)
+      known[asked[index]] = std::move(answers[index]);
+    answers.clear();
+    for (const std::uint64_t address : addresses) answers.push_back(known[address]);
+    return answers;
   }
 
  private:
-  std::map<std::tuple<std::string, std::uint64_t, std::uint64_t>, std::vector<CodeLocation>> known_;
+  std::vector<CallStack> ask(const recording::Module& module, const std::vector<std::uint64_t>& addresses) {
+    const std::string path = recording::text_of(module.path);
+    struct stat file {};
+    if (time_left_ <= Duration() || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
+        static_cast<std::uint64_t>(file.st_mtime) != module.modified)
+      return {};
+    std::vector<std::string> command{"addr2line", "--addresses", "--functions", "--inlines", "--demangle", "--exe=" + path};
+    for (const std::uint64_t address : addresses) command.push_back(strformat("{:#x}", address));
+    const auto start = std::chrono::steady_clock::now();
+    const auto output = tool_output(command, time_left_);
+    time_left_ -= std::chrono::steady_clock::now() - start;
+    return parse_frames(output.value_or(""));
+  }
+
+  /// By a file's path and time, and then by address.
+  std::map<std::pair<std::string, std::uint64_t>, std::map<std::uint64_t, CallStack>> known_;
   Duration time_left_ = 5s;
 };
 
@@ -53,20 +69,6 @@ class Addr2line {
 
 recording::Symbolizer make_symbolizer() {
   return std::bind_front(&Addr2line::look_up, std::make_shared<Addr2line>());
-}
-
-std::string python_stack_of(int pid) {
-  constexpr std::size_t kMostLines = 12;
-  const std::string dump =
-      tool_output({"py-spy", "dump", "--nonblocking", "--pid", std::to_string(pid)}, 10s).value_or("");
-  // py-spy lists the main thread first, with its frames indented. A later "Thread" line begins the next one.
-  int threads = 0;
-  std::vector<std::string_view> frames;
-  for (const std::string_view line : split(dump, '\n')) {
-    threads += line.starts_with("Thread ") ? 1 : 0;
-    if (threads == 1 && line.starts_with("    ") && frames.size() < kMostLines) frames.push_back(trim(line));
-  }
-  return join(frames, "\n");
 }
 
 }  // namespace scn::watch

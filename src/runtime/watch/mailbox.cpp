@@ -15,8 +15,8 @@
 
 namespace scn::watch {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice::Process, started, progress, named_rank)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, headline, may_follow_another, findings, processes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice::Process, started, progress)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Notice, headline, may_follow_another, findings, idle_at, processes)
 
 namespace {
 

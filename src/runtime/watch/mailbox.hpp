@@ -16,7 +16,6 @@ struct Notice {
   struct Process {
     std::uint64_t started = 0;  ///< this and the next are from its recording
     std::uint64_t progress = 0;
-    int named_rank = -1;  ///< if the report points at this process, and wants its stack
   };
 
   /// Empty for the last diagnosis of a job that has ended with nothing to report.
@@ -26,6 +25,7 @@ struct Notice {
   bool may_follow_another = false;
   /// The rest of the report. Only one node gets it.
   std::string findings;
+  std::string idle_at;             ///< the value of --idle-at that would allow this wait; may be empty
   std::vector<Process> processes;  ///< the node's own
 };
 

@@ -11,8 +11,8 @@ namespace scn::watch {
 
 namespace fs = std::filesystem;
 
-Node::Node(fs::path out, Duration timeout, std::function<void(const std::string&)> fault)
-    : out_(std::move(out)), fault_(std::move(fault)) {
+Node::Node(fs::path out, Duration timeout, std::function<void(const std::string&)> fault, IsIdle is_idle)
+    : out_(std::move(out)), fault_(std::move(fault)), is_idle_(std::move(is_idle)) {
   std::random_device random;
   stamp_ = {.watcher = std::uniform_int_distribution<std::uint64_t>(1)(random),
             .timeout = static_cast<std::uint64_t>(timeout.count())};
@@ -22,6 +22,14 @@ const ProcessFile* Node::find_running(std::uint64_t started) const {
   const auto found = std::ranges::find_if(
       running_, [&](const auto& entry) { return entry.second.header().started == started; });
   return found == running_.end() ? nullptr : &found->second;
+}
+
+ProcessFile* Node::find_running(std::uint64_t started) {
+  return const_cast<ProcessFile*>(std::as_const(*this).find_running(started));
+}
+
+bool Node::has_recordings() const {
+  return !ended_.empty() || std::ranges::any_of(running_, [](const auto& entry) { return entry.second.header().is_placeholder == 0; });
 }
 
 std::optional<std::uint64_t> Node::progress_of(std::uint64_t started) const {
@@ -36,12 +44,15 @@ void Node::find_new_files() {
   for (const auto& entry : fs::directory_iterator(live_folder(), ignored)) {
     if (entry.path().extension() != recording::kExtension) continue;
     try {
-      const auto [added, is_new] = running_.try_emplace(entry.path().filename(), entry.path(), stamp_);
+      const auto [added, is_new] = running_.try_emplace(entry.path().filename(), entry.path(), stamp_, is_idle_);
       if (!is_new) continue;
       // A process that has called exec has a second file, and has left its first.
+      const auto age = [](const ProcessFile& one) { return std::pair(one.header().is_placeholder == 0, one.header().started); };
       for (auto& [name, file] : running_) {
-        if (file.header().pid == added->second.header().pid && name != added->first)
-          (file.header().started < added->second.header().started ? file : added->second).mark_ended();
+        if (file.header().pid != added->second.header().pid || name == added->first) continue;
+        ProcessFile& left = age(file) < age(added->second) ? file : added->second;
+        if (left.header().is_placeholder != 0) left.mark_reported(0);
+        left.mark_ended();
       }
     } catch (const InputError&) {
       continue;  // until the recorder has written the header
@@ -52,6 +63,7 @@ void Node::find_new_files() {
 void Node::retire(const std::string& name, ProcessFile& file) {
   // Nothing would tell which rank it is, if it is one at all.
   if (file.header().comms.count == 0 && file.header().launcher_rank < 0) return out_.withdraw(name);
+  if (file.header().is_placeholder != 0 && file.header().reported == 0) return out_.withdraw(name);
   file.publish(out_, true);
   constexpr std::size_t kMostKept = 1024;
   if (ended_.size() == kMostKept) ended_.erase(ended_.begin());
@@ -59,7 +71,7 @@ void Node::retire(const std::string& name, ProcessFile& file) {
 }
 
 void Node::observe_process(ProcessFile& file, Duration elapsed) {
-  file.observe(elapsed);
+  file.observe(elapsed, memory_kills_);
   const std::string stopped = recording::text_of(file.header().stopped);
   saw_nccl_ |= file.header().comms.count > 0 || !file.why_nccl_is_hidden().empty() || !stopped.empty();
   if (!file.why_nccl_is_hidden().empty())
@@ -74,18 +86,28 @@ void Node::observe() {
   const auto before = std::exchange(observed_, std::chrono::steady_clock::now());
   const Duration elapsed = std::min<Duration>(observed_ - before, std::chrono::seconds(1));
   find_new_files();
+  memory_kills_.follow();
+  std::optional<ProcessTree> tree;
   for (auto entry = running_.begin(); entry != running_.end();) {
     auto& [name, file] = *entry;
     observe_process(file, elapsed);
     const bool ended = file.header().stamp.ended != 0;
+    if (!ended && file.needs_children()) file.read_all_stacks(tree ? *tree : tree.emplace());
     ended ? retire(name, file) : file.publish(out_, false);
     entry = ended ? running_.erase(entry) : std::next(entry);
   }
   rescue_failed_copies();
 }
 
+void Node::read_all_stacks() {
+  const ProcessTree tree;
+  for (auto& [name, file] : running_) file.read_all_stacks(tree);
+}
+
 void Node::publish_all() {
-  for (auto& [name, file] : running_) file.publish(out_, true);
+  for (auto& [name, file] : running_) {
+    if (file.header().is_placeholder == 0 || file.header().reported != 0) file.publish(out_, true);
+  }
   rescue_failed_copies();
 }
 
@@ -118,6 +140,9 @@ fs::path Node::keep_recordings() { return out_.is_complete() ? out_.shared() : k
 
 fs::path Node::close() {
   const bool is_needed = !kept_in_.empty() || (!out_.shared().empty() && !out_.is_complete());
+  for (const auto& [name, file] : running_) {
+    if (file.header().is_placeholder != 0 && file.header().reported == 0) out_.withdraw(name);
+  }
   if (!is_needed) {
     out_.remove_spare();
     return {};

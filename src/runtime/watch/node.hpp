@@ -16,7 +16,7 @@ class Node {
  public:
   /// `out` may be empty. `fault` is told of what keeps a process from being published, or its NCCL from being
   /// seen. Throws InputError if there is no place for the live folder.
-  Node(std::filesystem::path out, Duration timeout, std::function<void(const std::string&)> fault);
+  Node(std::filesystem::path out, Duration timeout, std::function<void(const std::string&)> fault, IsIdle is_idle = {});
 
   /// The id of this `watch`, as the recordings' stamps give it.
   [[nodiscard]] std::uint64_t id() const { return stamp_.watcher; }
@@ -27,15 +27,19 @@ class Node {
   [[nodiscard]] const std::filesystem::path& live_folder() const { return live_folder_.path(); }
 
   [[nodiscard]] const std::map<std::string, ProcessFile>& running() const { return running_; }
-  [[nodiscard]] bool has_recordings() const { return !running_.empty() || !ended_.empty(); }
+  /// Placeholders do not count.
+  [[nodiscard]] bool has_recordings() const;
   /// These two know a process by Header::started. Null, or nothing, if there is none such.
   [[nodiscard]] const ProcessFile* find_running(std::uint64_t started) const;
+  [[nodiscard]] ProcessFile* find_running(std::uint64_t started);
   [[nodiscard]] std::optional<std::uint64_t> progress_of(std::uint64_t started) const;
   /// Whether any process has made a communicator, or is known to use NCCL unseen.
   [[nodiscard]] bool saw_nccl() const { return saw_nccl_; }
 
   /// Finds new processes and ended ones, stamps the files, and publishes those that are due.
   void observe();
+  /// Reads the stacks of every process that stands still, and of its children.
+  void read_all_stacks();
   /// Publishes every process as it stands.
   void publish_all();
   /// Writes into every recording how the command ended, and publishes them all.
@@ -60,6 +64,8 @@ class Node {
   OutFolder out_;
   LiveFolder live_folder_{out_.published_as()};
   std::function<void(const std::string&)> fault_;
+  IsIdle is_idle_;
+  MemoryKills memory_kills_;
   recording::Stamp stamp_;
   std::chrono::steady_clock::time_point observed_ = std::chrono::steady_clock::now();
   std::map<std::string, ProcessFile> running_;  ///< by the name of the live file

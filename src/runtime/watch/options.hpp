@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "scenarios/evidence/recording/standing.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
 
 namespace scn::watch {
@@ -14,6 +15,7 @@ struct Options {
   /// The --out folder. If it is empty, the recordings go to a temporary folder, and only after a report.
   std::filesystem::path out;
   Duration timeout{};
+  std::vector<recording::SourceLine> idle_at;  ///< where a rank may wait, or be awaited, for any time
   Kill kill = Kill::nothing;
   std::string on_report;  ///< a shell command; may be empty
 

@@ -1,6 +1,7 @@
 #include "runtime/watch/process_file.hpp"
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,7 +15,7 @@ namespace scn::watch {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp) : live_(std::move(live)) {
+ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp, IsIdle is_idle) : live_(std::move(live)), is_idle_(std::move(is_idle)) {
   const Descriptor file(open(live_.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, recording::kMagic.size()> magic{};
   if (::read(file.number(), magic.data(), magic.size()) < 0 || magic != recording::kMagic)
@@ -25,8 +26,10 @@ ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp) : live_(s
     throw std::system_error(errno, std::generic_category(), "cannot map a recording");
   header_ = static_cast<recording::Header*>(mapping);
   header_->stamp = stamp;
-  const std::optional<int> writer = find_writer(live_, header_->pid);
+  const std::optional<int> writer = header_->is_placeholder != 0 ? header_->pid : find_writer(live_, header_->pid);
   header_->pid = writer.value_or(header_->pid);
+  stacks_.emplace(header_->pid, Duration(stamp.timeout));
+  exit_.emplace(header_->pid);
   if (!writer) mark_ended();
 }
 
@@ -36,7 +39,9 @@ ProcessFile::~ProcessFile() {
 }
 
 recording::Recording ProcessFile::read_live() const {
-  return recording::parse_recording(live_.filename(), bytes());
+  recording::Recording now = recording::parse_recording(live_.filename(), bytes());
+  now.sighting = reported_sighting_ && header_->stamp.ended != 0 ? *reported_sighting_ : stacks_->sighting();
+  return now;
 }
 
 recording::Recording ProcessFile::read() const {
@@ -45,21 +50,67 @@ recording::Recording ProcessFile::read() const {
   earlier.header.stamp.ended = header_->stamp.ended;
   earlier.header.stamp.aborted = 1;
   earlier.header.command_end = header_->command_end;
+  earlier.header.exit_status = header_->exit_status;
   earlier.gone = header_->stamp.ended != 0;
   return earlier;
 }
 
-void ProcessFile::observe(Duration elapsed) {
+void ProcessFile::observe(Duration elapsed, MemoryKills& kills) {
   const ProcessState state = header_->stamp.ended != 0 ? ProcessState::ended : state_of(header_->pid);
   // A suspended process that is killed stays marked, so that `analyze` can still name it.
   const bool was_suspended = header_->stamp.suspended != 0;
   if (state == ProcessState::running) follow_poller(elapsed);
+  if (state >= ProcessState::ending && header_->stamp.ended == 0) note_exit(kills);
   follow_progress(elapsed,
                   state == ProcessState::suspended || (was_suspended && state != ProcessState::running));
   if (state == ProcessState::ended) {
     why_nccl_is_hidden_ = read_live().why_nccl_is_hidden();
     mark_ended();
   }
+}
+
+void ProcessFile::note_exit(MemoryKills& kills) {
+  const std::optional<int> status = exit_->status();
+  if (!status || std::exchange(header_->exit_status, *status) == *status) return;
+  if (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL && kills.claim()) header_->out_of_memory = 1;
+}
+
+void ProcessFile::mark_reported(std::uint32_t checksum) {
+  header_->reported = checksum;
+  reported_sighting_ = stacks_->sighting();
+  if (wait_on_host_ > Duration()) left_reported_wait_ = quiet();
+}
+
+void ProcessFile::read_all_stacks(const ProcessTree& tree) {
+  if (quiet() < recording::kAtRest) return;
+  stacks_->look_at_all(tree);
+  judge_stacks(read_live());
+}
+
+void ProcessFile::judge_stacks(const recording::Recording& now) {
+  if (is_idle_ && is_idle_(now)) header_->last_idle = header_->stamp.time;
+  const recording::WaitOnHost wait = recording::wait_on_host(now);
+  const Duration before = std::exchange(wait_on_host_, wait.is_meeting() ? std::min(wait.time, quiet()) : Duration());
+  // Other nodes must learn when a wait that is more than brief begins or ends.
+  const Duration brief = std::min<Duration>(5s, Duration(header_->stamp.timeout) / 4);
+  if ((before > brief) != (wait_on_host_ > brief)) outdate_copy();
+  if (!left_reported_wait_) return;
+  // An exception also ends such a wait, and the process then takes a few seconds to exit.
+  if (wait_on_host_ > brief) left_reported_wait_ = quiet();
+  if (quiet() < *left_reported_wait_ + 10s) return;
+  ++host_waits_ended_;
+  forget_report();
+}
+
+void ProcessFile::forget_report() {
+  header_->reported = 0;
+  reported_sighting_.reset();
+  left_reported_wait_.reset();
+}
+
+void ProcessFile::outdate_copy() {
+  next_copy_ = {};
+  if (shown_ == Published::copy) shown_ = Published::outdated_copy;
 }
 
 void ProcessFile::follow_poller(Duration elapsed) {
@@ -101,18 +152,19 @@ void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
   if (went_on) {
     stamp.quiet = 0;
     stamp.progress = progress;
-    header_->reported = 0;
+    header_->last_idle = 0;
+    forget_report();
+    stacks_->forget();
     stalled_.reset();
-    next_read_ = {};
+    wait_on_host_ = {};
   }
   if (went_on || suspended != (stamp.suspended != 0)) {
     stamp.suspended = suspended ? 1 : 0;
-    next_copy_ = {};
-    if (shown_ == Published::copy) shown_ = Published::outdated_copy;
+    outdate_copy();
   }
-  if (quiet() >= std::max(next_read_, recording::kAtRest)) {
-    next_read_ = quiet() + 250ms;
+  if (stacks_->follow(quiet())) {
     recording::Recording now = read_live();
+    judge_stacks(now);
     why_nccl_is_hidden_ = now.why_nccl_is_hidden();
     if (!has_aborted_since(now)) stalled_ = now.is_held_up() ? std::optional(std::move(now)) : std::nullopt;
   }
@@ -143,8 +195,8 @@ void ProcessFile::publish(OutFolder& out, bool now) {
     if (quiet() < timeout) next_copy_ = std::min(next_copy_, timeout);
     shown_ = before_abort_ ? Published::copy_before_abort : Published::copy;
     out.copy(live_.filename(), serialise(read()));
-  } else if (shown_ == Published::nothing || shown_ == Published::outdated_copy ||
-             (shown_ == Published::copy_before_abort && !before_abort_)) {
+  } else if (header_->is_placeholder == 0 && (shown_ == Published::nothing || shown_ == Published::outdated_copy ||
+             (shown_ == Published::copy_before_abort && !before_abort_))) {
     shown_ = Published::link;
     out.link(live_);
   }

@@ -12,13 +12,18 @@
 namespace scn::watch {
 namespace {
 
-enum StatusField : std::uint8_t { kState = 0, kParent = 1, kFlags = 6, kThreads = 17 };
+enum StatusField : std::uint8_t { kState = 0, kParent = 1, kFlags = 6, kThreads = 17, kExitCode = 49 };
 
-/// The fields of the process's stat file that follow its name. Empty if it has ended.
-std::vector<std::string> status_of(int pid) {
+/// The fields of the process's stat file that follow its name.
+std::vector<std::string> status_fields_of(int pid) {
   const std::string line = read_process_file(pid, "stat").value_or("");
   std::istringstream after_name(line.substr(line.rfind(')') + 1));
-  std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
+  return {std::istream_iterator<std::string>(after_name), {}};
+}
+
+/// The same, but empty if the process has ended.
+std::vector<std::string> status_of(int pid) {
+  std::vector<std::string> fields = status_fields_of(pid);
   // The state is that of the main thread. The others may outlive it, as when one releases a CUDA context.
   const bool ended = fields.size() <= kThreads ||
                      ((fields[kState] == "Z" || fields[kState] == "X") && std::stoi(fields[kThreads]) <= 1);
@@ -56,18 +61,25 @@ ProcessState state_of(int pid) {
   return status[kState] == "T" || status[kState] == "t" ? ProcessState::suspended : ProcessState::running;
 }
 
-std::vector<int> descendants_of(int pid) {
-  std::multimap<int, int> children;
+int exit_status_of(int pid) {
+  const std::vector<std::string> fields = status_fields_of(pid);
+  return fields.size() > kExitCode ? std::stoi(fields[kExitCode]) : 0;
+}
+
+ProcessTree::ProcessTree() {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto other = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     if (other == 0) continue;
-    if (const auto status = status_of(other); !status.empty())
-      children.emplace(std::stoi(status[kParent]), other);
+    if (const auto status = status_of(other); !status.empty()) children_.emplace(std::stoi(status[kParent]), other);
   }
+}
+
+std::vector<int> ProcessTree::descendants_of(int pid) const {
   std::vector<int> found{pid};
-  for (std::size_t next = 0; next < found.size(); ++next) {
-    while (const auto child = children.extract(found[next])) found.push_back(child.mapped());
+  // Ids that were used again during the scan could form a ring.
+  for (std::size_t next = 0; next < found.size() && next <= children_.size(); ++next) {
+    for (auto [child, end] = children_.equal_range(found[next]); child != end; ++child) found.push_back(child->second);
   }
   return {found.begin() + 1, found.end()};
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,8 +21,21 @@ enum class ProcessState : std::uint8_t {
 };
 ProcessState state_of(int pid);
 
-/// The running children of the process, their children, and so on.
-std::vector<int> descendants_of(int pid);
+/// A status as waitpid gives it, for a process that is ending or is a zombie. It is 0 if it is not known.
+int exit_status_of(int pid);
+
+/// The processes that ran when it was made.
+class ProcessTree {
+ public:
+  ProcessTree();
+  /// The process's children, their children, and so on. A parent comes before its children.
+  [[nodiscard]] std::vector<int> descendants_of(int pid) const;
+
+ private:
+  std::multimap<int, int> children_;
+};
+
+inline std::vector<int> descendants_of(int pid) { return ProcessTree().descendants_of(pid); }
 
 /// A file in the process's folder, such as "maps". Nothing if it may not be read, or the process has ended.
 std::optional<std::string> read_process_file(int pid, std::string_view name);

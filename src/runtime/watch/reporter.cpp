@@ -4,11 +4,13 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <csignal>
 
 #include "runtime/process/signals.hpp"
 #include "runtime/watch/inspect.hpp"
 #include "runtime/watch/processes.hpp"
+#include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
 #include "scenarios/support/files.hpp"
 #include "scenarios/support/host.hpp"
@@ -24,28 +26,32 @@ int first_waiter(const JobDiagnosis& result) {
   return result.trace->ranks_where(&RankFacts::seen).at(0);
 }
 
-/// The ranks whose stacks the report shows, by their processes' labels. A certain deadlock needs none.
-std::map<std::string, int> ranks_to_show(const JobDiagnosis& result) {
-  constexpr std::size_t kMostStacks = 2;
-  std::map<std::string, int> ranks;
-  for (const int rank : result.certain ? std::vector<int>() : result.diagnosis.named()) {
-    const RankFacts& facts = result.trace->ranks[rank];
-    if (facts.pid != 0 && ranks.size() < kMostStacks) ranks.emplace(facts.label, rank);
-  }
-  return ranks;
+/// The line at which the awaited rank stood still, or else that of the ranks that waited for it.
+std::string line_to_idle_at(const JobDiagnosis& result) {
+  const Trace& trace = *result.trace;
+  const evidence::Paths& paths = result.code.paths;
+  if (result.certain || result.diagnosis.cause != Cause::absent_rank || paths.rows.empty()) return {};
+  const RankFacts& awaited = trace.ranks[paths.named[0]];
+  const LiveState& live = trace.live.value();
+  const bool stood_still = awaited.site() != kNoSite && 2 * awaited.stacks[0].unchanged >= std::max(live.waited, live.waited_on_host);
+  return trace.history.sites[stood_still ? awaited.site() : paths.rows.back().peers.site].place;
+}
+
+/// As one word of a shell's.
+std::string quoted_for_shell(const std::string& text) {
+  static const evidence::Pattern plain(R"(^[\w.:+-]*$)");
+  return plain.search(text) ? text : '\'' + boost::replace_all_copy(text, "'", R"('\'')") + '\'';
 }
 
 /// A notice for each node of the run, by the id of its `watch`. None has the findings.
 std::map<std::uint64_t, Notice> make_notices(const Run& run, const JobDiagnosis& result) {
   const Notice common{format_headline(result),
                       !result.diagnosis.culprits.empty() && std::ranges::none_of(run, &Recording::gone)};
-  const std::map<std::string, int> shown = ranks_to_show(result);
   std::map<std::uint64_t, Notice> notices;
   for (const Recording& one : run) {
-    const auto rank = shown.find(one.label());
     notices.try_emplace(one.header.stamp.watcher, common)
         .first->second.processes.push_back(
-            {one.header.started, one.header.stamp.progress, rank == shown.end() ? -1 : rank->second});
+            {one.header.started, one.header.stamp.progress});
   }
   return notices;
 }
@@ -84,11 +90,12 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   const ReportFiles files = render_files(options_, cited, warnings_);
   // A node that stalls later than the others may find what they have reported already.
   const bool is_new = std::ranges::none_of(run, [&](const Recording& one) {
-    return one.is_held_up() && one.header.reported == checksum_of(own.headline);
+    return (one.is_held_up() || wait_on_host(one).is_meeting()) && one.header.reported == checksum_of(own.headline);
   });
   write_files(options_, files, warnings_);
   // The command starts before any node ends its job, since a scheduler may then end this one too.
   if (is_new && !options_.on_report.empty()) warnings_.guard([&] { run_on_report(files.at("json")); });
+  own.idle_at = line_to_idle_at(cited);
   const std::string findings = is_new ? format_findings(cited) : "";
   const std::uint64_t speaker = watcher_of(run, result.trace->ranks[first_waiter(result)]);
   bool is_handed_over = false;
@@ -96,6 +103,7 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
     mailbox->pack(files);
     for (auto& [watcher, notice] : notices) {
       if (watcher == speaker) notice.findings = findings;
+      notice.idle_at = own.idle_at;
       is_handed_over |= mailbox->send(watcher, notice) && !notice.findings.empty();
     }
   }
@@ -133,14 +141,14 @@ bool Reporter::begin_report(const Notice& notice) {
   if (std::ranges::any_of(notice.processes, has_heard)) return false;
   for (const Notice::Process& process : notice.processes) {
     standing_[process.started].insert(notice.headline);
-    if (const ProcessFile* const file = node_.find_running(process.started))
+    if (ProcessFile* const file = node_.find_running(process.started))
       file->mark_reported(checksum_of(notice.headline));
   }
-  has_waited_ =
-      std::ranges::any_of(node_.running(), [](const auto& entry) { return entry.second.is_held_up(); });
-  for (const auto& [name, file] : node_.running()) {
-    if (has_waited_ ? file.is_held_up() : file.header().comms.count > 0)
-      waiters_[name] = file.header().stamp.progress;
+  const auto waits = [](const auto& entry) { return entry.second.is_held_up() || entry.second.wait_on_host() > Duration(); };
+  has_waited_ = std::ranges::any_of(node_.running(), waits);
+  for (const auto& entry : node_.running()) {
+    const recording::Header& header = entry.second.header();
+    if (has_waited_ ? waits(entry) : header.comms.count > 0 || header.reported != 0) waiters_[header.pid] = entry.second.progress();
   }
   node_.publish_all();
   say(notice.headline);
@@ -150,7 +158,7 @@ bool Reporter::begin_report(const Notice& notice) {
 void Reporter::finish_report(const Notice& notice) {
   if (!notice.findings.empty()) print('\n' + notice.findings + '\n');
   warnings_.guard([&] { say_where_recordings_are(node_.keep_recordings()); });
-  show_stacks(notice);
+  idle_at_ = notice.idle_at;
   if (options_.kill == Options::Kill::ranks) kill_ranks(notice);
 }
 
@@ -173,17 +181,6 @@ void Reporter::run_on_report(const std::string& json) {
                                                   : signal_name(WTERMSIG(status));
         say(strformat("the --on-report command ended with {}; its output is in {}.log", how, stem));
       });
-}
-
-void Reporter::show_stacks(const Notice& notice) const {
-  for (const Notice::Process& process : notice.processes) {
-    const ProcessFile* const file = node_.find_running(process.started);
-    const std::string stack =
-        file == nullptr || process.named_rank < 0 ? "" : python_stack_of(file->header().pid);
-    if (!stack.empty())
-      say(strformat("the stack of rank {} ({}:{}), innermost call first:\n{}", process.named_rank,
-                    host_name(), file->header().pid, stack));
-  }
 }
 
 // A rank that handled SIGTERM could exit with code 0, and its launcher would then restart nothing.
@@ -212,18 +209,19 @@ void Reporter::kill_ranks(const Notice& notice) {
 
 // An abort or an exit also ends a wait, and is no progress.
 void Reporter::follow_progress() {
+  // A process goes from a placeholder to a file of its own at its first call.
+  const auto file_of = [&](int pid) {
+    const auto found = std::ranges::find(node_.running(), pid, [](const auto& entry) { return entry.second.header().pid; });
+    return found == node_.running().end() ? nullptr : &found->second;
+  };
+  const auto ended = [&](const auto& waiter) { return file_of(waiter.first) == nullptr; };
   const auto went_on = [&](const auto& waiter) {
-    const auto found = node_.running().find(waiter.first);
-    return found != node_.running().end() && !found->second.gave_up() &&
-           found->second.header().stamp.progress != waiter.second;
+    return !ended(waiter) && !file_of(waiter.first)->gave_up() && file_of(waiter.first)->progress() != waiter.second;
   };
-  const auto ended = [&](const auto& waiter) { return !node_.running().contains(waiter.first); };
-  const auto waits_anew = [&](const auto& waiter) {
-    return went_on(waiter) && node_.running().at(waiter.first).is_held_up();
-  };
+  const auto waits_anew = [&](const auto& waiter) { return went_on(waiter) && file_of(waiter.first)->is_held_up(); };
   if (waiters_.empty()) return;
   const bool has_resumed = std::ranges::all_of(waiters_, went_on);
-  if (has_resumed) say("progress has resumed, so that wait was no hang");
+  if (has_resumed) withdraw("progress has resumed, so that wait was no hang");
   const bool is_over = has_resumed || (!has_waited_ && std::ranges::any_of(waiters_, waits_anew));
   if (is_over) standing_.clear();
   if (is_over || std::ranges::all_of(waiters_, ended)) waiters_.clear();
@@ -231,8 +229,13 @@ void Reporter::follow_progress() {
 
 void Reporter::note_success() {
   if (standing_.empty() || has_killed_ranks_) return;
-  say("the job went on, and ended with exit code 0");
+  withdraw("the job went on, and ended with exit code 0");
   standing_.clear();
+}
+
+void Reporter::withdraw(const std::string& reason) const {
+  say(reason);
+  if (!idle_at_.empty()) say("if that wait is meant, add --idle-at " + quoted_for_shell(idle_at_));
 }
 
 }  // namespace scn::watch

@@ -38,7 +38,7 @@ class Reporter {
   bool begin_report(const Notice& notice);
   void finish_report(const Notice& notice);
   void run_on_report(const std::string& json);
-  void show_stacks(const Notice& notice) const;
+  void withdraw(const std::string& reason) const;
   void kill_ranks(const Notice& notice);
 
   const Options& options_;
@@ -47,7 +47,8 @@ class Reporter {
   Warnings& warnings_;
   /// The headlines of the standing reports, by the start time of each process that they are about.
   std::map<std::uint64_t, std::set<std::string>> standing_;
-  std::map<std::string, std::uint64_t> waiters_;  ///< this node's processes in that wait, and their progress
+  std::map<int, std::uint64_t> waiters_;  ///< this node's processes in that wait, and their progress
+  std::string idle_at_;  ///< as in the latest Notice
   bool has_waited_ = false;  ///< false if no process here waited; `waiters_` then holds them all
   bool has_killed_ranks_ = false;
   int commands_run_ = 0;

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "runtime/watch/blind_spots.hpp"
+#include "runtime/watch/inspect.hpp"
+#include "runtime/watch/placeholders.hpp"
 #include "runtime/watch/processes.hpp"
 #include "runtime/watch/reporter.hpp"
 #include "scenarios/evidence/recording/rank_map.hpp"
@@ -33,9 +35,11 @@ bool has_ranks_elsewhere(const Run& run) {
 
 bool is_worth_reporting(const JobDiagnosis& result) {
   const LiveState& seen = result.trace->live.value();
+  const bool names_rank = !result.diagnosis.named().empty();
+  if (result.verdict == JobVerdict::no_fault) return false;
   // A job that ends before the timeout gets a report only if there is a rank to name.
-  return result.certain ||
-         (seen.waited_enough() && (seen.waited >= seen.timeout || !result.diagnosis.named().empty()));
+  return result.certain || (seen.waited_enough() && (seen.waited >= seen.timeout || names_rank)) ||
+         (seen.has_timed_out_on_host() && names_rank && result.diagnosis.cause == Cause::absent_rank);
 }
 
 class Watcher {
@@ -61,36 +65,53 @@ class Watcher {
  private:
   void observe() {
     node_.observe();
-    if (!mailbox_ && !options_.out.empty() && node_.has_recordings())
+    if (!mailbox_ && !options_.out.empty() && (node_.has_recordings() || !node_.running().empty()))
       mailbox_.emplace(options_.out, node_.id());
   }
 
   void look() {
+    look_for_unrecorded_ranks();
     observe();
     if (job_.take_signal()) was_signalled_ = true, node_.publish_all();
     look_for_blind_spots();
     reporter_.follow_progress();
     Duration longest_quiet{};
     Duration quiet{};  // of the processes that wait in NCCL
+    Duration on_host{};
     for (const auto& [name, file] : node_.running()) {
       longest_quiet = std::max(longest_quiet, file.quiet());
       if (file.is_held_up()) quiet = std::max(quiet, file.quiet());
+      on_host = std::max(on_host, file.wait_on_host());
     }
+    // Only a wait in NCCL can be a certain deadlock.
+    const bool waits_in_nccl = quiet > Duration();
+    if (!waits_in_nccl) quiet = on_host;
     const auto start = Clock::now();
     if ((longest_quiet >= recording::kAtRest || node_.running().empty()) && start >= next_mail_) {
       next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 250ms, 1s);
       receive_notices();
     }
     if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = false;
-    if (quiet == Duration() || (quiet < next_verdict_ && start < next_judgement_)) return;
+    if (quiet == Duration() || (quiet < next_verdict_ && (!waits_in_nccl || start < next_judgement_))) return;
     // Whatever goes wrong below, it is not tried again at once.
     next_judgement_ = start + 1s;
     const bool is_due = quiet >= next_verdict_;
     if (is_due)
       next_verdict_ =
           quiet < options_.timeout ? std::min(2 * quiet, options_.timeout) : quiet + options_.timeout;
+    if (is_due && quiet >= options_.timeout) node_.read_all_stacks();
     judge_own_runs(is_due);
     next_judgement_ = start + std::max<Duration>(100ms, 10 * (Clock::now() - start));
+  }
+
+  void look_for_unrecorded_ranks() {
+    const Duration age = Clock::now() - started_;
+    const auto is_at_work = [](const auto& entry) {
+      return entry.second.header().comms.count > 0 && entry.second.quiet() < recording::kAtRest;
+    };
+    if (age < next_search_ || std::ranges::any_of(node_.running(), is_at_work)) return;
+    next_search_ = age + std::clamp<Duration>(age / 16, 250ms, std::clamp<Duration>(options_.timeout / 4, 250ms, 10s));
+    warnings_.guard([&] { add_placeholders(node_, job_.processes()); });
   }
 
   void look_for_blind_spots() {
@@ -134,7 +155,7 @@ class Watcher {
       const JobDiagnosis result = analyze(to_trace(run));
       const LiveState& seen = result.trace->live.value();
       const bool is_part = mailbox_ && has_ranks_elsewhere(run);
-      const bool is_overdue = is_due && seen.waited_enough();
+      const bool is_overdue = is_due && (seen.waited_enough() || seen.has_timed_out_on_host());
       // Before the timeout, only two kinds of node read the others' recordings: that of rank 0, and one that
       // has seen a deadlock by itself.
       const bool has_first_rank = !result.trace->ranks.empty() && result.trace->ranks[0].seen();
@@ -144,13 +165,13 @@ class Watcher {
           run, [&](const Recording& one) { return one.quiet_beside_heartbeat >= options_.timeout; });
       if (is_part && is_due && (is_overdue || may_be_overdue || looks_early)) {
         wider.push_back(std::move(run));
-      } else if (!is_part && (result.certain || is_overdue)) {
+      } else if (!is_part && (result.certain || (is_overdue && is_worth_reporting(result)))) {
         reporter_.report(run, result, nullptr);
       }
       if (looks_early) next_verdict_ = std::min(next_verdict_, std::max(kFirstMerge, 2 * quiet_));
-      if (is_due && seen.waited > Duration() && !seen.waited_enough())
-        next_verdict_ =
-            std::min(next_verdict_, quiet_ + std::max<Duration>(250ms, seen.timeout - seen.waited));
+      const Duration waited = seen.waits_in_nccl() ? seen.waited : seen.waited_on_host;
+      if (is_due && waited > Duration() && !is_overdue)
+        next_verdict_ = std::min(next_verdict_, quiet_ + std::max<Duration>(250ms, seen.timeout - waited));
     }
     if (!wider.empty()) judge_whole_job(wider);
   }
@@ -267,7 +288,8 @@ class Watcher {
   Reporter reporter_{options_, node_, job_, warnings_};
   std::optional<Mailbox> mailbox_;  ///< if there is an --out folder, and a process to speak of
   Clock::time_point started_ = Clock::now();
-  Duration next_scan_{};  ///< since the start
+  Duration next_scan_{};  ///< this and the next are since the start
+  Duration next_search_{};
   bool has_said_blind_ = false;
   bool was_signalled_ = false;
   Duration quiet_{};
@@ -276,6 +298,14 @@ class Watcher {
   Clock::time_point next_mail_;
   bool has_led_ = false;  ///< this node has judged the present wait for the others
 };
+
+IsIdle test_for_idling(const Options& options) {
+  if (options.idle_at.empty()) return {};
+  const auto is_python = [](const recording::SourceLine& line) { return line.file.ends_with(".py"); };
+  return [&options, symbolizer = std::ranges::all_of(options.idle_at, is_python) ? nullptr : make_symbolizer()](const Recording& one) {
+    return stands_at(one, options.idle_at, symbolizer);
+  };
+}
 
 /// A descriptor of ours must not take the place of a standard stream that is closed.
 void reserve_standard_descriptors() {
@@ -295,7 +325,7 @@ std::optional<int> watch(const Options& options) {
     try {
       require_own_proc();
       recorder.emplace();
-      node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings));
+      node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings), test_for_idling(options));
     } catch (const std::exception& error) {
       throw CannotWatch(error.what());
     }

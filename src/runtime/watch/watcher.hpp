@@ -9,6 +9,9 @@
 //   signal_relay.cpp      passes signals and the exit code through, with terminal.cpp and witness/
 //   recorder_folder.cpp   gives the job the recorder
 //   node.cpp              follows the recordings of this node, each with process_file.cpp
+//   placeholders.cpp      adds the ranks that have made no call yet
+//   stack_watch.cpp       reads the stacks of those that stand still, with python_process.cpp
+//   exits.cpp             learns how they end
 //   live_folder.cpp       keeps them in memory, and out_folder.cpp on disk
 //   blind_spots.cpp       finds NCCL that the recorder cannot see
 //   watcher.cpp           decides when to judge the recordings

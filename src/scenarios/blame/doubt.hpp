@@ -18,14 +18,14 @@ struct Doubt {
     recorder_stopped, nccl_hidden, marks_stale, records_lost, still_progressing, members_unknown, stream_shared,
     graph_order_unknown, graph_unseen, one_sided_unseen, one_sided_not_followed, one_sided_unexplained,
     seen_before_wait, may_be_helper, too_many_streams, init_members_unknown, init_in_background, aborted,
-    barrier_members_unknown, unknown_nccl_call,
+    barrier_members_unknown, unknown_nccl_call, no_call_seen,
     // The job may not hang at all, or may hang elsewhere.
     last_out_of_init, wait_too_short, ended_too_soon, nobody_waited, graph_may_hide_call, held_inside_nccl,
     // Limits of a whole piece of evidence. Readers state these too.
     only_timeouts_shown, folded_by_ray, group_unknown, numbered_by_guess,
     // The job has a fault, but it may be another rank's.
     too_few_votes, even_split, unclear_history, extra_call_unconfirmed, extra_or_early_call, barrier_or_call,
-    own_kernels_wait, waits_end_elsewhere,
+    own_kernels_wait, waits_on_host, peers_wait_on_host, meeting_members_unknown, waits_end_elsewhere,
     rival_errors, error_between_ranks, error_may_be_survived, only_a_hint,
     // clang-format on
     count_of_kinds,

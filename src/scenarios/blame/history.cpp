@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "scenarios/frames/frameworks.hpp"
 #include "scenarios/program/matching.hpp"
 
 namespace scn {
@@ -25,6 +26,32 @@ std::vector<StepIndex> steps_reached(const Program& program, const Facts& facts)
 
 }  // namespace
 
+std::string Site::name(std::string_view call) const {
+  const std::string_view what = action.empty() ? call : action;
+  return what.empty() || place.empty() ? std::string(what) + place : strformat("{} at {}", what, place);
+}
+
+std::string Site::name_beside(const Site& other, std::string_view call) const {
+  const Frame* const frame = name(call) == other.name(call) ? differing_frame(stack, other.stack) : nullptr;
+  if (frame == nullptr || frame->line == 0) return name(call);
+  return strformat("{}, {} {}", name(call), frame > cited_frame(stack) ? "from" : "in", frame->short_place());
+}
+
+std::string Site::describe() const {
+  const Frame* const cited = cited_frame(stack);
+  if (cited == nullptr) return "an unknown place";
+  return cited->line == 0 ? cited->function : strformat("{}, in {}", cited->place(), cited->function);
+}
+
+const Frame* differing_frame(const CallStack& stack, const CallStack& other) {
+  const auto is_own = [&](const Frame& frame) {
+    return std::ranges::none_of(other, [&](const Frame& one) { return one.short_place() == frame.short_place(); });
+  };
+  auto found = std::find_if(stack.rbegin(), stack.rend(), [&](const Frame& frame) { return is_users(frame) && is_own(frame); });
+  if (found == stack.rend()) found = std::find_if(stack.rbegin(), stack.rend(), is_own);
+  return found == stack.rend() ? nullptr : &*found;
+}
+
 History history_of(const Program& scenario, const Facts& facts) {
   const std::size_t length = history_length(scenario.steps.size());
   const std::vector<StepIndex> reached = steps_reached(scenario, facts);
@@ -45,7 +72,7 @@ History history_of(const Program& scenario, const Facts& facts) {
       own.still_to_come += index > reached[rank] ? 1 : 0;
       own.ends_here = own.still_to_come < length;
       while (history.sites.size() <= step.line)
-        history.sites.push_back(strformat("line {}", history.sites.size()));
+        history.sites.push_back({strformat("line {}", history.sites.size())});
     }
   }
   return history;

@@ -4,9 +4,29 @@
 #include <string>
 #include <vector>
 
+#include "scenarios/frames/frame.hpp"
 #include "scenarios/model/facts.hpp"
 
 namespace scn {
+
+/// An index into History::sites.
+using SiteId = std::uint32_t;
+inline constexpr SiteId kNoSite = 0;
+
+/// A place in the job's code, with the calls that lead to it. Any part may be empty.
+struct Site {
+  std::string place;   ///< "line 6" or "train.py:49"
+  std::string action;  ///< in the user's words: "backward"
+  CallStack stack;
+  SiteId captured_at = kNoSite;  ///< for the replay of a graph
+
+  /// "backward at train.py:49". `call` stands in for the action if there is none.
+  [[nodiscard]] std::string name(std::string_view call = {}) const;
+  /// The name, and what tells this site from another of the same name: "train at run.py:9, in trainer.py:80".
+  [[nodiscard]] std::string name_beside(const Site& other, std::string_view call) const;
+  /// "/src/train.py:49, in step"
+  [[nodiscard]] std::string describe() const;
+};
 
 /// A call that meets calls of other ranks.
 struct PastCall {
@@ -23,11 +43,18 @@ struct RankHistory {
   bool ends_here = false;  ///< the rank makes no later call, as only a scenario can show
 };
 
+/// The outermost frame in which `stack` differs from `other`, with the user's frames preferred. It is null if the
+/// stacks are alike, or if `other` only has more.
+const Frame* differing_frame(const CallStack& stack, const CallStack& other);
+
 /// How the ranks got to where they stand. Its communicators are those of the program that is judged.
 struct History {
   std::vector<RankHistory> ranks;
-  /// The places in the job's code that make calls: "line 6" or "train.py:49". A place may lack a name.
-  std::vector<std::string> sites{""};
+  std::vector<Site> sites = std::vector<Site>(1);  ///< of calls, and of the threads that were seen
+
+  [[nodiscard]] bool has_lines() const {
+    return std::ranges::any_of(sites, [](const Site& site) { return !site.place.empty(); });
+  }
 };
 
 /// How many calls each rank's history should keep, so that a wide job fits in memory.

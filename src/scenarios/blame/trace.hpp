@@ -7,6 +7,7 @@
 #include "scenarios/blame/clue.hpp"
 #include "scenarios/blame/doubt.hpp"
 #include "scenarios/blame/history.hpp"
+#include "scenarios/frames/frameworks.hpp"
 #include "scenarios/model/model.hpp"
 #include "scenarios/support/units.hpp"
 
@@ -59,6 +60,31 @@ struct Coverage {
   std::vector<std::string> notes;
 };
 
+/// Where a thread stood.
+struct ThreadStack {
+  enum class Role : std::uint8_t {
+    rank,       ///< the thread that does the rank's work
+    last_call,  ///< it is not known where that thread stands, and this is the stack of its last NCCL call
+    thread,     ///< another of the rank's process
+    child,      ///< one of a child process, such as a data loader's worker
+  };
+  Role role = Role::rank;
+  SiteId site = kNoSite;
+  int id = 0;             ///< the kernel's, of the thread or the child; 0 if it is not known
+  std::string exception;  ///< the type of the one that it is handling
+  SiteId raised_at = kNoSite;
+  Duration unchanged{};  ///< for how long it was seen there
+};
+constexpr auto enum_names(ThreadStack::Role /*tag*/) { return spellings("rank", "last-call", "thread", "child"); }
+
+/// One of a rank's latest NCCL launches, for a time line. Times are since 1970.
+struct TimedCall {
+  Op op;
+  SiteId site;
+  Duration made;
+  std::optional<Duration> ended;  ///< when its GPU was seen to have finished it
+};
+
 /// What was observed of one rank.
 struct RankFacts {
   std::string label;         ///< "host:pid", or the dump's path; empty if nothing was seen of the rank
@@ -75,9 +101,21 @@ struct RankFacts {
   std::uint64_t calls_made = 0;      ///< in the whole run; 0 if the evidence does not tell
   std::string host;
   int pid = 0;                  ///< 0 if it is not known, or the process has ended
+  int process_id = 0;           ///< the same, but it stays after the end
   std::uint32_t last_call = 0;  ///< an index into Trace::calls; 0 if it made no call
   std::optional<Duration> since_last_call;
+  std::vector<ThreadStack> stacks;  ///< by their roles
+  std::vector<TimedCall> recent_calls;
+  HostWait host_wait = HostWait::none;
+  SiteId host_wait_site = kNoSite;
+  Duration waited_on_host{};
+  bool may_idle = false;       ///< it has lately stood at a line where the user says that it may wait
+  bool out_of_memory = false;  ///< the kernel has killed it for that
 
+  /// Where it stands; kNoSite if that is not known.
+  [[nodiscard]] SiteId site() const {
+    return stacks.empty() || stacks[0].role != ThreadStack::Role::rank ? kNoSite : stacks[0].site;
+  }
   [[nodiscard]] bool seen() const { return !label.empty(); }
   /// Whether a call that the evidence lacks was really not made.
   [[nodiscard]] bool is_complete() const { return (seen() || never_arrived) && !gap; }
@@ -94,6 +132,7 @@ struct CallFacts {
   std::string name;           ///< with its arguments and its communicator
   std::string place;          ///< "file:line", or the Python frame and the dump's record
   std::string kernel_before;  ///< the rank's last own kernel that the call is queued behind, if that is known
+  SiteId site = kNoSite;
   bool differs = false;       ///< a call that it meets has other arguments
   bool unpaired = false;      ///< a rank that it needs shows no call that meets it
   bool overtaken = false;     ///< a later call of its rank has finished, so this one holds nothing up
@@ -103,6 +142,11 @@ struct CallFacts {
 struct LiveState {
   OpenObservation observation;
   Duration waited{};     ///< the longest time for which a rank that waits in NCCL has made no progress
+  /// The longest time for which a rank has been in a barrier or in making a process group, outside NCCL. It counts
+  /// only since the last NCCL progress of any rank.
+  Duration waited_on_host{};
+  Duration started{};    ///< this and the next are since 1970
+  Duration last_seen{};
   Duration timeout{};    ///< how long the user is willing to wait
   bool over = false;     ///< the processes that waited have ended
   bool is_test = false;  ///< the ranks are the threads of an NCCL_TEST
@@ -121,6 +165,9 @@ struct LiveState {
   [[nodiscard]] bool waits_in_nccl() const { return waited > Duration(); }
   [[nodiscard]] bool has_timed_out() const {
     return waits_in_nccl() && (waited >= timeout || deadline_passed);
+  }
+  [[nodiscard]] bool has_timed_out_on_host() const {
+    return !waits_in_nccl() && waited_on_host > Duration() && waited_on_host >= timeout;
   }
   /// A healthy job that is killed leaves some ranks a little behind the others, but not by a second.
   [[nodiscard]] bool waited_enough() const {

@@ -93,6 +93,7 @@ struct Stream {
 /// diagnosis therefore never shows its threads in their final wait.
 struct Transcript {
   std::vector<std::string> calls{""};  ///< by Step::line: the call, with only the arguments that are known
+  std::vector<std::string> sites{""};  ///< by Step::line: "backward at train.py:49", or empty
   std::vector<std::string> ends;       ///< by rank: what is known of it after its last step
 };
 

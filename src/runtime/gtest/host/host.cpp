@@ -14,6 +14,7 @@
 #include "runtime/watch/inspect.hpp"
 #include "runtime/watch/job.hpp"
 #include "runtime/watch/node.hpp"
+#include "scenarios/evidence/recording/failures.hpp"
 #include "scenarios/evidence/recording/rank_map.hpp"
 #include "scenarios/evidence/recording/to_trace.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
@@ -119,7 +120,7 @@ class TestWatcher {
     next_look_ = observed_ + 100ms;
     const Run run = recordings();
     // In these two cases the test has failed already, and the other ranks' waits only follow from that.
-    if (has(Kind::begun) && failed_call(run)) return true;
+    if (has(Kind::begun) && failed_call(run) != nullptr) return true;
     const std::set<int> failed = ranks_with(Kind::failure);
     if (std::ranges::any_of(ranks_with(Kind::returned), [&](int rank) { return failed.contains(rank); }))
       return true;
@@ -200,34 +201,27 @@ class TestWatcher {
     }
   }
 
-  /// The process and the thread whose NCCL call returned an error during the test.
-  [[nodiscard]] std::optional<std::pair<int, const recording::Thread*>> failed_call(const Run& run) const {
+  /// The process whose NCCL call returned an error during the test; null if there is none.
+  [[nodiscard]] const Recording* failed_call(const Run& run) const {
     const auto start = std::ranges::find(events_, Kind::started, &Event::kind);
-    if (start == events_.end()) return std::nullopt;
-    for (int process = 0; process < std::ssize(run); ++process) {
-      for (const recording::Thread& thread : run[process].threads) {
-        if (thread.call.failed != 0 && thread.call.time >= std::stoull(start->message))
-          return {{process, &thread}};
-      }
-    }
-    return std::nullopt;
+    if (start == events_.end()) return nullptr;
+    const auto found = std::ranges::find_if(run, [&](const Recording& one) {
+      return one.header.failure.code != 0 && one.header.failure.call.time >= std::stoull(start->message);
+    });
+    return found == run.end() ? nullptr : &*found;
   }
 
   void report_nccl_error() const {
     const Run run = recordings();
-    const auto call = failed_call(run);
-    if (!call || !has(Kind::begun)) return;
-    const auto [number, thread] = *call;
-    const Recording& process = run[number];
-    const std::uint16_t comm =
-        thread->call.comm == recording::kNone ? thread->last_nccl.comm : thread->call.comm;
-    const recording::CodeLocation place = locate(process, thread->frames, watch::make_symbolizer());
-    Event event{Kind::failure,
-                recording::text_of(process.header.stopped) + ". NCCL_DEBUG=WARN makes NCCL say why."};
-    if (comm != recording::kNone) event.rank = recording::RankMap(run).handles[number][comm].rank;
-    if (const std::size_t colon = place.line.rfind(':'); colon != std::string::npos) {
-      event.file = place.line.substr(0, colon);
-      event.line = std::stoi(place.line.substr(colon + 1));
+    const Recording* const process = failed_call(run);
+    if (process == nullptr || !has(Kind::begun)) return;
+    const recording::Record& call = process->header.failure.call;
+    Event event{Kind::failure, describe_failure(process->header.failure)};
+    if (call.comm != recording::kNone) event.rank = recording::RankMap(run).handles[process - run.data()][call.comm].rank;
+    const CallStack stack = to_stack(*process, frames_of(*process, call), watch::make_symbolizer());
+    if (const Frame* const cited = cited_frame(stack); cited != nullptr && cited->line != 0) {
+      event.file = cited->file;
+      event.line = cited->line;
     }
     tell(event);
   }
@@ -259,7 +253,7 @@ void run(const Request& request) {
   };
   set(request.environment);
   set(sharing_settings(request));
-  set({{nccl_scenarios::detail::kEventsVariable, request.events}, {recording::kStopAtErrorVariable, "1"}});
+  set({{nccl_scenarios::detail::kEventsVariable, request.events}});
   // These would make the child leave out its one test, or write over the parent's files.
   for (const char* name :
        {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX", "GTEST_SHARD_STATUS_FILE", "TEST_PREMATURE_EXIT_FILE"})

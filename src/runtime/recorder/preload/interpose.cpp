@@ -98,10 +98,18 @@ void* wrap(const Hook& hook, void* real, bool per_thread) {
   return reinterpret_cast<void*>(kThunkAt[index]);
 }
 
+/// A thread that has not used a GPU is no rank's, unless its process has loaded both MPI and NCCL. A job with no
+/// NCCL may make millions of barriers, so the search for that library gets ever rarer.
+bool is_barrier_of_rank(const Invocation& call) {
+  if (this_thread.state != nullptr || call.hook.action != Action::mpi_barrier) return this_thread.state != nullptr;
+  static constinit std::atomic<Word> barriers = 0;
+  const Word number = ++barriers;
+  return (number & (number - 1)) == 0 && has_loaded_nccl();
+}
+
 int record_or_pass_on(const Invocation& call) {
-  // A thread that has not used a GPU is no rank's.
   const bool ignored = call.hook.kind == CallKind::host_barrier
-                           ? this_thread.state == nullptr || this_thread.inside_call
+                           ? this_thread.inside_call || !is_barrier_of_rank(call)
                            : this_thread.inside_call && !may_end_context(call.hook.action);
   static constinit std::atomic<Intercept> intercept = nullptr;
   if (!ignored && intercept == nullptr) {

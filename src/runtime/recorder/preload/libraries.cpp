@@ -86,6 +86,13 @@ void* find_symbol_beside(const void* address, const char* name) {
   return found;
 }
 
+bool has_loaded_nccl() {
+  const auto look = [](dl_phdr_info* object, std::size_t /*size*/, void* /*data*/) {
+    return std::strstr(object->dlpi_name, "libnccl.") != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(look, nullptr) != 0;
+}
+
 void* find_hidden(const char* symbol, const void* caller) {
   if (void* const global = find_symbol(RTLD_NEXT, symbol)) return global;
   // After a tail call, the return address is not in the library that named the symbol. So the others follow.

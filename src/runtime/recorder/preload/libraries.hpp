@@ -23,4 +23,6 @@ using Intercept = decltype(&nccl_scenarios_intercept);
 /// than the one that it was built for. With `explain`, it then says so.
 Intercept open_recorder(bool explain);
 
+bool has_loaded_nccl();
+
 }  // namespace scn::recorder

@@ -46,8 +46,9 @@ WeighedClues weigh_cause(const Conclusion& by_calls, const Lead& lead) {
   if (!lead.decisive && !(calls_agree && has_culprit)) doubt = Doubt::Kind::error_may_be_survived;
   if (!lead.rivals.empty()) doubt = Doubt::Kind::rival_errors;
   if (lead.first->kind->weight != Weight::own_cause) doubt = Doubt::Kind::error_between_ranks;
-  return {WeighedClues::Role::cause, conclusion_from(lead, lead.first->kind->verdict, doubt), lead,
-          calls_agree};
+  Conclusion conclusion = conclusion_from(lead, lead.first->kind->verdict, doubt);
+  conclusion.certain = by_calls.certain && calls_agree;
+  return {WeighedClues::Role::cause, std::move(conclusion), lead, calls_agree};
 }
 
 }  // namespace

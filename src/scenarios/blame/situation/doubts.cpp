@@ -71,6 +71,8 @@ class DoubtFinder {
     if (situation_.ranks.empty()) return {};
     if (situation_.kind == Kind::suspended) {
       if (situation_.ranks != situation_.others) add(Doubt::Kind::waits_end_elsewhere);
+    } else if (situation_.kind == Kind::host_meeting) {
+      doubt_host_meeting();
     } else if (situation_.kind == Kind::early_exit) {
       if (!trace_.live.value().waits_in_nccl()) add(Doubt::Kind::nobody_waited);
       // A rank that was not recorded may have ended even earlier.
@@ -86,6 +88,7 @@ class DoubtFinder {
         add(situation_.cause == Cause::cycle ? Doubt::Kind::extra_or_early_call
                                              : Doubt::Kind::extra_call_unconfirmed);
       if (situation_.kind == Kind::barrier) add(Doubt::Kind::barrier_or_call);
+      if (situation_.kind == Kind::absence) doubt_waits_on_host();
       add(trace_.coverage.doubt_of_absence);
     }
     return std::move(doubts_);
@@ -102,6 +105,26 @@ class DoubtFinder {
     if (!calls_.settled) add(Doubt::Kind::graph_may_hide_call);
     if (!live.waited_enough() && !is_certain(trace_, calls_))
       add(live.over ? Doubt::Kind::ended_too_soon : Doubt::Kind::wait_too_short);
+  }
+
+  /// A meeting that does not end lacks a member. If all others are in it, that can be only the one rank.
+  void doubt_host_meeting() {
+    for (const int rank : situation_.ranks) {
+      // Its stack shows where it is, whether or not the recorder can see its calls.
+      if (trace_.ranks[rank].site() == kNoSite) add(gap_of(trace_.ranks[rank]));
+    }
+    const std::vector<int>& ends = situation_.ends;
+    if (ends.size() != 1 || situation_.others.size() < 2 || trace_.ranks[ends[0]].host_wait >= HostWait::peers)
+      add(Doubt::Kind::meeting_members_unknown);
+  }
+
+  void doubt_waits_on_host() {
+    const std::size_t in_nccl = without(ranks_at(calls_.facts.positions, &Position::is_in_call), situation_.ends).size();
+    if (situation_.others.size() > in_nccl && trace_.live) add(Doubt::Kind::peers_wait_on_host);
+    for (const int rank : situation_.ranks) {
+      const HostWait wait = trace_.ranks[rank].host_wait;
+      if (wait == HostWait::peers || wait == HostWait::new_group) add(Doubt::Kind::waits_on_host, rank);
+    }
   }
 
   void doubt_logged_waits() {

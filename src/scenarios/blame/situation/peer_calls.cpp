@@ -70,8 +70,8 @@ void Departure::take_best(const std::vector<Alignment>& alignments, bool are_kno
 std::optional<Departure> compare_sites_with_peer(const Program& program, const History& history, int rank,
                                                  Sequence sequence, int peer) {
   const auto [own, theirs] = calls_that_meet(program, history, rank, sequence, peer);
-  const auto key = [&](const PastCall* call) {
-    return boost::hash_value(std::pair(key_of_arguments(call->step), history.sites[call->step.line]));
+  const auto key = [](const PastCall* call) {
+    return boost::hash_value(std::pair(key_of_arguments(call->step), call->step.line));
   };
   // Lines that always differ are those of different roles. So the calls must have been alike just before.
   const auto arguments = [](const PastCall* call) { return key_of_arguments(call->step); };

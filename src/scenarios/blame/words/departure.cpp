@@ -16,8 +16,13 @@ std::string name_call(const Scene& scene, int rank, const Step& step) {
     text += strformat(" {} rank {}", operation(step.op).takes(Option::to) ? "to" : "from",
                       comm.member(step.peer));
   if (departure.made.comm != departure.expected.comm) text += strformat(" on '{}'", printable(comm.name));
-  const std::string& site = scene.history.sites.at(step.line);
-  return site.empty() ? text : strformat("{} ({})", text, site);
+  const Site& site = scene.history.sites.at(step.line);
+  const Site& other = scene.history.sites.at((step.line == departure.made.line ? departure.expected : departure.made).line);
+  if (site.action.empty()) return site.place.empty() ? text : strformat("{} ({})", text, site.name_beside(other, ""));
+  // The user's own words come first, and NCCL's only where they add something.
+  const std::string name = site.name_beside(other, "");
+  if (text.starts_with(site.action)) return text + name.substr(site.action.size());
+  return strformat("{} ({})", name, text);
 }
 
 /// What else would leave the same calls.

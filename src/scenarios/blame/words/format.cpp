@@ -111,7 +111,7 @@ std::string dot_text(std::string_view text) {
 
 }  // namespace
 
-std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width) {
+std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width, const std::string& paths, bool says_all) {
   const auto paragraph = [&](std::string_view words) {
     return words.empty() ? "" : wrap(printable(words), 2, width, 2);
   };
@@ -129,7 +129,7 @@ std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width) {
                                   name_ranks(diagnosis.suspects)));
   if (!diagnosis.fix.empty()) advice += paragraph("Fix: " + diagnosis.fix);
   if (!diagnosis.see.empty()) advice += paragraph("See: show " + diagnosis.see);
-  std::vector<std::string> parts{paragraph(answer), format_positions(diagnosis, width),
+  std::vector<std::string> parts{paragraph(answer), paths, says_all ? "" : format_positions(diagnosis, width),
                                  paragraph(trim(explanation.substr(answer.size()))), advice};
   std::erase(parts, "");
   return join(parts, "\n");

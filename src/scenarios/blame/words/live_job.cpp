@@ -24,9 +24,11 @@ class LiveWords {
     using Kind = Situation::Kind;
     const std::optional<Doubt>& doubt = scene_.blame.doubt;
     if (situation_.kind == Kind::early_exit) return for_early_exit();
+    if (situation_.kind == Kind::host_meeting) return for_host_meeting();
     if (doubt && doubt->leaves_verdict_open() && situation_.cause != Cause::mismatch) return for_lead();
     switch (situation_.kind) {
       case Kind::no_fault: return {{"No rank waits in NCCL, and all of its work has completed."}};
+      case Kind::meant_wait: return {{"Ranks wait at a line that --idle-at names, so that wait is meant."}};
       case Kind::absence: return for_absence();
       case Kind::lone_call: return for_lone_call();
       case Kind::own_work: return for_own_work();
@@ -42,6 +44,7 @@ class LiveWords {
       case Kind::undecided: return {{why_undecided()}};
       case Kind::no_wait:
       case Kind::early_exit:
+      case Kind::host_meeting:
       case Kind::departure:
       case Kind::cycle:
       case Kind::mismatch:
@@ -89,8 +92,9 @@ class LiveWords {
   [[nodiscard]] Advice look_at(const std::vector<int>& ranks) const {
     if (live_.is_test || ranks.empty() || !trace_.ranks[ranks[0]].seen()) return {};
     const RankFacts& rank = trace_.ranks[ranks[0]];
+    if (const std::string fix = advice_by_stack(trace_, ranks[0]); !fix.empty()) return {fix};
     if (rank.pid == 0) return {strformat("Read the last output of rank {} ({}).", ranks[0], rank.label)};
-    return {strformat("See what rank {0} is doing, on {1}: py-spy dump --pid {2}, or gdb -p {2}.", ranks[0],
+    return {strformat("See what rank {0} is doing, on {1}: gdb -p {2}.", ranks[0],
                       rank.host, rank.pid)};
   }
 
@@ -109,7 +113,8 @@ class LiveWords {
 
   [[nodiscard]] Words for_absence() const {
     const int rank = situation_.ranks[0];
-    Words words{{who_waits_for(situation_.ranks)}, advice_on_absent_rank(rank)};
+    Words words{{who_waits_for(situation_.ranks), describe_hold_up(trace_, rank)}, advice_on_absent_rank(rank)};
+    if (!situation_.others.empty()) words.lines.push_back("Outside NCCL, the wait also holds up " + with_activities(situation_.others));
     std::ranges::copy(words_for_calls(scene_).lines, std::back_inserter(words.lines));
     return words;
   }
@@ -119,10 +124,29 @@ class LiveWords {
     Advice usual = advice_on_absence(scene_);
     const std::string look = look_at({rank}).fix;
     if (look.empty() || held_step(rank) != nullptr || is_closed_cycle(live_, scene_.facts)) return usual;
-    return {trace_.ranks[rank].has_left
+    const RankFacts& facts = trace_.ranks[rank];
+    if (facts.out_of_memory || !describe_hold_up(trace_, rank).empty()) return {look, usual.see, usual.basis};
+    return {facts.has_left
                 ? strformat("{} Find out why it ended before the others.", look)
                 : strformat("{} If rank {} is not stuck, it skipped this call.", look, rank),
             usual.see, usual.basis};
+  }
+
+  [[nodiscard]] Words for_host_meeting() const {
+    const std::vector<int>& waiting = situation_.others;
+    const RankFacts& first = trace_.ranks[waiting[0]];
+    const std::string meeting = trace_.history.sites[first.host_wait_site].name("a barrier");
+    const std::string subject = strformat("{} waited {} in {}", ranks_have(waiting), in_seconds(live_.waited_on_host), meeting);
+    if (situation_.ranks == waiting) {
+      return {{subject + ", which most ranks have not entered.", "The call has not been made by " + with_activities(situation_.ends), describe_doubt(scene_)},
+              {"Remove that call, or make it on every rank of its group.", "absent/missing-rank"}};
+    }
+    const int rank = situation_.ranks[0];
+    const std::string hold_up = describe_hold_up(trace_, rank);
+    const std::string look = look_at({rank}).fix;
+    const bool may_have_skipped = hold_up.empty() && trace_.ranks[rank].seen() && !trace_.ranks[rank].has_left;
+    return {{subject + " for " + with_activities(situation_.ranks), hold_up, "That wait is on the host, outside NCCL.", describe_doubt(scene_)},
+            {may_have_skipped ? strformat("{} If rank {} is not stuck, it skipped this call.", look, rank) : look}};
   }
 
   [[nodiscard]] Words for_lone_call() const {
@@ -174,8 +198,8 @@ class LiveWords {
                        capitalised(name_ranks(situation_.ranks))),
              strformat("Rank {} {}.", rank, describe_activity(trace_, rank)),
              live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
-            {strformat("Read the last output of rank {} ({}). If it shows no error, look for the OOM killer "
-                       "in that node's dmesg.",
+            {trace_.ranks[rank].out_of_memory ? advice_by_stack(trace_, rank)
+             : strformat("Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
                        rank, trace_.ranks[rank].label)}};
   }
 
@@ -251,6 +275,7 @@ std::string describe_activity(const Trace& trace, int number) {
   const std::string when = rank.has_left || !rank.since_last_call
                                ? ""
                                : strformat(", {:.0f} s earlier", Seconds(*rank.since_last_call).count());
+  if (rank.site() != kNoSite && !rank.has_left) return state;
   return strformat("{}. Its last NCCL call was {}{}", state, transcript.calls[rank.last_call], when);
 }
 

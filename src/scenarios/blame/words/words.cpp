@@ -46,6 +46,11 @@ std::string cite(const Program& program, Call call) {
   const Step& step = step_at(program, call);
   if (step.op == Op::finish) return "final wait";
   const std::string_view name = name_of(is_read_by_kernel(step) ? Op::kernel : step.op);
+  if (program.transcript && step.line < program.transcript->sites.size()) {
+    std::string_view site = program.transcript->sites[step.line];
+    if (site.starts_with(strformat("{} at ", name))) site.remove_prefix(name.size() + 4);
+    if (!site.empty()) return strformat("{} ({})", name, site);
+  }
   return program.line_of(step) == 0 ? std::string(name) : strformat("{} (line {})", name, step.line);
 }
 

@@ -50,8 +50,8 @@ struct CallTable {
   std::function<std::string(std::uint32_t)> cite;
   /// Words a call by its origin, for evidence that lacks some of its arguments. It may be empty.
   std::function<std::string(std::uint32_t)> describe;
-  /// The Python frame that made a call, or an empty text. It may be empty itself.
-  std::function<std::string_view(std::uint32_t)> frame;
+  /// The Python frames that made a call. It may be empty.
+  std::function<const CallStack*(std::uint32_t)> stack;
   std::vector<Clue> clues;
   bool lacks_some_calls = false;  ///< between those that it has, so that they are no history
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "scenarios/evidence/calls/call_table.hpp"
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/program/link.hpp"
 
@@ -30,12 +31,6 @@ Step step_of(const JobCall& call) {
           .op = call.op,
           .type = call.type,
           .reduction = call.reduction};
-}
-
-/// "train.py:49" for the frame "/src/train.py:49 in step".
-std::string file_and_line(std::string_view frame) {
-  const std::string_view place = frame.substr(0, frame.rfind(" in "));
-  return std::string(place.substr(place.rfind('/') + 1));
 }
 
 class TraceBuilder {
@@ -96,6 +91,13 @@ class TraceBuilder {
     return static_cast<StreamId>(number + 1);
   }
 
+  SiteId site_of(const JobCall& call) {
+    if (!job_.stack) return kNoSite;
+    const auto [entry, added] = known_sites_.try_emplace(job_.stack(call.origin));
+    if (added) entry->second = sites_.add(*entry->first);
+    return entry->second;
+  }
+
   /// Returns the call's Step::line.
   std::uint32_t add_call(const JobCall& call) {
     const JobComm& comm = job_.comms[call.comm];
@@ -107,7 +109,8 @@ class TraceBuilder {
                                     : name_call(shown, comm.members, members, kind_.shows_roots);
     CallFacts facts{.name = strformat("{} ({})", row, comm.label),
                     .place = job_.cite(call.origin),
-                    .differs = call.differs,
+.site = site_of(call),
+.differs = call.differs,
                     .unpaired = call.unpaired,
                     .overtaken = !kind_.shows_streams && call.stream != 0};
     return writer_.add_call(std::move(row), std::move(facts));
@@ -135,17 +138,14 @@ class TraceBuilder {
   void add_history(std::vector<std::vector<NumberedCall>> latest) {
     History& history = trace_.history;
     history.ranks.resize(latest.size());
-    std::map<std::string_view, std::uint32_t> sites{{"", 0}};
     for (std::size_t rank = 0; rank < latest.size(); ++rank) {
       if (!trace_.ranks[rank].has_history()) continue;
       history.ranks[rank].calls.reserve(latest[rank].size());
       for (const auto& [call, turn] : std::exchange(latest[rank], {})) {
         if (call.op == Op::comm_init) continue;
-        const auto [site, added] = sites.try_emplace(job_.frame ? job_.frame(call.origin) : "", sites.size());
-        if (added) history.sites.push_back(file_and_line(site->first));
         Step step = step_of(call);
         step.comm = comm_id(call.comm);
-        step.line = site->second;
+        step.line = site_of(call);
         step.launched_by = 0;
         if (call.any_size) step.count = 0;
         history.ranks[rank].calls.push_back({step, turn, call.joined});
@@ -157,6 +157,8 @@ class TraceBuilder {
   const EvidenceKind& kind_ = *job_.coverage.kind;
   Trace trace_;
   TraceWriter writer_{trace_};
+  SiteTable sites_{trace_.history};
+  std::map<const CallStack*, SiteId> known_sites_;
   Program& program_ = trace_.program;
   std::map<CommId, CommId> ids_;  ///< the program's, by the job's
   bool has_world_ = false;

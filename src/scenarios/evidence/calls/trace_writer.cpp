@@ -9,6 +9,8 @@ TraceWriter::TraceWriter(Trace& trace) : trace_(trace) {
 
 std::uint32_t TraceWriter::add_call(std::string row, CallFacts facts) {
   transcript_->calls.push_back(std::move(row));
+  const Site& site = trace_.history.sites[facts.site];
+  transcript_->sites.push_back(site.place.empty() ? "" : site.name());
   trace_.calls.push_back(std::move(facts));
   return static_cast<std::uint32_t>(trace_.calls.size() - 1);
 }

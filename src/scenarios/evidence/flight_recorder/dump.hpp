@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <unordered_map>
 
 #include "scenarios/evidence/calls/call_table.hpp"
@@ -30,7 +31,7 @@ struct Dump {
     std::int64_t completed = 0;
   };
   struct Entry {
-    JobCall call;  ///< `comm` indexes `groups`, and `origin` indexes `frames`
+    JobCall call;  ///< `comm` indexes `groups`, and `origin` indexes `stacks`
     std::int64_t record = 0;
     std::int64_t collective = 0;  ///< sequence numbers within the group
     std::int64_t p2p = 0;
@@ -45,7 +46,8 @@ struct Dump {
   std::vector<Group> groups;
   std::map<std::int64_t, Status> status;
   std::vector<Entry> entries;
-  std::vector<std::string> frames{""};  ///< "train.py:38 in step"
+  std::vector<CallStack> written_stacks{{}};  ///< of Python frames, until Dumps::add() has set `stacks`
+  std::vector<std::shared_ptr<const CallStack>> stacks;
   /// False if the ring buffer has wrapped, or completed entries were left out.
   bool from_start = true;
   /// It is of the recorder of PyTorch 2.15 and later, which does not show batches.
@@ -58,6 +60,9 @@ struct Dump {
   int nccl_version = 0;
   std::uint64_t not_understood = 0;
 };
+
+/// "/src/train.py:38 in step"
+inline std::string describe_frame(const Frame& frame) { return frame.place() + " in " + frame.function; }
 
 /// Throws InputError with the cause if the data is no dump.
 Dump read_dump(std::string path, const PlainData& data);
@@ -82,6 +87,7 @@ class Dumps {
  private:
   std::vector<Dump> dumps_;
   std::unordered_map<std::string, RankList> lists_;  ///< by their text
+  std::unordered_map<std::uint64_t, std::shared_ptr<const CallStack>> stacks_;  ///< by their hash
 };
 
 /// Leaves only calls in `entries`. A batch of sends and receives becomes a group with the state of its

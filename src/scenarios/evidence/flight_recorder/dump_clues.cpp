@@ -29,12 +29,15 @@ void note_uneven_all_to_all(const JobComm& comm, const Members& members, std::in
 }
 
 /// The ranks by the Python frame of their call with that number.
-std::map<std::string_view, std::vector<int>> ranks_by_frame(const Members& members, std::int64_t number) {
-  std::map<std::string_view, std::vector<int>> ranks;
+std::map<std::string, std::vector<int>> ranks_by_frame(const Members& members, std::int64_t number) {
+  std::map<std::string, std::vector<int>> ranks;
   for (const auto& [rank, member] : members) {
     const Dump::Entry* const entry = member.collective_numbered(number);
-    if (entry != nullptr && entry->call.origin != 0)
-      ranks[member.dump->frames[entry->call.origin]].push_back(rank);
+    if (entry == nullptr) continue;
+    // Under a Trainer, only a library's frame tells two calls apart.
+    const CallStack& stack = *member.dump->stacks[entry->call.origin];
+    const auto caller = std::ranges::find_if_not(stack, is_plumbing);
+    if (caller != stack.end()) ranks[describe_frame(*caller)].push_back(rank);
   }
   return ranks;
 }
@@ -52,7 +55,7 @@ void note_out_of_step(const JobComm& comm, const Members& members, std::int64_t 
          {std::pair(&*now.begin(), &*now.rbegin()), {&*now.rbegin(), &*now.begin()}}) {
       if (later[other->first] != one->second) continue;
       coverage.shifted_calls = {
-          comm.label, number, one->second, std::string(one->first), other->second, std::string(other->first)};
+          comm.label, number, one->second, one->first, other->second, other->first};
     }
     later = std::move(now);
   }

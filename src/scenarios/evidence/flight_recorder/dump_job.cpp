@@ -2,6 +2,7 @@
 #include <memory>
 #include <set>
 
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/operations.hpp"
@@ -41,25 +42,25 @@ class DumpJobBuilder {
     }
     note_gaps();
     job_.cite = [citations](std::uint32_t origin) { return citations->text(origin); };
-    job_.frame = [citations](std::uint32_t origin) { return citations->frame_of(origin); };
+    job_.stack = [citations](std::uint32_t origin) { return &citations->stack_of(origin); };
     return std::move(job_);
   }
 
  private:
   struct Citations {
-    std::vector<std::pair<std::string, std::vector<std::string>>> sources;        // a dump's path and frames
-    std::vector<std::tuple<std::uint32_t, std::uint32_t, std::int64_t>> entries;  // source, frame, record
+    std::vector<std::pair<std::string, decltype(Dump::stacks)>> sources;  // a dump's path and stacks
+    std::vector<std::tuple<std::uint32_t, std::uint32_t, std::int64_t>> entries;  // source, stack, record
 
-    [[nodiscard]] std::string_view frame_of(std::uint32_t origin) const {
-      const auto [source, frame, record] = entries[origin];
-      return frame == 0 ? std::string_view() : sources[source].second[frame];
+    [[nodiscard]] const CallStack& stack_of(std::uint32_t origin) const {
+      const auto [source, stack, record] = entries[origin];
+      return *sources[source].second[stack];
     }
 
     [[nodiscard]] std::string text(std::uint32_t origin) const {
-      const auto [source, frame, record] = entries[origin];
-      const auto& [path, frames] = sources[source];
-      const std::string place = strformat("{}, record {}", path, record);
-      return frame == 0 ? place : strformat("{} ({})", frames[frame], place);
+      const auto [source, stack, record] = entries[origin];
+      const std::string place = strformat("{}, record {}", sources[source].first, record);
+      const Frame* const cited = cited_frame(stack_of(origin));
+      return cited == nullptr ? place : strformat("{} ({})", describe_frame(*cited), place);
     }
   };
 
@@ -168,7 +169,7 @@ class DumpJobBuilder {
 
   void take_calls(int rank, Dump& dump, Citations& citations) {
     const auto source = static_cast<std::uint32_t>(citations.sources.size());
-    citations.sources.emplace_back(dump.path, std::move(dump.frames));
+    citations.sources.emplace_back(dump.path, std::move(dump.stacks));
     // The counters lag behind the entries' states, so they speak only for a dump without entries.
     for (const auto& [id, status] : dump.status) {
       job_.coverage.has_work = job_.coverage.has_work || status.enqueued > 0;
@@ -217,6 +218,11 @@ void Dumps::add(Dump dump) {
     if (!fresh) continue;
     entry->second.sorted = entry->second.members = numbers_in(entry->first);
     std::ranges::sort(entry->second.sorted);
+  }
+  for (CallStack& stack : std::exchange(dump.written_stacks, {})) {
+    std::shared_ptr<const CallStack>& shared = stacks_[hash_of(stack)];
+    if (!shared) shared = std::make_shared<const CallStack>(std::move(stack));
+    dump.stacks.push_back(shared);
   }
   dumps_.push_back(std::move(dump));
 }

@@ -2,6 +2,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/evidence/flight_recorder/dump.hpp"
 #include "scenarios/program/limits.hpp"
@@ -155,7 +156,7 @@ class DumpReader {
     entry.call.comm = group_named(data_.text(group[0]));
     entry.call.finished = data_.text(fields[kState]) == "completed";
     entry.started = data_.text(fields[kState]) == "started";
-    entry.call.origin = frame_of(fields[kFrames]);
+    entry.call.origin = stack_of(fields[kFrames]);
     Dump::Group& known = dump_.groups[entry.call.comm];
     known.local_id = data_.integer(fields[kGroupId], -1);
     if (known.description.empty() && group.size() > 1) known.description = kept(data_.text(group[1]));
@@ -214,34 +215,41 @@ class DumpReader {
     return static_cast<std::uint64_t>(std::min<double>(total, limits::kCallElements));
   }
 
-  /// The innermost frame outside PyTorch, which is the user's call.
-  std::uint32_t frame_of(Value frames) {
+  /// An index into the dump's stacks. A pickle writes each frame once, and then refers to it.
+  std::uint32_t stack_of(Value frames) {
+    constexpr std::size_t kMostStacks = 1024;
+    std::uint64_t hash = 0;
     for (const Value frame : data_.items(frames)) {
       const auto [known, fresh] = frames_.try_emplace(frame.kind == Value::Kind::dict ? frame.number : -1, 0);
-      if (fresh) known->second = add_frame(frame);
-      if (known->second != 0) return known->second;
+      if (fresh) known->second = hash_of(python_frames({&frame, 1}));
+      if (known->second != 0) hash = hash * 31 + known->second;
     }
-    return 0;
+    if (const auto known = stacks_.find(hash); known != stacks_.end()) return known->second;
+    if (stacks_.size() == kMostStacks) return 0;
+    dump_.written_stacks.push_back(python_frames(data_.items(frames)));
+    return stacks_[hash] = static_cast<std::uint32_t>(dump_.written_stacks.size() - 1);
   }
 
-  std::uint32_t add_frame(Value frame) {
+  [[nodiscard]] CallStack python_frames(std::span<const Value> frames) const {
     constexpr std::size_t kLongest = 200;
-    const std::string_view file = data_.text(data_.at(frame, "filename"));
-    const bool library = file.find("/torch/") != std::string_view::npos || file.ends_with("/contextlib.py");
-    if (library || file.empty() || file.ends_with(".cpp") || file.ends_with(".c") || file.ends_with(".h") ||
-        file == "??")
-      return 0;
-    dump_.frames.push_back(strformat("{}:{} in {}", file.substr(0, kLongest),
-                                     data_.integer(data_.at(frame, "line")),
-                                     data_.text(data_.at(frame, "name")).substr(0, kLongest)));
-    return static_cast<std::uint32_t>(dump_.frames.size() - 1);
+    constexpr std::size_t kMostFrames = 256;
+    CallStack stack;
+    for (const Value frame : frames) {
+      const std::string_view file = data_.text(data_.at(frame, "filename"));
+      if (file.empty() || file.ends_with(".cpp") || file.ends_with(".c") || file.ends_with(".h") || file == "??") continue;
+      if (stack.size() == kMostFrames) break;
+      stack.push_back({std::string(data_.text(data_.at(frame, "name")).substr(0, kLongest)), std::string(file.substr(0, kLongest)),
+                       static_cast<int>(std::clamp<std::int64_t>(data_.integer(data_.at(frame, "line")), 0, INT32_MAX))});
+    }
+    return stack;
   }
 
   Dump& dump_;
   const PlainData& data_;
   std::unordered_map<std::string_view, CommId> groups_;
   std::unordered_map<std::string_view, std::optional<Op>> ops_;
-  std::unordered_map<std::int64_t, std::uint32_t> frames_;
+  std::unordered_map<std::int64_t, std::uint64_t> frames_;  ///< their hashes
+  std::unordered_map<std::uint64_t, std::uint32_t> stacks_{{0, 0}};
   std::size_t kept_bytes_ = 0;
 };
 

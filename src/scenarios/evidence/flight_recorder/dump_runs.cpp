@@ -21,7 +21,7 @@ bool same_process(const Dump& a, const Dump& b) {
 auto recency(const Dump& dump) {
   std::int64_t progress = 0;
   for (const auto& [id, status] : dump.status) progress += status.enqueued + status.completed;
-  return std::tuple(progress, dump.entries.size(), dump.frames.size());
+  return std::tuple(progress, dump.entries.size(), dump.stacks.size());
 }
 
 class RunSorter {

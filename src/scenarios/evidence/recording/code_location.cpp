@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <boost/algorithm/string/erase.hpp>
 #include <boost/core/demangle.hpp>
-#include <set>
 
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/support/text.hpp"
 
 namespace scn::recording {
@@ -31,9 +31,8 @@ bool is_runtime(const Module& module) {
 }
 
 /// The CUDA runtime may be linked into the job's own file, and its headers have inline functions.
-bool is_of_cuda(const CodeLocation& place) {
-  return place.function.starts_with("cuda") || place.function.find("cudart") != std::string::npos ||
-         place.line.find("/include/") != std::string::npos;
+bool is_of_cuda(const Frame& frame) {
+  return frame.function.starts_with("cuda") || contains(frame.function, "cudart") || contains(frame.file, "/include/");
 }
 
 std::span<const std::uint64_t> until_zero(std::span<const std::uint64_t> frames) {
@@ -66,28 +65,65 @@ std::string short_name(const std::string& full) {
   return name.substr(name.rfind(' ') + 1);
 }
 
-}  // namespace
-
-CodeLocation locate(const Recording& recording, std::span<const std::uint64_t> frames,
-                    const Symbolizer& symbolizer) {
-  CodeLocation best;
-  std::string first_offset;
-  std::set<const Module*> without_lines;  // a large library takes long to search
-  for (const std::uint64_t address : until_zero(frames)) {
-    const Module* const module = module_at(recording, address);
-    if (module == nullptr || without_lines.contains(module) || is_runtime(*module)) continue;
-    // A return address belongs to the line after the call.
-    const std::uint64_t offset = address - 1 - module->base;
-    if (first_offset.empty()) first_offset = strformat("{}+{:#x}", file_name(*module), offset);
-    for (CodeLocation& place : symbolizer ? symbolizer(*module, offset) : std::vector<CodeLocation>()) {
-      if (is_of_cuda(place)) continue;
-      place.function = short_name(place.function);
-      if (!place.line.empty()) return place;
-      if (best.function.empty()) best = place;
-      without_lines.insert(module);
+void add_native_frames(const Module& module, std::vector<std::uint64_t> addresses, const Symbolizer& symbolizer, CallStack& stack) {
+  // A return address belongs to the line after the call.
+  for (std::uint64_t& address : addresses) address -= 1 + module.base;
+  std::vector<CallStack> found = symbolizer ? symbolizer(module, addresses) : std::vector<CallStack>();
+  found.resize(addresses.size());
+  for (std::size_t index = 0; index < addresses.size(); ++index) {
+    if (found[index].empty()) stack.push_back({strformat("{}+{:#x}", file_name(module), addresses[index])});
+    for (const Frame& frame : found[index]) {
+      if (!is_of_cuda(frame)) stack.push_back({short_name(frame.function), frame.file, frame.line});
     }
   }
-  return best.function.empty() ? CodeLocation{first_offset} : best;
+}
+
+}  // namespace
+
+std::vector<StoredFrame> frames_of(const Recording& recording, std::uint16_t stack) {
+  std::vector<StoredFrame> frames;
+  for (; stack < recording.links.size(); stack = recording.links[stack].caller)
+    frames.push_back(recording.frames[recording.links[stack].frame]);
+  return frames;
+}
+
+std::vector<StoredFrame> frames_of(const Recording& recording, const Record& call, const Thread* thread) {
+  std::vector<StoredFrame> frames = frames_of(recording, call.stack);
+  if (!frames.empty()) return frames;
+  for (const std::uint64_t address : until_zero(thread != nullptr ? thread->frames : std::span<const std::uint64_t>(&call.caller, 1)))
+    frames.push_back({address});
+  return frames;
+}
+
+CallStack to_stack(const Recording& recording, std::span<const StoredFrame> frames, const Symbolizer& symbolizer) {
+  CallStack stack;
+  for (auto frame = frames.begin(); frame != frames.end();) {
+    if (frame->address == 0) {
+      stack.push_back({std::string(recording.text_at(frame->function)), std::string(recording.text_at(frame->file)), frame->line});
+      ++frame;
+      continue;
+    }
+    const Module* const module = module_at(recording, frame->address);
+    std::vector<std::uint64_t> addresses;
+    for (; frame != frames.end() && frame->address != 0 && module_at(recording, frame->address) == module; ++frame)
+      addresses.push_back(frame->address);
+    if (module != nullptr && !is_runtime(*module)) add_native_frames(*module, std::move(addresses), symbolizer, stack);
+  }
+  return stack;
+}
+
+std::uint64_t hash_of(const Recording& recording, std::span<const StoredFrame> frames) {
+  std::uint64_t hash = 0;
+  for (const StoredFrame& frame : frames) {
+    if (frame.address == 0) {
+      hash = evidence::hash_with_frame(hash, recording.text_at(frame.function), recording.text_at(frame.file), frame.line);
+    } else if (const Module* const module = module_at(recording, frame.address)) {
+      hash = evidence::hash_with_frame(hash + frame.address - module->base, "", file_name(*module), 0);
+    } else {
+      hash = mixed(hash + frame.address);
+    }
+  }
+  return hash;
 }
 
 bool is_in_nccl(const Recording& recording, std::span<const std::uint64_t> frames) {

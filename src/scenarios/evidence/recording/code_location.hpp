@@ -5,22 +5,24 @@
 
 #include "scenarios/evidence/recording/recording.hpp"
 
+// Turns what a recording has of a call's place into frames.
 namespace scn::recording {
 
-/// Where in a program a call was made. Either part is empty if it is not known.
-struct CodeLocation {
-  std::string function;
-  std::string line;  ///< "/src/train.cu:39"
-};
+/// Looks up addresses of the module's file. An address has several frames if functions were inlined there, and
+/// none if it is not known. Reading debug information takes another program, so the caller supplies this.
+using Symbolizer = std::function<std::vector<CallStack>(const Module& module, std::span<const std::uint64_t> addresses)>;
 
-/// Looks up an address of the module's file. It gives several places if functions were inlined there, the
-/// innermost first. Reading debug information takes another program, so the caller supplies this.
-using Symbolizer = std::function<std::vector<CodeLocation>(const Module& module, std::uint64_t address)>;
+/// A call's stack, or what stands for it if the call has none. `thread` is one that is still in the call.
+std::vector<StoredFrame> frames_of(const Recording& recording, const Record& call, const Thread* thread = nullptr);
+/// The same for an index of a stack. It is empty for kNone.
+std::vector<StoredFrame> frames_of(const Recording& recording, std::uint16_t stack);
 
-/// The innermost of the return addresses that lies in the job's own code. One with a source line is
-/// preferred. With no symbol either, `function` is the file and the offset. `symbolizer` may be empty.
-CodeLocation locate(const Recording& recording, std::span<const std::uint64_t> frames,
-                    const Symbolizer& symbolizer);
+/// Native frames of the C, C++, Python and CUDA runtimes are left out. One with no symbol has its file and offset
+/// as its function. `symbolizer` may be empty.
+CallStack to_stack(const Recording& recording, std::span<const StoredFrame> frames, const Symbolizer& symbolizer);
+
+/// It is the same for like frames in any process, wherever that has its files and has loaded them.
+std::uint64_t hash_of(const Recording& recording, std::span<const StoredFrame> frames);
 
 /// Whether the address lies in NCCL's library, as the callers of its own threads do.
 bool is_in_nccl(const Recording& recording, std::span<const std::uint64_t> frames);

@@ -10,7 +10,7 @@
 // Users save these files, so every later reader must open them. The header gives its own size and that of
 // each table's entries. A reader takes as many bytes as it knows, and any other field keeps its default. So
 // a field may be added at the end of the header or of an entry, and a table may be added. Record is the
-// exception, since Thread contains it: add to Timing instead. Any other change needs a new kVersion.
+// exception, since other entries contain it: add to Timing instead. Any other change needs a new kVersion.
 //
 // The recorder includes this header, so it must depend on nothing else in the project.
 namespace scn::recording {
@@ -20,12 +20,20 @@ inline constexpr std::uint32_t kVersion = 2;
 
 /// The variable that tells the recorder in which folder to make its file.
 inline constexpr const char* kFolderVariable = "NCCL_SCENARIOS_RECORD";
-/// If it is set, the recorder stops for good at NCCL's first error, so that the failed call stays in view.
-inline constexpr const char* kStopAtErrorVariable = "NCCL_SCENARIOS_STOP_AT_ERROR";
 inline constexpr const char* kExtension = ".rec";
+/// The variables in which launchers give a process its rank and the job's size. The first pair that is set
+/// counts. torchrun's come first, since srun may have started it.
+inline constexpr std::array<std::array<const char*, 2>, 4> kRankVariables{{{"RANK", "WORLD_SIZE"},
+ {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_NTASKS"}}};
 
 /// An index into a table that refers to no entry.
 inline constexpr std::uint16_t kNone = UINT16_MAX;
+
+/// One step of a hash. Different values give different results.
+constexpr std::uint64_t mixed(std::uint64_t value) {
+  value *= 0x9e3779b97f4a7c15U;
+  return value ^ value >> 32U;
+}
 
 enum class CallKind : std::uint8_t {
   // clang-format off
@@ -41,6 +49,9 @@ enum class CallKind : std::uint8_t {
 };
 
 constexpr bool is_transfer(CallKind kind) { return kind <= CallKind::recv; }
+constexpr bool reduces(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce_scatter || kind == CallKind::reduce;
+}
 constexpr bool is_one_sided(CallKind kind) { return kind >= CallKind::put; }
 /// Whether the call gives the GPU work of NCCL's, which the recorder puts between two marks.
 constexpr bool is_marked(CallKind kind) { return is_transfer(kind) || is_one_sided(kind); }
@@ -48,11 +59,20 @@ constexpr bool is_nccl(CallKind kind) {
   return kind <= CallKind::other_nccl || kind >= CallKind::window_register;
 }
 
-/// One call. The ring holds marked calls, event_record and stream_wait.
-/// It also holds one own_work for each run of such work.
+/// Whether the call may make its thread wait, for the GPU or for other threads, outside NCCL.
+constexpr bool is_host_wait(CallKind kind) {
+  return kind == CallKind::stream_sync || kind == CallKind::device_sync || kind == CallKind::host_barrier ||
+         (kind >= CallKind::event_sync && kind <= CallKind::free_host);
+}
+
+/// One call. The ring holds marked calls, event_record, stream_wait and host waits. A copy is a host wait if it
+/// is pageable or blocking. The ring also holds one own_work for each run of such work.
+///
+/// A marked call that NCCL has refused met no other call. It stays in the ring as a failed `other_nccl`.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
-  std::uint64_t time = 0;    ///< of its entry; a kernel launch has the Stamp's time instead
+  /// Of its entry. A kernel launch has the Stamp's time instead, and own_work that of the stream's next record.
+  std::uint64_t time = 0;
   std::uint64_t caller = 0;  ///< the return address
   std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
   std::uint64_t turn = 0;  ///< how many calls of its CallCount came before it; for an event's call, the event
@@ -61,16 +81,55 @@ struct Record {
   std::uint16_t comm = kNone;
   std::uint16_t stream = kNone;
   std::uint16_t name = kNone;  ///< for own_work, of the last kernel
+  std::uint16_t thread = kNone;  ///< for own_work, of the last launch
+  /// NCCL's calls and host waits have a stack, unless the tables are full. Other calls have only `caller`.
+  std::uint16_t stack = kNone;
+  std::uint16_t captured_at = kNone;  ///< for a replayed call, the stack of its capture
   CallKind kind = CallKind::other_cuda;
   std::uint8_t type = 0;       ///< ncclDataType_t
   std::uint8_t reduction = 0;  ///< ncclRedOp_t; sum for an operator of the user's
-  std::uint8_t joined = 0;     ///< it is in one group with the transfer before it
-  std::uint8_t replayed = 0;   ///< a graph launched it
-  std::uint8_t unordered = 0;  ///< the graph was captured from several streams, so its order is unknown
-  std::uint8_t pageable = 0;   ///< for a copy
-  std::uint8_t blocking = 0;   ///< for a copy
-  std::uint8_t shared = 0;     ///< for a barrier, that other processes may take part
-  std::uint8_t failed = 0;     ///< NCCL returned an error
+  std::uint8_t joined : 1 = 0;     ///< it is in one group with the transfer before it
+  std::uint8_t replayed : 1 = 0;   ///< a graph launched it
+  std::uint8_t unordered : 1 = 0;  ///< the graph was captured from several streams, so its order is unknown
+  std::uint8_t pageable : 1 = 0;   ///< for a copy
+  std::uint8_t blocking : 1 = 0;   ///< for a copy
+  std::uint8_t shared : 1 = 0;     ///< for a barrier, that other processes may take part
+  std::uint8_t failed : 1 = 0;     ///< NCCL returned an error
+  std::uint8_t unused : 1 = 0;
+};
+
+/// A stack is known by the index of its innermost link. Stacks with the same callers share those links, so each
+/// is stored once. A stack has Python's frames if there are any, and else native ones.
+struct StackLink {
+  std::uint16_t frame = 0;
+  std::uint16_t caller = kNone;  ///< an earlier link
+};
+
+/// A native frame has only an address, and one of Python's has only the rest.
+struct StoredFrame {
+  std::uint64_t address = 0;  ///< the return address
+  std::int32_t line = 0;
+  std::uint16_t file = 0;  ///< this and the next are the first TextPiece of a text in UTF-8
+  std::uint16_t function = 0;
+};
+
+/// A text goes on from piece to piece, until a zero.
+using TextPiece = std::array<char, 8>;
+
+/// All marked calls of the run that agree in everything but their size.
+struct DistinctCall {
+  std::uint64_t times = 0;
+  std::uint64_t least_count = 0;
+  std::uint64_t most_count = 0;
+  std::uint64_t first_turn = 0;
+  std::int32_t peer = 0;
+  std::uint16_t comm = kNone;  ///< kNone once the communicator is forgotten
+  std::uint16_t stack = kNone;
+  std::uint16_t thread = kNone;
+  CallKind kind = CallKind::all_reduce;
+  std::uint8_t type = 0;
+  std::uint8_t reduction = 0;
+  std::array<std::uint8_t, 3> unused{};
 };
 
 /// When the recorder first saw that the GPU had started and ended a launch, in microseconds after the
@@ -116,6 +175,8 @@ struct Comm {
   State state = State::initialising;
   std::uint32_t captured = 0;  ///< its transfers in graphs that have not been destroyed
   std::uint64_t number = 0;    ///< how many the process made before it
+  std::uint16_t stack = kNone;  ///< of the call that made it
+  std::array<std::uint8_t, 6> unused{};
 
   [[nodiscard]] constexpr bool is_grown() const { return parent != kNone && origin == CallKind::comm_init; }
   [[nodiscard]] constexpr bool is_link() const { return parent != kNone && origin == CallKind::other_nccl; }
@@ -133,6 +194,8 @@ struct CallCount {
   std::uint16_t comm = 0;
   Kind kind = Kind::collective;
   std::uint8_t unused = 0;
+  /// The sum of digest_of() those calls. Partners that have made as many calls must have the same sum.
+  std::uint64_t digest = 0;
 
   /// For a marked call.
   static constexpr Kind kind_of(const Record& call) {
@@ -144,12 +207,25 @@ struct CallCount {
   }
 };
 
+/// A hash of a transfer's turn, and of what it must agree on with the calls that it meets. That is what
+/// Signature holds in program/matching.hpp. It is 0 for any other call.
+constexpr std::uint64_t digest_of(const Record& call) {
+  constexpr std::array<std::uint8_t, 12> kBytesOfType{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+  if (!is_transfer(call.kind)) return 0;
+  const bool is_message = call.kind == CallKind::send || call.kind == CallKind::recv;
+  const auto kind = static_cast<std::uint64_t>(is_message ? CallKind::send : call.kind);
+  const std::uint64_t bytes = call.count * kBytesOfType[call.type % kBytesOfType.size()];
+  const std::uint64_t arithmetic = reduces(call.kind) ? call.type * 256U + call.reduction : 0;
+  const std::uint64_t root = is_message ? 0 : static_cast<std::uint32_t>(call.peer);
+  return mixed(mixed(mixed(call.turn + 1) ^ bytes) ^ (root << 32U | arithmetic << 8U | kind));
+}
+
 /// A thread, and the latest call that it has entered. A poll counts only if it found NCCL busy. Its kind is
 /// `other_nccl`, and it is the only call of that kind that names a communicator.
 struct Thread {
   enum class State : std::uint8_t { between_calls, in_call, ended };
   Record call;
-  std::uint64_t unused = 0;
+  std::uint64_t python_state = 0;  ///< the address of its PyThreadState; 0 if Python did not start it
   Record last_nccl;  ///< its time is 0 if the thread has made no NCCL call
   /// The records of the transfers that `call` launches.
   std::uint64_t first_record = 0;
@@ -194,6 +270,16 @@ struct Stamp {
 /// How the command under `watch` ended. It was `interrupted` if it failed after `watch` had got a signal.
 enum class CommandEnd : std::uint64_t { unknown, succeeded, failed, interrupted };
 
+/// An error of NCCL's. Of errors with no launch between them, it is the first.
+struct Failure {
+  Record call;
+  std::uint64_t nccl_calls = 0;  ///< this and the next are the Header's counts after the call
+  std::uint32_t aborts = 0;
+  std::int32_t code = 0;  ///< ncclResult_t; 0 if no call has failed
+  std::array<char, 40> function{};
+  std::array<char, 400> text{};  ///< from ncclGetErrorString and ncclGetLastError
+};
+
 struct Table {
   std::uint32_t offset = 0;  ///< in bytes, from the start of the file
   std::uint32_t count = 0;
@@ -203,7 +289,8 @@ struct Table {
 struct Sizes {
   std::uint16_t header = 0;
   std::uint16_t comm = 0, stream = 0, thread = 0, sequence = 0, module = 0, name = 0, record = 0, timing = 0;
-  std::array<std::uint16_t, 7> unused{};
+  std::uint16_t link = 0, frame = 0, distinct_call = 0;
+  std::array<std::uint16_t, 4> unused{};
 };
 
 struct Header {
@@ -238,13 +325,28 @@ struct Header {
   /// A checksum of the headline that its `watch` has printed for the present wait; 0 if there is none.
   std::uint32_t reported = 0;
   CommandEnd command_end = CommandEnd::unknown;
+  Table links, frames, text;
+  Table distinct_calls;
+  std::uint64_t unlisted_calls = 0;  ///< for which that table had no room
+  /// The marked calls that the ring has overwritten. The N-th of them is entry N modulo the table's count.
+  Table older_calls;
+  std::uint64_t older_calls_written = 0;
+  Failure failure;
+  std::array<char, 80> no_python_frames{};  ///< why the process's Python gives none; empty if nothing is wrong
+
+  // `watch` sets the rest. The recorder sets only `exit_status`, for a normal exit.
+  Table sighting;  ///< the bytes of a JSON text, which sighting.hpp explains
+  std::uint64_t last_idle = 0;    ///< when it was last seen at a line of --idle-at; 0 after any progress
+  std::int32_t exit_status = -1;  ///< as waitpid gives it; -1 if it is not known
+  std::uint16_t out_of_memory = 0;  ///< it was killed just as the kernel killed a process for memory
+  /// The process has made no recorded call, and so has no file of its own. `watch` has made this one.
+  std::uint16_t is_placeholder = 0;
 };
 
 inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(CallCount),
-                              sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing)};
-inline constexpr Sizes kSizesOfVersion1{656, 48, 16, 288, 16, 512, 128, 64};
+                              sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing), sizeof(StackLink), sizeof(StoredFrame), sizeof(DistinctCall)};
 
-static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 56 && sizeof(CallCount) == 16 &&
-              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(Header) == 736);
+static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 64 && sizeof(CallCount) == 24 &&
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 && sizeof(Header) == 1416);
 
 }  // namespace scn::recording

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scenarios/evidence/recording/signals.hpp"
+#include "scenarios/evidence/recording/standing.hpp"
 #include "scenarios/program/matching.hpp"
 
 namespace scn::recording {
@@ -16,7 +17,7 @@ std::optional<Doubt> why_unreadable(const Recording& recording) {
     return {{Doubt::Kind::nccl_hidden, reason}};
   if (recording.header.marks_are_stale != 0) return {{Doubt::Kind::marks_stale}};
   if (recording.lost_records) return {{Doubt::Kind::records_lost}};
-  if (recording.header.stamp.ended == 0 && recording.quiet() < kAtRest)
+  if (recording.header.stamp.ended == 0 && recording.quiet() < kAtRest && recording.header.is_placeholder == 0)
     return {{Doubt::Kind::still_progressing}};
   return std::nullopt;
 }
@@ -29,6 +30,16 @@ std::uint64_t start_of_wait(const std::vector<Recording>& run) {
   const auto longest = std::ranges::max_element(run, {}, waited);
   if (longest == run.end() || !longest->is_held_up()) return 0;
   return longest->header.stamp.time - std::min<std::uint64_t>(longest->header.stamp.time, waited(*longest));
+}
+
+/// A process with no recorded call may be one that the recorder cannot see. That is ruled out if it was seen away
+/// from PyTorch's distributed calls, and if no communicator has been made without it.
+bool is_seen_elsewhere(const Recording& placeholder, const RecordedRun& run) {
+  const auto has_made_one = [](const Recording& other) {
+    return std::ranges::any_of(other.comms, [](const Comm& comm) { return comm.state != Comm::State::initialising; });
+  };
+  return working_thread(placeholder) != nullptr && wait_on_host(placeholder).kind < HostWait::peers &&
+         std::ranges::none_of(run.recordings, has_made_one);
 }
 
 /// Goes through one process's records, and keeps those that are behind unfinished NCCL work.
@@ -194,6 +205,8 @@ class FinishedPartners {
     for (const Record& record : recording.records) {
       cut &= record.joined != 0;
       if (!is_transfer(record.kind) || (cut && recording.has_finished(record))) continue;
+      const auto open = unfinished_.find(channel_of(process, record));
+      if (open == unfinished_.end() || record.turn + 1 < open->second.begin()->first) continue;
       const CallCount::Kind kind = CallCount::kind_of(record);
       own[{record.comm, kind, kind == CallCount::Kind::collective ? 0 : record.peer}].emplace(record.turn,
                                                                                               record);
@@ -249,7 +262,10 @@ class FinishedPartners {
       // A call that has left the ring is taken to agree with its partner.
       const auto found = own.find(turn);
       Record record = found != own.end() ? found->second : unfinished.lower_bound(turn)->second;
-      if (found == own.end()) record.caller = 0;
+      if (found == own.end()) {
+        record.caller = 0;
+        record.stack = record.captured_at = kNone;
+      }
       if (sequence.kind != CallCount::Kind::collective) {
         record.kind = sequence.kind == CallCount::Kind::send ? CallKind::send : CallKind::recv;
         record.peer = sequence.peer;
@@ -290,6 +306,8 @@ std::vector<PendingWork> find_pending_work(const RecordedRun& run, bool connecti
     const Stamp& stamp = recording.header.stamp;
     if (stamp.time < wait_began && (stamp.ended == 0 || stamp.aborted != 0))
       work.note_gap(Doubt::Kind::seen_before_wait);
+    if (recording.header.is_placeholder != 0 && !is_seen_elsewhere(recording, run))
+      work.note_gap(Doubt::Kind::no_call_seen);
     if (!rank.certain) work.note_gap(Doubt::Kind::may_be_helper);
   }
   pair_signals(run, all_work);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "scenarios/evidence/limits.hpp"
+#include "scenarios/evidence/recording/standing.hpp"
 #include "scenarios/program/limits.hpp"
 
 namespace scn::recording {
@@ -21,16 +22,40 @@ bool has_launcher_rank(const Header& header) {
 
 /// A process that has not reached its first communicator is known only by the rank that its launcher gave it.
 bool may_be_late_for(const Recording& late, const std::vector<Recording>& run) {
-  const auto fits = [&](const Recording& other) {
-    return other.header.launcher_size == late.header.launcher_size &&
-           other.header.launcher_rank != late.header.launcher_rank;
-  };
   const auto same_watch = [&](const Recording& other) {
     return other.header.stamp.watcher == late.header.stamp.watcher;
   };
   const auto overlaps = [&](const Recording& other) { return other.header.started < late.header.stamp.time; };
-  return has_launcher_rank(late.header) && std::ranges::all_of(run, fits) &&
-         (std::ranges::any_of(run, same_watch) || std::ranges::any_of(run, overlaps));
+  return has_launcher_rank(late.header) && run[0].header.launcher_size == late.header.launcher_size &&
+ (std::ranges::any_of(run, overlaps) || std::ranges::any_of(run, same_watch));
+}
+
+/// Moves to the run those of the processes that may be its ranks.
+void add_late_ranks(std::vector<Recording>& run, std::vector<Recording>& without_comms) {
+  std::vector<Recording> rest;
+  std::set<int> taken;
+  for (const Recording& one : run) taken.insert(one.header.launcher_rank);
+  const auto began = std::ranges::min_element(run, {}, [](const Recording& one) { return one.header.started; })->header.started;
+  const auto ended_before = [&](const Recording& one) { return one.header.stamp.ended != 0 && one.header.stamp.time < began; };
+  std::stable_partition(without_comms.begin(), without_comms.end(), std::not_fn(ended_before));
+  for (Recording& late : without_comms) {
+    const bool joins = may_be_late_for(late, run) && taken.insert(late.header.launcher_rank).second;
+    (joins ? run : rest).push_back(std::move(late));
+  }
+  without_comms = std::move(rest);
+}
+
+/// A run that has no communicator yet, and in which a rank waits for others. It is empty if there is none.
+std::vector<Recording> take_starting_run(std::vector<Recording>& without_comms) {
+  const auto last_seen_waiting = [](const Recording& one) {
+    return has_launcher_rank(one.header) && wait_on_host(one).is_meeting() ? one.header.stamp.time : 0;
+  };
+  const auto waiter = std::ranges::max_element(without_comms, {}, last_seen_waiting);
+  if (waiter == without_comms.end() || last_seen_waiting(*waiter) == 0) return {};
+  std::vector<Recording> run{std::move(*waiter)};
+  without_comms.erase(waiter);
+  add_late_ranks(run, without_comms);
+  return run;
 }
 
 std::uint64_t own_part(const std::vector<Comm>& comms, const Comm& comm) {
@@ -180,12 +205,14 @@ std::vector<std::vector<Recording>> sort_into_runs(std::vector<Recording> record
     if (added) runs.emplace_back();
     runs[entry->second].push_back(std::move(recordings[index]));
   }
-  if (runs.empty()) return {std::move(without_comms)};
   // A rank's data loaders inherit its number, and start after it.
   std::ranges::reverse(without_comms);
-  for (Recording& late : without_comms) {
-    if (may_be_late_for(late, runs.front())) runs.front().push_back(std::move(late));
-  }
+  std::ranges::stable_sort(without_comms, {}, [](const Recording& one) { return one.header.is_placeholder; });
+  if (!runs.empty()) add_late_ranks(runs.front(), without_comms);
+  std::vector<Recording> starting = take_starting_run(without_comms);
+  if (!starting.empty()) runs.insert(runs.begin(), std::move(starting));
+  std::erase_if(without_comms, [](const Recording& one) { return one.header.is_placeholder != 0; });
+  if (runs.empty()) return {std::move(without_comms)};
   std::ranges::reverse(runs);
   return runs;
 }
@@ -220,7 +247,12 @@ RankMap::RankMap(const std::vector<Recording>& run) : handles(run.size()) {
       if (local < members.size() && members[local] == kUnknown) members[local] = comms[parent].members[local];
     }
   }
-  if (comms.empty()) return;
+  if (comms.empty()) {
+    const auto waits = [](const Recording& one) { return wait_on_host(one).is_meeting(); };
+    ranks.resize(std::ranges::any_of(run, waits) ? number_by_launcher(run, owners) : 0);
+    for (const Owner& owner : ranks.empty() ? std::vector<Owner>() : owners) ranks[owner.number] = owner.rank;
+    return;
+  }
   // Some members may have forgotten a closed communicator, so of equally large ones the best known is taken.
   const auto largest = std::ranges::max_element(comms, {}, [](const Communicator& comm) {
     return std::pair(comm.members.size(), -std::ranges::count(comm.members, kUnknown));

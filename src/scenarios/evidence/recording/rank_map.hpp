@@ -8,7 +8,8 @@
 namespace scn::recording {
 
 /// Sorts recordings into the runs that they are from, the oldest run first. Processes that share a
-/// communicator are of one run. If no process has a communicator, there is one run.
+/// communicator are of one run. Ranks that wait for each other before they have one are a run too. There is
+/// at least one run.
 std::vector<std::vector<Recording>> sort_into_runs(std::vector<Recording> recordings);
 
 inline constexpr int kUnknown = -1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scenarios/evidence/recording/comm_plan.hpp"
+#include "scenarios/evidence/recording/failures.hpp"
 #include "scenarios/program/limits.hpp"
 #include "scenarios/program/link.hpp"
 
@@ -145,6 +146,7 @@ class RankSteps {
     const bool is_split = comm.origin == CallKind::comm_split && comm.parent != kNone;
     const Record record{.caller = comm.caller,
                         .comm = is_split ? comm.parent : handle,
+ .stack = comm.stack,
                         .kind = is_split                                  ? comm.origin
                                 : comm.parent == kNone || comm.is_grown() ? CallKind::comm_init
                                                                           : CallKind::comm_shrink};
@@ -250,7 +252,7 @@ class RankSteps {
     const auto own = std::ranges::find(handles(), rank_, &RankMap::Handle::rank);
     if (own == handles().end()) return;
     const Comm& comm = recording().comms[own - handles().begin()];
-    if (facts_.last_call == 0) note_last_call({.caller = comm.caller, .kind = CallKind::comm_init});
+    if (facts_.last_call == 0) note_last_call({.caller = comm.caller, .stack = comm.stack, .kind = CallKind::comm_init});
     const auto thread = std::ranges::find(recording().threads, comm.creator, &Thread::id);
     if (thread != recording().threads.end() && thread->state == Thread::State::in_call && work_.at_rest)
       in_call_ = line_for(thread->call, &*thread);
@@ -333,9 +335,10 @@ class RankSteps {
   /// What is known of the rank after its last step.
   [[nodiscard]] std::string end_text() const {
     if (process_ == kUnknown) return "left no recording";
-    if (facts_.has_left) return "has ended";
+    if (facts_.has_left) return std::string(trim("has ended " + describe_ending(recording().header)));
     if (in_call_ != 0) return "in " + writer_.row(in_call_);
-    return in_group_ ? "in its own code, inside an open group" : "in its own code";
+    const Site& site = run_.sites[facts_.site()];
+    return strformat("in {}{}", site.name("its own code"), in_group_ ? ", inside an open group" : "");
   }
 
   /// The main thread gets the call of a thread that calls NCCL.

@@ -1,11 +1,6 @@
 #include "scenarios/evidence/recording/recorded_run.hpp"
 
 namespace scn::recording {
-namespace {
-
-std::string file_and_line(const CodeLocation& where) { return where.line.substr(where.line.rfind('/') + 1); }
-
-}  // namespace
 
 Op op_of(CallKind kind) {
   // clang-format off
@@ -30,8 +25,8 @@ Step transfer_of(const Record& record) {
   return step;
 }
 
-RecordedRun::RecordedRun(std::vector<Recording> run, Symbolizer symbolizer)
-    : recordings(std::move(run)), rank_map(recordings), symbolizer_(std::move(symbolizer)) {}
+RecordedRun::RecordedRun(std::vector<Recording> run, Symbolizer symbolizer, History& history)
+    : recordings(std::move(run)), rank_map(recordings), sites(history), symbolizer_(std::move(symbolizer)), known_sites_(recordings.size()) {}
 
 std::string RecordedRun::name_of_call(int process, const Record& call, const Thread* thread) {
   const Op op = op_of(call.kind);
@@ -51,29 +46,29 @@ std::string RecordedRun::name_of_call(int process, const Record& call, const Thr
   return evidence::name_call(step, members, named + (call.replayed != 0 ? ", in a graph" : ""));
 }
 
-const CodeLocation& RecordedRun::location_of(int process, std::uint64_t caller) {
-  const auto [entry, added] = locations_.try_emplace({process, caller});
-  if (added) entry->second = locate(recordings[process], {&caller, 1}, symbolizer_);
+SiteId RecordedRun::site_of(int process, const Record& call, const Thread* thread) {
+  const Recording& recording = recordings[process];
+  const auto add = [&](const std::vector<StoredFrame>& frames, SiteId captured_at) {
+    return sites.add(hash_of(recording, frames), [&] { return to_stack(recording, frames, symbolizer_); }, captured_at);
+  };
+  if (thread != nullptr && call.stack == kNone) return add(frames_of(recording, call, thread), kNoSite);
+  const auto [entry, is_new] = known_sites_[process].try_emplace({call.stack, call.captured_at, call.caller});
+  if (is_new) entry->second = add(frames_of(recording, call), add(frames_of(recording, call.captured_at), kNoSite));
   return entry->second;
-}
-
-std::string RecordedRun::source_line(int process, std::uint64_t caller) {
-  return file_and_line(location_of(process, caller));
 }
 
 std::uint32_t RecordedRun::add_call(evidence::TraceWriter& writer, int process, const Record& call,
                                     const Thread* thread) {
-  const Recording& recording = recordings[process];
-  const CodeLocation where =
-      thread != nullptr ? locate(recording, thread->frames, symbolizer_) : location_of(process, call.caller);
+  const SiteId id = site_of(process, call, thread);
+  const Site& site = sites[id];
   const std::string name = name_of_call(process, call, thread);
-  const std::string place =
-      where.line.empty() ? where.function : strformat("{}, in {}", where.line, where.function);
-  const bool follows_kernel = is_marked(call.kind) && call.name != kNone;
   // A symbol is too long for a row of the table. The citations have it.
-  return writer.add_call(where.line.empty() ? name : strformat("{} at {}", name, file_and_line(where)),
-                         {name, place.empty() ? "an unknown place" : place,
-                          follows_kernel ? kernel_name(recording.names[call.name]) : ""});
+  std::string row = site.place.empty() ? name
+                    : site.action.empty() || name.starts_with(site.action) ? strformat("{} at {}", name, site.place)
+                    : strformat("{} ({})", site.name(), name);
+  if (const std::string& captured = sites[site.captured_at].place; !captured.empty()) row += ", captured at " + captured;
+  const bool follows_kernel = is_marked(call.kind) && call.name != kNone;
+  return writer.add_call(std::move(row), {name, site.describe(), follows_kernel ? kernel_name(recordings[process].names[call.name]) : "", id});
 }
 
 }  // namespace scn::recording

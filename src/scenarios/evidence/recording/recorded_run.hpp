@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/evidence/calls/trace_writer.hpp"
 #include "scenarios/evidence/recording/code_location.hpp"
 #include "scenarios/evidence/recording/rank_map.hpp"
@@ -9,7 +10,7 @@ namespace scn::recording {
 /// The recordings of one run, with its ranks and communicators worked out.
 class RecordedRun {
  public:
-  RecordedRun(std::vector<Recording> run, Symbolizer symbolizer);
+  RecordedRun(std::vector<Recording> run, Symbolizer symbolizer, History& history);
 
   [[nodiscard]] const Recording& recording_of(int rank) const {
     return recordings[rank_map.ranks[rank].process];
@@ -19,20 +20,20 @@ class RecordedRun {
   std::uint32_t add_call(evidence::TraceWriter& writer, int process, const Record& call,
                          const Thread* thread = nullptr);
 
-  /// "train.cu:39" for a return address of the process; empty if its line is not known.
-  std::string source_line(int process, std::uint64_t caller);
+  SiteId site_of(int process, const Record& call, const Thread* thread = nullptr);
 
   const std::vector<Recording> recordings;
   const RankMap rank_map;
+  evidence::SiteTable sites;
   std::map<int, std::string> comm_names;  ///< for the communicators that their members do not tell apart
 
  private:
   std::string name_of_call(int process, const Record& call, const Thread* thread);
-  const CodeLocation& location_of(int process, std::uint64_t caller);
 
   Symbolizer symbolizer_;
   std::map<int, std::string> members_named_;  ///< by communicator; thousands of rows may name one
-  std::map<std::pair<int, std::uint64_t>, CodeLocation> locations_;
+  /// By process, and then by what a call has of its place.
+  std::vector<std::map<std::tuple<std::uint16_t, std::uint16_t, std::uint64_t>, SiteId>> known_sites_;
 };
 
 /// The step for a call. A call that the language lacks has the step that waits as it does, if there is one.

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "scenarios/evidence/recording/format.hpp"
-#include "scenarios/support/units.hpp"
+#include "scenarios/evidence/recording/sighting.hpp"
 
 namespace scn::recording {
 
@@ -21,9 +22,15 @@ struct Recording {
   std::vector<CallCount> sequences;
   std::vector<Module> modules;
   std::vector<Name> names;
-  /// The latest records, in order, from a little before the oldest transfer that has not finished.
+  /// The latest records, in order, from a little before the oldest transfer that has not finished. Older marked
+  /// calls come before those, without the other records between them.
   std::vector<Record> records;
   std::vector<Timing> timings;  ///< one for each record
+  std::vector<StackLink> links;
+  std::vector<StoredFrame> frames;
+  std::vector<TextPiece> text;
+  std::vector<DistinctCall> distinct_calls;
+  Sighting sighting;
   /// Some unfinished transfers are not among them: the ring has wrapped, or the file is cut or damaged.
   bool lost_records = false;
   /// The process has ended, whether or not `watch` lived to see that.
@@ -54,6 +61,7 @@ struct Recording {
   [[nodiscard]] bool is_held_up() const;
   /// Empty unless it launches NCCL's kernels from calls that the recorder cannot see.
   [[nodiscard]] std::string why_nccl_is_hidden() const;
+  [[nodiscard]] std::string_view text_at(std::uint16_t first_piece) const;
   /// "host:pid"
   [[nodiscard]] std::string label() const;
 };
@@ -78,6 +86,8 @@ std::string serialise(const Recording& recording);
 /// A number that changes whenever the process launches NCCL work, or its GPU starts or ends some.
 /// `bytes` are those of a file that is being written. Throws InputError if they are not.
 std::uint64_t progress_of(std::string_view bytes);
+
+std::uint64_t progress_of(const Header& header, std::span<const Stream> streams);
 
 /// The text of a field, which may lack its final zero.
 template <std::size_t kSize>

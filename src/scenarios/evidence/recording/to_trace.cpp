@@ -3,8 +3,11 @@
 #include <numeric>
 
 #include "scenarios/evidence/recording/endings.hpp"
+#include "scenarios/evidence/recording/failures.hpp"
 #include "scenarios/evidence/recording/heartbeat.hpp"
+#include "scenarios/evidence/recording/rank_stacks.hpp"
 #include "scenarios/evidence/recording/rank_steps.hpp"
+#include "scenarios/evidence/recording/standing.hpp"
 
 namespace scn::recording {
 namespace {
@@ -51,6 +54,25 @@ void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
     trace.coverage.notes.push_back(strformat("Suspended by a signal or a debugger: {}.", name_ranks(all)));
 }
 
+/// For a time of a recording's, which may be damaged.
+Duration to_duration(std::uint64_t nanoseconds) { return Duration(std::min<std::uint64_t>(nanoseconds, INT64_MAX / 3)); }
+
+void note_times(const RecordedRun& run, LiveState& live) {
+  Duration last_progress{};
+  for (const Recording& recording : run.recordings) {
+    const Duration seen = to_duration(recording.header.stamp.time);
+    live.started = std::max(live.started, to_duration(recording.header.started));
+    live.last_seen = std::max(live.last_seen, seen);
+    if (!recording.comms.empty()) last_progress = std::max(last_progress, seen - recording.quiet());
+    const WaitOnHost wait = wait_on_host(recording);
+    if (!wait.is_meeting() || wait.time < kAtRest || live.waits_in_nccl()) continue;
+    live.waited_on_host = std::max(live.waited_on_host, wait.time);
+    live.timeout = to_duration(recording.header.stamp.timeout);
+    live.over &= recording.gone;
+  }
+  live.waited_on_host = std::min(live.waited_on_host, live.last_seen - last_progress);
+}
+
 void describe_run(const RecordedRun& run, Trace& trace) {
   LiveState& live = trace.live.emplace();
   Coverage& coverage = trace.coverage = {.kind = &kRecording, .files = run.recordings.size()};
@@ -73,6 +95,7 @@ void describe_run(const RecordedRun& run, Trace& trace) {
     live.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
     live.over &= recording.gone;
   }
+  note_times(run, live);
   coverage.left_out |= !hidden.empty();
   if (!hidden.empty())
     coverage.notes.push_back(strformat("A process cannot be recorded, because {}.", hidden));
@@ -95,42 +118,47 @@ void add_rank(const RecordedRun& run, int rank, const PendingWork& work, Trace& 
   LiveState& live = trace.live.value();
   // A process that is killed along with the others has been quiet for about as long as they have.
   const bool has_left = recording.exited_first || (header.stamp.ended != 0 && header.stamp.suspended == 0 &&
-                                                   (!live.over || 2 * recording.quiet() < live.waited));
+                                                   (!live.over || 2 * recording.quiet() < std::max(live.waited, live.waited_on_host)));
   facts = {.label = recording.label(),
            .gap = work.gap,
            .closed_its_comms = has_closed_its_comms(recording),
            .has_left = has_left,
            .host = text_of(header.host),
-           .pid = recording.gone ? 0 : header.pid};
+           .pid = recording.gone ? 0 : header.pid,
+ .process_id = header.pid,
+ .may_idle = header.last_idle != 0 && header.last_idle + header.stamp.timeout > header.stamp.time,
+ .out_of_memory = header.out_of_memory != 0};
   if (recording.exited_first) live.exited_first.push_back(rank);
   if (!finished_or_went_on(recording)) live.idle.push_back(rank);
 }
 
-/// A site is one process's return address.
 void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
+  constexpr std::size_t kRecentCalls = 48;
   History& history = trace.history;
   history.ranks.resize(trace.ranks.size());
+  const std::size_t length = history_length(trace.ranks.size());
   for (int process = 0; process < std::ssize(run.recordings); ++process) {
-    std::map<std::uint64_t, std::uint32_t> sites;
-    const std::vector<Record>& records = run.recordings[process].records;
-    for (std::size_t index = records.size(); index-- > 0;) {
-      const Record& record = records[index];
+    const Recording& recording = run.recordings[process];
+    for (std::size_t index = recording.records.size(); index-- > 0;) {
+      const Record& record = recording.records[index];
       if (!is_transfer(record.kind)) continue;
       const auto [rank, comm] = run.rank_map.handles[process][record.comm];
       std::vector<PastCall>& calls = history.ranks[rank].calls;
-      if (plan.ids[comm] == kNoComm || !trace.ranks[rank].has_history() ||
-          calls.size() == history_length(trace.ranks.size()))
-        continue;
-      const auto [site, added] = sites.try_emplace(record.caller, history.sites.size());
-      if (added) history.sites.push_back(run.source_line(process, record.caller));
+      if (plan.ids[comm] == kNoComm || !trace.ranks[rank].has_history() || calls.size() == length) continue;
       Step step = transfer_of(record);
       step.comm = plan.ids[comm];
-      step.line = site->second;
+      step.line = run.site_of(process, record);
       step.launched_by = 0;
       calls.push_back({step, record.turn, record.joined != 0});
+      std::vector<TimedCall>& recent = trace.ranks[rank].recent_calls;
+      if (record.joined != 0 || recent.size() == kRecentCalls) continue;
+      const Duration made = to_duration(record.time);
+      const Duration ended = made + std::chrono::microseconds(recording.timings[index].ended);
+      recent.push_back({step.op, step.line, made, recording.has_finished(record) ? std::optional(ended) : std::nullopt});
     }
   }
   for (RankHistory& rank : history.ranks) std::ranges::reverse(rank.calls);
+  for (RankFacts& rank : trace.ranks) std::ranges::reverse(rank.recent_calls);
 }
 
 }  // namespace
@@ -138,8 +166,8 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
 Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
   const bool has_heartbeat = leave_out_heartbeats(recordings);
   note_order_of_exits(recordings);
-  RecordedRun run(std::move(recordings), std::move(symbolizer));
   Trace trace;
+  RecordedRun run(std::move(recordings), std::move(symbolizer), trace.history);
   describe_run(run, trace);
   if (has_heartbeat)
     trace.coverage.notes.emplace_back(
@@ -149,6 +177,8 @@ Trace to_trace(std::vector<Recording> recordings, Symbolizer symbolizer) {
   if (all_work.empty()) return trace;
   for (int rank = 0; rank < std::ssize(all_work); ++rank) add_rank(run, rank, all_work[rank], trace);
   note_suspended_ranks(run, trace);
+  add_stacks(run, trace);
+  add_failures(run, trace);
   const CommPlan plan(run, trace.program);
   run.comm_names = plan.names_of_lookalikes(run.rank_map, trace.program);
   add_steps(run, plan, all_work, connecting, trace);

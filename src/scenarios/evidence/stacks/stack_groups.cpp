@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "scenarios/evidence/calls/site_table.hpp"
 #include "scenarios/evidence/stacks/stacks.hpp"
 
 namespace scn::evidence {
@@ -16,34 +17,30 @@ constexpr ClueKind kOddStack{
     Weight::hint, JobVerdict::insufficient_evidence, "",
     "Take the stacks again. If they stand still, find out why the ranks went different ways.", ""};
 
-using StackFrames = std::span<const ProcessStack::Frame>;
-
-bool is_python(const ProcessStack::Frame& frame) { return contains(frame.line, ".py:"); }
+bool is_python(const Frame& frame) { return frame.file.ends_with(".py"); }
 
 /// A thread that waits spins through many functions of NCCL, CUDA or libc. Those frames are left out.
-std::vector<ProcessStack::Frame> steady_frames(std::vector<ProcessStack::Frame> frames) {
+CallStack steady_frames(CallStack frames) {
   static const Pattern entry(R"(^(?:p?nccl[A-Z]|cuda[A-Z]|cu[A-Z]|P?MPI_))");
   if (std::ranges::any_of(frames, is_python)) std::erase_if(frames, std::not_fn(is_python));
   const auto outermost = std::find_if(frames.rbegin(), frames.rend(), [](const auto& frame) {
     return static_cast<bool>(entry.search(frame.function));
   });
   if (outermost != frames.rend()) {
-    outermost->line.clear();
+    *outermost = {outermost->function};
     frames.erase(frames.begin(), outermost.base() - 1);
   }
-  std::erase_if(frames, [](const ProcessStack::Frame& frame) { return frame.function == "??"; });
+  std::erase_if(frames, [](const Frame& frame) { return frame.function == "??"; });
   return frames;
 }
 
 /// "barrier, from main (train.py:141)"
-std::string describe_stack(StackFrames frames) {
-  static const Pattern library(R"((?:^|/)torch/|-packages/|/lib/python|^/usr/|^\.\./|^\./nptl)");
-  const auto own = std::ranges::find_if(
-      frames, [](const auto& frame) { return !frame.line.empty() && !library.search(frame.line); });
+std::string describe_stack(const CallStack& frames) {
+  static const Pattern c_library(R"(^\.\./|^\./nptl)");
+  const auto own = std::ranges::find_if(frames, [](const Frame& frame) { return is_users(frame) && !c_library.search(frame.file); });
   if (frames.empty()) return "code without symbols";
   if (own == frames.end()) return frames[0].function;
-  return strformat("{}{} ({})", own == frames.begin() ? "" : frames[0].function + ", from ", own->function,
-                   own->line);
+  return strformat("{}{} ({})", own == frames.begin() ? "" : frames[0].function + ", from ", own->function, own->place());
 }
 
 /// The processes that stand in one place.
@@ -80,16 +77,11 @@ void settle_ranks(std::vector<ProcessStack>& processes) {
 
 /// The smallest groups come first.
 std::vector<StackGroup> group_stacks(const std::vector<ProcessStack>& processes) {
-  std::map<std::string, std::size_t> known;
+  std::map<std::uint64_t, std::size_t> known;
   std::vector<StackGroup> groups;
   for (const ProcessStack& process : processes) {
-    const std::vector<ProcessStack::Frame> frames = steady_frames(process.frames);
-    std::string key;
-    // Nodes may keep the same file under different paths.
-    for (const auto& frame : frames)
-      key += frame.function + ' ' + frame.line.substr(frame.line.rfind('/') + 1) + '\n';
-    const auto [entry, added] = known.try_emplace(key, groups.size());
-    if (added) groups.push_back({describe_stack(frames)});
+    const auto [entry, added] = known.try_emplace(hash_of(process.frames), groups.size());
+    if (added) groups.push_back({describe_stack(process.frames)});
     groups[entry->second].processes.push_back(&process);
   }
   std::ranges::stable_sort(groups, {}, [](const StackGroup& group) { return group.processes.size(); });
@@ -102,9 +94,12 @@ Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files) 
   constexpr std::size_t kMostLines = 8;
   settle_ranks(processes);
   Trace trace{.coverage = {.kind = &kStacks, .files = files}};
-  for (const ProcessStack& process : processes) {
+  SiteTable sites(trace.history);
+  for (ProcessStack& process : processes) {
+    process.frames = steady_frames(std::move(process.frames));
     trace.ranks.resize(std::max<std::size_t>(trace.ranks.size(), process.rank + 1));
-    if (process.rank >= 0) trace.ranks[process.rank].label = process.label;
+    if (process.rank >= 0)
+      trace.ranks[process.rank] = {.label = process.label, .process_id = process.pid, .stacks = {{.site = sites.add(process.frames)}}};
   }
   const std::vector<StackGroup> groups = group_stacks(processes);
   StackGroup odd;

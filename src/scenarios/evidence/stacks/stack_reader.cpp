@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 
 #include "scenarios/evidence/limits.hpp"
 #include "scenarios/evidence/stacks/stacks.hpp"
@@ -7,17 +8,18 @@
 namespace scn::evidence {
 namespace {
 
-using Frame = ProcessStack::Frame;
-
 std::optional<Frame> read_frame(std::string_view text) {
-  static const Pattern py_spy(R"(^ +(\S.*) \((\S+?)(:\d+)?\)$)");
+  static const Pattern py_spy(R"(^ +(\S.*) \((\S+?)(?::(\d+))?\)$)");
   static const Pattern faulthandler(R"re(File "(.*)", line (\d+) in (\S+)$)re");
-  static const Pattern gdb(R"(^ ?#\d+ +(?:0x[0-9a-f]+ in )?(\S.*?) \(.*?(?: at (\S+:\d+)| from \S+)?$)");
-  if (const Match found = gdb.search(text)) return Frame{excerpt(found[1]), excerpt(found[2])};
-  if (const Match found = faulthandler.search(text))
-    return Frame{excerpt(found[3]), excerpt(strformat("{}:{}", found[1], found[2]))};
-  if (const Match found = py_spy.search(text))
-    return Frame{excerpt(found[1]), found[3].empty() ? "" : excerpt(strformat("{}{}", found[2], found[3]))};
+  static const Pattern gdb(R"(^ ?#\d+ +(?:0x[0-9a-f]+ in )?(\S.*?) \(.*?(?: at (\S+):(\d+)| from \S+)?$)");
+  const auto frame = [](std::string_view function, std::string_view file, std::string_view line) {
+    Frame found{excerpt(function), line.empty() ? "" : excerpt(file)};
+    std::from_chars(line.data(), line.data() + line.size(), found.line);
+    return found;
+  };
+  if (const Match found = gdb.search(text)) return frame(found[1], found[2], found[3]);
+  if (const Match found = faulthandler.search(text)) return frame(found[3], found[1], found[2]);
+  if (const Match found = py_spy.search(text)) return frame(found[1], found[2], found[3]);
   return std::nullopt;
 }
 
@@ -64,6 +66,7 @@ bool StackReader::take(const TextLine& line) {
     if (!stream.process.label.empty()) end_process(stream);
     stream.process.label = strformat("process {}", found[1].substr(0, 10));
     if (stream.process.rank < 0) stream.process = {stream.process.label, found.rank(3), !found[2].empty()};
+    std::from_chars(found[1].data(), found[1].data() + found[1].size(), stream.process.pid);
   } else if (thread.search(text)) {
     end_thread(stream);
     stream.in_thread = true;

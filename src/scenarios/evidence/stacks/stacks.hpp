@@ -10,14 +10,11 @@
 namespace scn::evidence {
 
 struct ProcessStack {
-  struct Frame {
-    std::string function;
-    std::string line;  ///< "train.py:12"; empty if it is not known
-  };
   std::string label;
   int rank = -1;
   bool rank_is_local = false;  ///< it counts within the process's node
-  std::vector<Frame> frames;   ///< of its main thread, from the innermost
+  CallStack frames;  ///< of its main thread
+  int pid = 0; ///< 0 if it is not known
 };
 
 Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files);
@@ -34,7 +31,7 @@ class StackReader {
   /// Where the lines with one launcher's prefix have got to.
   struct Stream {
     ProcessStack process;
-    std::vector<ProcessStack::Frame> thread;
+    CallStack thread;
     bool in_thread = false;
     bool thread_is_main = false;
     bool has_main = false;

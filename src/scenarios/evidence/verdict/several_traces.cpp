@@ -120,19 +120,6 @@ std::optional<JobDiagnosis> with_its_cause(const std::vector<JobDiagnosis>& resu
   return std::nullopt;
 }
 
-/// Another trace that names the same ranks, and has lines of the job's code where this one has none.
-const JobDiagnosis* with_source_lines(const JobDiagnosis& best, const std::vector<JobDiagnosis>& results) {
-  const auto has_lines = [](const JobDiagnosis& result) {
-    return std::ranges::any_of(result.trace->history.sites, std::not_fn(&std::string::empty));
-  };
-  const auto found = std::ranges::find_if(results, [&](const JobDiagnosis& other) {
-    return has_lines(other) && !other.trace->was_restarted &&
-           other.diagnosis.named() == best.diagnosis.named() &&
-           other.trace->ranks.size() == best.trace->ranks.size();
-  });
-  return found == results.end() || has_lines(best) || best.diagnosis.named().empty() ? nullptr : &*found;
-}
-
 /// "the NCCL logs". With `among_like`, a process is named too: "the NCCL logs that include node1:4711 [0]".
 std::string name_trace(const Trace& trace, bool among_like) {
   const auto first = std::ranges::find_if(trace.ranks, &RankFacts::seen);
@@ -179,10 +166,8 @@ JobDiagnosis analyze(std::vector<Trace> traces) {
                                 name_answer(results[index])));
   std::optional<JobDiagnosis> explained = with_its_cause(results);
   JobDiagnosis& chosen = explained ? *explained : results[ranking.front().second];
-  const JobDiagnosis* const cited = with_source_lines(chosen, results);
   JobDiagnosis best = std::move(chosen);
-  if (cited != nullptr)
-    best.citations.insert(best.citations.begin(), cited->citations.begin(), cited->citations.end());
+  borrow_lines(best, results);
   best.notes.push_back(strformat("The evidence has {} parts. The answer above is from {}.", results.size(),
                                  name_trace(*best.trace, among_like)));
   best.notes.insert(best.notes.end(), answers.begin(), answers.end());

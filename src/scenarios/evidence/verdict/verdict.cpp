@@ -80,6 +80,10 @@ JobDiagnosis diagnose_with_clues(std::shared_ptr<const Trace> trace, ModelledCal
                                  const std::vector<Clue>& clues) {
   JobDiagnosis result{answer_for(*trace, calls, clues), std::move(trace), std::move(calls)};
   if (result.rests_on_calls) result.citations = citations_for(*result.trace, result.calls, result.diagnosis);
+  result.code = {result.trace, compare_paths(*result.trace, result.calls, result.diagnosis), result.trace};
+  // A paste of stacks has them in its explanation.
+  if (result.trace->live && result.verdict != JobVerdict::no_fault)
+    result.code.stacks = group_like_stacks(*result.trace, result.diagnosis.named());
   result.notes = notes_on(*result.trace);
   std::ranges::copy(result.asides, std::back_inserter(result.notes));
   return result;

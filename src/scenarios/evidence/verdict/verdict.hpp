@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "scenarios/blame/job.hpp"
+#include "scenarios/evidence/verdict/user_code.hpp"
 
 namespace scn::evidence {
 
@@ -21,6 +21,7 @@ struct JobDiagnosis : JobAnswer {
   ModelledCalls calls;  ///< those that decided the verdict
   std::vector<Citation> citations;
   std::vector<std::string> notes;  ///< on the coverage, and on the clues that do not decide
+  UserCode code;
 };
 
 JobDiagnosis analyze(Trace trace);
@@ -32,6 +33,9 @@ JobDiagnosis analyze(std::vector<Trace> traces);
 /// The last part of analyze(). The clues may be those of another trace of the same run.
 JobDiagnosis diagnose_with_clues(std::shared_ptr<const Trace> trace, ModelledCalls calls,
                                  const std::vector<Clue>& clues);
+
+/// Gives the diagnosis the lines and stacks that it lacks, from other evidence of the same run.
+void borrow_lines(JobDiagnosis& best, const std::vector<JobDiagnosis>& others);
 
 /// A call for each rank. The named ranks come first, and then those that wait directly for them.
 std::vector<Citation> citations_for(const Trace& trace, const ModelledCalls& calls,

@@ -1,4 +1,4 @@
-#include "runtime/recorder/stacks.hpp"
+#include "runtime/recorder/native_stacks.hpp"
 
 #include <unwind.h>
 
@@ -34,16 +34,16 @@ const Word* place_of_return_address(_Unwind_Context* context, Word& /*callees_fr
 }  // namespace
 
 // It goes from the innermost frame outwards, so it reads only where the present stack leads.
-[[gnu::no_sanitize_address]] bool Stacks::Stack::is_current() const {
+[[gnu::no_sanitize_address]] bool NativeStacks::Known::is_current() const {
   for (std::size_t frame = 0; frame < frames.size() && frames[frame] != 0; ++frame) {
     if (places[frame] == nullptr || (*places[frame] & kAddressBits) != frames[frame]) return false;
   }
   return true;
 }
 
-Stacks::Stack Stacks::unwind(const Invocation& call) {
+NativeStacks::Known NativeStacks::unwind(const Invocation& call) {
   struct Walk {
-    Stack stack;
+    Known stack;
     std::size_t found = 0;
     Word frame_pointer = 0;
   } walk{{.depth = &call.words, .frames = {call.caller}}};
@@ -62,18 +62,18 @@ Stacks::Stack Stacks::unwind(const Invocation& call) {
   return walk.stack;
 }
 
-const Stacks::Frames& Stacks::callers_of(const Invocation& call, Journal& journal) {
-  for (const Stack& stack : known_) {
+NativeStacks::Known& NativeStacks::find(const Invocation& call, Journal& journal) {
+  for (Known& stack : known_) {
     if (stack.depth == &call.words && stack.frames[0] == call.caller && stack.is_current())
-      return stack.frames;
+      return stack;
   }
   constexpr std::size_t kMostKnown = 64;
   if (known_.size() < kMostKnown) known_.emplace_back();
-  const Stack& stack = known_[unwound_++ % kMostKnown] = unwind(call);
+  Known& stack = known_[unwound_++ % kMostKnown] = unwind(call);
   for (const Word address : stack.frames) {
     if (address != 0) journal.note_module(address);
   }
-  return stack.frames;
+  return stack;
 }
 
 }  // namespace scn::recorder

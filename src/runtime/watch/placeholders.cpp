@@ -1,0 +1,59 @@
+#include "runtime/watch/placeholders.hpp"
+
+#include "runtime/watch/python_symbols.hpp"
+#include "runtime/watch/recorder_folder.hpp"
+#include "scenarios/support/host.hpp"
+
+namespace scn::watch {
+namespace {
+
+/// A rank and its job's size.
+using Number = std::pair<int, int>;
+
+std::optional<Number> number_of(int pid) {
+  const std::string environment = '\0' + read_process_file(pid, "environ").value_or("");
+  const auto value_of = [&](const char* name) {
+    const std::string start = strformat("{}{}=", '\0', name);
+    const std::size_t found = environment.find(start);
+    return found == std::string::npos ? -1 : static_cast<int>(std::strtol(&environment[found + start.size()], nullptr, 10));
+  };
+  for (const auto& [rank, size] : recording::kRankVariables) {
+    if (value_of(rank) >= 0 && value_of(size) >= 0) return Number(value_of(rank), value_of(size));
+  }
+  return std::nullopt;
+}
+
+/// It must have the recorder's first library, or its calls would go unseen. If it has the second too, it has made
+/// a call, and the recorder has failed.
+bool may_be_waiting_rank(int pid) {
+  const std::string maps = read_process_file(pid, "maps").value_or("");
+  return contains(maps, kPreloadedFile) && !contains(maps, "/recorder.so") && (contains(maps, "libnccl.") || find_python(pid));
+}
+
+}  // namespace
+
+void add_placeholders(const Node& node, const std::vector<int>& processes) {
+  std::set<Number> taken;
+  std::set<int> recorded;
+  for (const auto& [name, file] : node.running()) {
+    taken.emplace(file.header().launcher_rank, file.header().launcher_size);
+    recorded.insert(file.header().pid);
+  }
+  std::optional<ProcessTree> tree;
+  // A parent comes before its children, which inherit its variables.
+  for (const int pid : processes) {
+    const std::optional<Number> number = recorded.contains(pid) ? std::nullopt : number_of(pid);
+    if (!number || number->second < 2 || taken.contains(*number) || !may_be_waiting_rank(pid)) continue;
+    if (!tree) tree.emplace();
+    // torchrun under srun has a number too.
+    const auto is_other_rank = [&](int child) { return number_of(child).value_or(*number) != *number; };
+    if (std::ranges::any_of(tree->descendants_of(pid), is_other_rank)) continue;
+    taken.insert(*number);
+    Recording placeholder{.header = {.magic = recording::kMagic, .pid = pid, .started = recording::wall_time(),
+                                     .launcher_rank = number->first, .launcher_size = number->second, .is_placeholder = 1}};
+    host_name().copy(placeholder.header.host.data(), placeholder.header.host.size() - 1);
+    replace_file(node.live_folder() / strformat("{}-{}{}", pid, placeholder.header.started, recording::kExtension), serialise(placeholder));
+  }
+}
+
+}  // namespace scn::watch

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "scenarios/frames/frame.hpp"
+#include "scenarios/support/units.hpp"
+
+namespace scn::recording {
+
+/// The Python stacks that `watch` has read from a process that stood still.
+///
+/// A file keeps them as a JSON object with the names below. Times are in nanoseconds, and a frame is an array of
+/// its function, file and line. A name that is absent has its default.
+struct Sighting {
+  struct Thread {
+    int child = 0;  ///< the id of the child process that it belongs to; 0 for the process's own
+    int id = 0;     ///< the kernel's; 0 if it is not known
+    std::uint64_t python_state = 0;
+    CallStack stack;
+    std::string exception;  ///< the type of the one that it is handling
+    CallStack raised_at;
+    Duration unchanged{};  ///< for how long every look has found this stack
+    Duration asleep{};     ///< for how long it has not run at all; measured only in a barrier
+  };
+
+  std::vector<Thread> threads;  ///< the process's main thread comes first
+  std::string failure;          ///< why the stacks could not be read
+
+  [[nodiscard]] bool is_empty() const { return threads.empty() && failure.empty(); }
+};
+
+std::string to_text(const Sighting& sighting);
+/// A text that is cut or damaged gives a sighting with a failure.
+Sighting parse_sighting(std::string_view text);
+
+}  // namespace scn::recording

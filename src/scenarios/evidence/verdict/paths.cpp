@@ -1,0 +1,192 @@
+#include "scenarios/evidence/verdict/paths.hpp"
+
+#include <map>
+
+#include "scenarios/blame/situation/rank_sets.hpp"
+
+namespace scn::evidence {
+namespace {
+
+using Part = Paths::Part;
+
+/// Where a rank stands: in a call that waits or differs, or else where its thread was seen.
+struct Standing {
+  SiteId site = kNoSite;
+  const Step* call = nullptr;
+  bool waits = false;
+};
+
+std::vector<Standing> find_standings(const Trace& trace, const ModelledCalls& calls, const Diagnosis& diagnosis) {
+  std::vector<Standing> standings;
+  for (const RankFacts& rank : trace.ranks) {
+    const bool waits = rank.host_wait >= HostWait::peers;
+    standings.push_back({waits ? rank.host_wait_site : rank.site(), nullptr, waits});
+  }
+  // A wrong call says more than a stream, and a stream more than its thread, which may have run ahead.
+  for (const Position::Kind kind : {Position::Kind::host, Position::Kind::stream, Position::Kind::call}) {
+    for (const Position& position : diagnosis.positions) {
+      const Step& step = calls.step_of(position);
+      const bool counts = kind == Position::Kind::call || !position.waits_for.empty();
+      if (position.kind == kind && counts && uses_comm(step.op) && step.line != 0)
+        standings[position.rank] = {trace.facts(step).site, &step, !calls.mismatch_has_ended};
+    }
+  }
+  return standings;
+}
+
+/// A rank that the named one disagrees with, or that waits for it. It is -1 if there is no other rank.
+int choose_peer(int rank, const Trace& trace, const ModelledCalls& calls, const Diagnosis& diagnosis) {
+  std::vector<int> candidates;
+  if (calls.situation.departure) candidates = calls.situation.departure->peers;
+  for (const std::vector<Call>& side : calls.facts.sides) candidates.push_back(side[0].rank);
+  for (const Position& position : diagnosis.positions) {
+    if (std::ranges::count(position.waits_for, rank) > 0) candidates.push_back(position.rank);
+  }
+  for (const std::vector<int>& more : {trace.ranks_where([](const RankFacts& one) { return one.host_wait >= HostWait::barrier; }),
+                                       trace.ranks_where(&RankFacts::seen)})
+    candidates.insert(candidates.end(), more.begin(), more.end());
+  std::erase(candidates, rank);
+  const auto unnamed = std::ranges::find_if(candidates, [&](int other) { return !has_rank(diagnosis.named(), other); });
+  return unnamed != candidates.end() ? *unnamed : candidates.empty() ? -1 : candidates[0];
+}
+
+class PathWriter {
+ public:
+  PathWriter(const Trace& trace, const Program& program, Paths& paths)
+      : trace_(trace), sites_(trace.history.sites), program_(program), paths_(paths) {}
+
+  /// Adds the calls in which the two ranks meet, up to the first that differ or that lack a partner.
+  void add_history(int rank, int peer, const Standing& own_end, const Standing& peers_end) {
+    if (trace_.history.ranks.empty()) return;
+    const std::vector<Meeting> meetings = meetings_of(rank, peer);
+    const auto wrong = std::ranges::find_if(meetings, [](const Meeting& meeting) {
+      return meeting.own == nullptr || meeting.peers == nullptr || Signature::of(*meeting.own) != Signature::of(*meeting.peers);
+    });
+    const auto is_alike = [](const Meeting& meeting) { return is_p2p(meeting.own->op) || meeting.own->line == meeting.peers->line; };
+    auto parted = std::find_if(std::reverse_iterator(wrong), meetings.rend(), is_alike).base();
+    // Lines that have always differed are those of different roles.
+    if (parted == meetings.begin()) parted = wrong;
+    for (auto meeting = meetings.begin(); meeting != wrong; ++meeting)
+      add_row(meeting < parted ? Part::together : Part::apart, standing_in(meeting->peers), standing_in(meeting->own));
+    const auto is_last = [](const Step* call, const Standing& end) { return call == nullptr || call->line == end.site; };
+    if (wrong != meetings.end() && !(is_last(wrong->own, own_end) && is_last(wrong->peers, peers_end)))
+      add_row(Part::apart, standing_in(wrong->peers), standing_in(wrong->own));
+    keep_few_rows();
+  }
+
+  void add_row(Part part, const Standing& peers, const Standing& own) {
+    Paths::Row row{part, 1, cell_for(peers, own, part), cell_for(own, peers, part)};
+    Paths::Row* const last = paths_.rows.empty() ? nullptr : &paths_.rows.back();
+    if (last != nullptr && last->part == part && last->peers.text == row.peers.text && last->named.text == row.named.text) {
+      ++last->times;
+    } else {
+      paths_.rows.push_back(std::move(row));
+    }
+  }
+
+ private:
+  /// Either call may be lacking.
+  struct Meeting {
+    const Step* own;
+    const Step* peers;
+  };
+
+  static Standing standing_in(const Step* call) { return {call == nullptr ? kNoSite : call->line, call}; }
+
+  /// In the rank's order, from the oldest call that both histories have. A call that the rank has skipped comes
+  /// where its peer made it.
+  [[nodiscard]] std::vector<Meeting> meetings_of(int rank, int peer) const {
+    using Key = std::pair<Sequence, std::uint64_t>;
+    const auto calls_that_meet = [&](int owner, int other) {
+      std::vector<std::pair<Key, const Step*>> calls;
+      for (const PastCall& call : trace_.history.ranks[owner].calls) {
+        const Sequence sequence = sequence_of(program_, call.step).value_or(Sequence());
+        if (sequence.is_p2p() ? sequence.peer == other : program_.comms[sequence.comm].local_rank(other) >= 0)
+          calls.push_back({{owner == rank ? sequence : sequence.opposite(owner), call.turn}, &call.step});
+      }
+      return calls;
+    };
+    const auto own = calls_that_meet(rank, peer);
+    const auto theirs = calls_that_meet(peer, rank);
+    const std::map<Key, const Step*> own_by_key(own.begin(), own.end());
+    const std::map<Key, const Step*> theirs_by_key(theirs.begin(), theirs.end());
+    // A history lacks a call that is older than its first of that sequence only because it is cut there.
+    const auto lacks = [](const std::map<Key, const Step*>& calls, const Key& key) {
+      const auto later = calls.lower_bound(key);
+      return later == calls.end() || later->first.first != key.first;
+    };
+    std::vector<Meeting> meetings;
+    std::vector<Meeting> unmet;
+    for (const auto& [key, call] : own) {
+      if (const auto partner = theirs_by_key.find(key); partner != theirs_by_key.end()) {
+        meetings.push_back({call, partner->second});
+      } else if (lacks(theirs_by_key, key) && !meetings.empty()) {
+        unmet.push_back({call, nullptr});
+      }
+    }
+    const auto skipped = std::ranges::find_if(theirs, [&](const auto& call) { return lacks(own_by_key, call.first); });
+    if (!unmet.empty() || skipped != theirs.end())
+      meetings.push_back({unmet.empty() ? nullptr : unmet[0].own, skipped == theirs.end() ? nullptr : skipped->second});
+    return meetings;
+  }
+
+  [[nodiscard]] Paths::Cell cell_for(const Standing& own, const Standing& other, Part part) const {
+    const Site& site = sites_[own.site];
+    std::string text = site.name_beside(sites_[other.site], own.call == nullptr ? "" : name_of(own.call->op));
+    if (own.call != nullptr && other.call != nullptr && own.site == other.site) text += difference(*own.call, *other.call);
+    if (const std::string& captured = sites_[site.captured_at].place; !captured.empty() && part != Part::together)
+      text += ", captured at " + captured;
+    return {own.waits ? text + "  (waits)" : text, own.site};
+  }
+
+  /// What tells two calls from one place apart.
+  static std::string difference(const Step& own, const Step& other) {
+    if (Signature::of(own) == Signature::of(other)) return {};
+    if (Signature::of(own).op != Signature::of(other).op) return strformat(", {}", name_of(own.op));
+    if (own.count != other.count) return strformat(", count={}", own.count);
+    if (own.type != other.type) return strformat(", type={}", name_of(own.type));
+    return own.reduction != other.reduction ? strformat(", op={}", name_of(own.reduction)) : strformat(", root={}", own.peer);
+  }
+
+  void keep_few_rows() {
+    constexpr std::ptrdiff_t kMostRows = 3;  // on each side of the parting
+    std::vector<Paths::Row>& rows = paths_.rows;
+    const std::ptrdiff_t together = std::ranges::count(rows, Part::together, &Paths::Row::part);
+    rows.erase(rows.begin() + std::min(std::ssize(rows), together + kMostRows), rows.end());
+    rows.erase(rows.begin(), rows.begin() + std::max<std::ptrdiff_t>(together - kMostRows, 0));
+  }
+
+  const Trace& trace_;
+  const std::vector<Site>& sites_;
+  const Program& program_;
+  Paths& paths_;
+};
+
+}  // namespace
+
+Paths compare_paths(const Trace& trace, const ModelledCalls& calls, const Diagnosis& diagnosis) {
+  const std::vector<int>& named = diagnosis.named();
+  if (named.empty() || named[0] >= std::ssize(trace.ranks) || !trace.history.has_lines()) return {};
+  const std::optional<Departure>& departure = calls.situation.departure;
+  const int rank = departure && has_rank(named, departure->ranks[0]) ? departure->ranks[0] : named[0];
+  const int peer = choose_peer(rank, trace, calls, diagnosis);
+  if (peer < 0 || !trace.ranks[rank].seen()) return {};
+  const std::vector<Standing> standings = find_standings(trace, calls, diagnosis);
+  Paths paths;
+  for (int other = 0; other < std::ssize(standings); ++other) {
+    const auto is_like = [&](int one) {
+      return other == one || (other != rank && other != peer && has_rank(named, other) == has_rank(named, one) &&
+                              trace.ranks[other].seen() && standings[other].site == standings[one].site);
+    };
+    if (is_like(rank) || is_like(peer)) (is_like(rank) ? paths.named : paths.peers).push_back(other);
+  }
+  PathWriter writer(trace, calls.program, paths);
+  writer.add_history(rank, peer, standings[rank], standings[peer]);
+  writer.add_row(Part::now, standings[peer], standings[rank]);
+  for (const auto& [cell, owner] : {std::pair(&paths.rows.back().named, rank), {&paths.rows.back().peers, peer}}) {
+    if (cell->text.empty()) cell->text = trace.program.transcript->ends[owner];
+  }
+  return paths;
+}
+
+}  // namespace scn::evidence

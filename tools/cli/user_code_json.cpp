@@ -1,0 +1,106 @@
+#include "cli/user_code_json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace scn {
+namespace {
+
+/// Lists each site that the document refers to once.
+class SiteList {
+ public:
+  explicit SiteList(const Trace& trace) : source_(trace) {}
+
+  /// The site's index in the list; null if nothing is known of it.
+  Json refer_to(const Trace& trace, SiteId id) {
+    const Site& site = trace.history.sites[id];
+    if (site.stack.empty()) return {};
+    const Json captured_at = refer_to(trace, site.captured_at);
+    const auto [entry, is_new] = known_.try_emplace(&site, sites.size());
+    if (is_new) {
+      sites.push_back({{"action", site.action},
+                       {"place", cited_frame(site.stack)->place()},
+                       {"frames", frames_of(site.stack)},
+                       {"captured_at", captured_at}});
+    }
+    return entry->second;
+  }
+
+  Json sites = Json::array();
+  Json sources = Json::object();
+
+ private:
+  Json frames_of(const CallStack& stack) {
+    Json frames = Json::array();
+    for (const Frame& frame : stack) {
+      frames.push_back({{"function", frame.function}, {"place", frame.place()}, {"user", is_users(frame)}});
+      if (!is_users(frame) || !quoted_.insert(frame.place()).second) continue;
+      if (std::string line = source_.line_at(frame); !line.empty()) sources[frame.place()] = std::move(line);
+    }
+    return frames;
+  }
+
+  evidence::SourceText source_;
+  std::map<const Site*, std::size_t> known_;
+  std::set<std::string> quoted_;
+};
+
+Json paths_of(const evidence::UserCode& code, SiteList& sites) {
+  if (code.paths.rows.empty()) return {};
+  const auto side = [&](const evidence::Paths::Cell& cell) {
+    return Json{{"text", cell.text}, {"site", sites.refer_to(*code.paths_from, cell.site)}};
+  };
+  Json rows = Json::array();
+  for (const evidence::Paths::Row& row : code.paths.rows)
+    rows.push_back({{"part", name_of(row.part)}, {"times", row.times}, {"peers", side(row.peers)}, {"named", side(row.named)}});
+  return {{"named", code.paths.named}, {"peers", code.paths.peers}, {"rows", rows}};
+}
+
+Json stacks_of(const evidence::UserCode& code, SiteList& sites) {
+  Json stacks = Json::array();
+  for (const auto& [thread, ranks] : code.stacks) {
+    stacks.push_back({{"ranks", ranks},
+                      {"role", name_of(thread.role)},
+                      {"site", sites.refer_to(*code.stacks_from, thread.site)},
+                      {"exception", thread.exception},
+                      {"raised_at", sites.refer_to(*code.stacks_from, thread.raised_at)}});
+  }
+  return stacks;
+}
+
+/// Of a wide job, it has the named ranks and the first of the others.
+Json recent_calls_of(const evidence::JobDiagnosis& analysis, SiteList& sites) {
+  constexpr std::size_t kMostRanks = 32;
+  const Trace& trace = *analysis.trace;
+  std::set<int> shown;
+  for (const std::vector<int>& ranks : {analysis.code.paths.named, analysis.diagnosis.named(), trace.ranks_where(&RankFacts::seen)}) {
+    for (const int rank : std::span(ranks).first(std::min(ranks.size(), kMostRanks))) {
+      if (shown.size() < kMostRanks && rank < std::ssize(trace.ranks) && !trace.ranks[rank].recent_calls.empty()) shown.insert(rank);
+    }
+  }
+  const auto ago = [&](Duration time) { return std::max(Seconds(trace.live.value().last_seen - time).count(), 0.0); };
+  Json ranks = Json::array();
+  for (const int rank : shown) {
+    Json calls = Json::array();
+    for (const TimedCall& call : trace.ranks[rank].recent_calls) {
+      calls.push_back({{"call", name_of(call.op)},
+                       {"site", sites.refer_to(trace, call.site)},
+                       {"made_seconds_ago", ago(call.made)},
+                       {"ended_seconds_ago", call.ended ? Json(ago(*call.ended)) : Json()}});
+    }
+    ranks.push_back({{"rank", rank}, {"calls", calls}});
+  }
+  return ranks;
+}
+
+}  // namespace
+
+void add_user_code(Json& document, const evidence::JobDiagnosis& analysis) {
+  SiteList sites(*analysis.trace);
+  document["paths"] = paths_of(analysis.code, sites);
+  document["stacks"] = stacks_of(analysis.code, sites);
+  document["recent_calls"] = recent_calls_of(analysis, sites);
+  document["sites"] = std::move(sites.sites);
+  document["sources"] = std::move(sites.sources);
+}
+
+}  // namespace scn
