@@ -16,8 +16,8 @@ include(cmake/Embed.cmake)
 # A layer may include only the layers that it links.
 add_layer(support src/scenarios/support fmt_headers)
 target_compile_definitions(support PUBLIC SCN_VERSION="${PROJECT_VERSION}")
-add_layer(frames src/scenarios/frames)
 add_layer(program src/scenarios/program support)
+add_layer(frames src/scenarios/frames)
 add_layer(language src/scenarios/language program)
 add_layer(model src/scenarios/model RECURSIVE program)
 # Boost's disjoint_sets.hpp does not compile after strong_components.hpp, which this file includes.

@@ -103,7 +103,9 @@ class AwkwardCases(GtestTest):
 
     def test_a_test_that_the_recorder_could_not_follow_is_no_pass(self) -> None:
         self.assert_says(self.one(STAND_IN_NCCL="30000"), "skipped", "The recorder had stopped")
-        self.assert_says(self.one(PROBE_NCCL="1"), "skipped", "The recorder had stopped")
+
+    def test_an_error_before_the_test_neither_fails_it_nor_stops_the_recorder(self) -> None:
+        self.assert_says(self.one(PROBE_NCCL="1"), "passed")
         outcomes = self.outcomes(CASES, "--gtest_filter=*AnException", env=ON_STAND_INS | {"PROBE_NCCL": "1"})
         self.assert_says(outcomes["ByAnException"], "failure", "no such tensor")
         self.assertNotIn("ncclCommInitRank", outcomes["ByAnException"])

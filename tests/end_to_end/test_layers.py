@@ -37,7 +37,7 @@ def includes_under(folder: Path) -> Iterator[tuple[Path, str, bool]]:
 class LayersTest(unittest.TestCase):
     def setUp(self) -> None:
         build = (ROOT / "CMakeLists.txt").read_text()
-        declared = re.findall(r"add_layer\((\w+) (\S+)([^)]*)\)", build)
+        declared = re.findall(r"add_layer\((\w+) ([^\s)]+)([^)]*)\)", build)
         self.layer_in = {ROOT / folder: name for name, folder, _ in declared}
         self.links = {name: set(links.split()) for name, _, links in declared}
         for name, links in re.findall(r"target_link_libraries\((\w+) ([^)]*)\)", build):
@@ -63,9 +63,9 @@ class LayersTest(unittest.TestCase):
                 self.assertTrue((SOURCES / header).exists(), "not a path from src/")
                 self.assertIn(self.layer_of(SOURCES / header), self.below(self.layer_of(path)))
 
-    def test_the_recorder_shares_only_the_file_format(self) -> None:
+    def test_the_recorder_shares_only_the_file_format_and_the_frame_reader(self) -> None:
         own = {header for _, header, is_own in includes_under(RECORDER) if is_own}
-        outside = {header for header in own if not header.startswith("runtime/recorder/")}
+        outside = {header for header in own if not header.startswith(("runtime/recorder/", "runtime/python/", "scenarios/frames/"))}
         self.assertEqual(outside, {"scenarios/evidence/recording/format.hpp"})
 
     def test_what_users_compile_needs_nothing_else_of_ours(self) -> None:

@@ -73,7 +73,7 @@ NCCL_TEST(Passes, ByAbortingWhatIsStuck, {.recovers = true}) {
   ncclCommAbort(second);
 }
 
-/// As a program's own start-up may do. The error stops the recorder.
+/// As a program's own start-up may do.
 class ProbesNccl : public testing::Environment {
   void SetUp() override {
     if (std::getenv("PROBE_NCCL") == nullptr) return;

@@ -18,7 +18,7 @@ class SiteList {
     const auto [entry, is_new] = known_.try_emplace(&site, sites.size());
     if (is_new) {
       sites.push_back({{"action", site.action},
-                       {"place", cited_frame(site.stack)->place()},
+                       {"place", site.place.empty() ? "" : cited_frame(site.stack)->place()},
                        {"frames", frames_of(site.stack)},
                        {"captured_at", captured_at}});
     }

@@ -163,7 +163,10 @@ void before_nccl(const Invocation& call) {
     ++journal().comm(record.comm).windows;
   }
   if (action == Action::one_sided) add_one_sided(call, record);
-  if (closes(action)) record.comm = journal().handles().find(call.argument(0));
+  if (closes(action)) {
+    record.comm = journal().handles().find(call.argument(0));
+    journal().python().note_exception();
+  }
   constexpr int kShrinkAborts = 1;
   if (record.kind == CallKind::comm_abort ||
       (action == Action::shrink && (call.argument<int>(5) & kShrinkAborts) != 0))

@@ -121,6 +121,18 @@ void Python::remove_thread(const std::atomic<bool>& made_call) {
     backward_.reset();
 }
 
+void Python::note_exception() try {
+  const auto state = trust_ == Trust::tried && !is_finalising() ? reinterpret_cast<Address>(PyGILState_GetThisThreadState()) : 0;
+  if (state == 0) return;
+  CheckedMemory memory;
+  const python::Handled handled = interpreter_.value().handled_by(memory, state).value_or(python::Handled());
+  const std::lock_guard lock(mutex_);
+  copy_text(header_.exception, handled.type);
+  header_.raised_at = stacks_.add(handled.raised_at, kNone, Claim::second);
+} catch (const python::Unreadable&) {
+  return;  // other threads can reach an exception too, and may have changed it
+}
+
 std::uint16_t Python::backward_of(Address thread) try {
   const python::Interpreter& interpreter = interpreter_.value();
   python::ProcessMemory memory(getpid());

@@ -18,6 +18,8 @@ class Python {
   /// The thread must set `made_call` at each of its calls, which shows that it has left its `backward`.
   python::Address add_thread(std::atomic<bool>& made_call);
   void remove_thread(const std::atomic<bool>& made_call);
+  /// Writes to the header which exception the calling thread is handling, if any.
+  void note_exception();
 
  private:
   friend class PythonStacks;

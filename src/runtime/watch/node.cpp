@@ -104,6 +104,10 @@ void Node::read_all_stacks() {
   for (auto& [name, file] : running_) file.read_all_stacks(tree);
 }
 
+void Node::withdraw_reports() {
+  for (auto& [name, file] : running_) file.withdraw_report();
+}
+
 void Node::publish_all() {
   for (auto& [name, file] : running_) {
     if (file.header().is_placeholder == 0 || file.header().reported != 0) file.publish(out_, true);

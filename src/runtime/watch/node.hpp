@@ -38,8 +38,10 @@ class Node {
 
   /// Finds new processes and ended ones, stamps the files, and publishes those that are due.
   void observe();
-  /// Reads the stacks of every process that stands still, and of its children.
+  /// Reads the stacks of every process, and of its children.
   void read_all_stacks();
+  /// No report stands any more.
+  void withdraw_reports();
   /// Publishes every process as it stands.
   void publish_all();
   /// Writes into every recording how the command ended, and publishes them all.

@@ -40,7 +40,10 @@ ProcessFile::~ProcessFile() {
 
 recording::Recording ProcessFile::read_live() const {
   recording::Recording now = recording::parse_recording(live_.filename(), bytes());
-  now.sighting = reported_sighting_ && header_->stamp.ended != 0 ? *reported_sighting_ : stacks_->sighting();
+  now.sighting = stacks_->sighting();
+  // A heartbeat makes the process seem to have gone on.
+  const bool shows_report = header_->stamp.ended != 0 || now.sighting.is_empty();
+  if (reported_sighting_ && shows_report) now.sighting = *reported_sighting_;
   return now;
 }
 
@@ -82,7 +85,6 @@ void ProcessFile::mark_reported(std::uint32_t checksum) {
 }
 
 void ProcessFile::read_all_stacks(const ProcessTree& tree) {
-  if (quiet() < recording::kAtRest) return;
   stacks_->look_at_all(tree);
   judge_stacks(read_live());
 }
@@ -99,12 +101,7 @@ void ProcessFile::judge_stacks(const recording::Recording& now) {
   if (wait_on_host_ > brief) left_reported_wait_ = quiet();
   if (quiet() < *left_reported_wait_ + 10s) return;
   ++host_waits_ended_;
-  forget_report();
-}
-
-void ProcessFile::forget_report() {
   header_->reported = 0;
-  reported_sighting_.reset();
   left_reported_wait_.reset();
 }
 
@@ -153,7 +150,8 @@ void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
     stamp.quiet = 0;
     stamp.progress = progress;
     header_->last_idle = 0;
-    forget_report();
+    header_->reported = 0;
+    left_reported_wait_.reset();
     stacks_->forget();
     stalled_.reset();
     wait_on_host_ = {};

@@ -29,11 +29,12 @@ class ProcessFile {
   /// Looks at the process again, `elapsed` after the last time, and stamps the file.
   void observe(Duration elapsed, MemoryKills& kills);
   [[nodiscard]] bool needs_children() const { return stacks_->needs_children(quiet()); }
-  /// Reads the stacks of the process and its children now, if it stands still.
+  /// Reads the stacks of the process and its children now.
   void read_all_stacks(const ProcessTree& tree);
   void mark_ended();
   void note_command_end(recording::CommandEnd end) const { header_->command_end = end; }
   void mark_reported(std::uint32_t checksum);
+  void withdraw_report() { reported_sighting_.reset(); }
 
   /// Brings the --out folder up to date, if that is due. With `now`, it makes a copy in any case.
   void publish(OutFolder& out, bool now);
@@ -58,7 +59,6 @@ class ProcessFile {
   bool has_only_heartbeat();
   void judge_stacks(const recording::Recording& now);
   void note_exit(MemoryKills& kills);
-  void forget_report();
   void outdate_copy();
   [[nodiscard]] recording::Recording read_live() const;
   [[nodiscard]] std::string_view bytes() const { return {reinterpret_cast<const char*>(header_), size_}; }

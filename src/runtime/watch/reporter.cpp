@@ -223,7 +223,7 @@ void Reporter::follow_progress() {
   const bool has_resumed = std::ranges::all_of(waiters_, went_on);
   if (has_resumed) withdraw("progress has resumed, so that wait was no hang");
   const bool is_over = has_resumed || (!has_waited_ && std::ranges::any_of(waiters_, waits_anew));
-  if (is_over) standing_.clear();
+  if (is_over) standing_.clear(), node_.withdraw_reports();
   if (is_over || std::ranges::all_of(waiters_, ended)) waiters_.clear();
 }
 

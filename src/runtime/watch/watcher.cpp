@@ -91,7 +91,7 @@ class Watcher {
       next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 250ms, 1s);
       receive_notices();
     }
-    if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = false;
+    if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = has_read_stacks_ = false;
     if (quiet == Duration() || (quiet < next_verdict_ && (!waits_in_nccl || start < next_judgement_))) return;
     // Whatever goes wrong below, it is not tried again at once.
     next_judgement_ = start + 1s;
@@ -153,6 +153,11 @@ class Watcher {
     std::vector<Run> wider;
     for (Run& run : node_.runs(false, false)) {
       const JobDiagnosis result = analyze(to_trace(run));
+      // A deadlock may be certain before every rank has stood still for long enough to be looked at.
+      if (result.certain && !std::exchange(has_read_stacks_, true)) {
+        node_.read_all_stacks();
+        return judge_own_runs(is_due);
+      }
       const LiveState& seen = result.trace->live.value();
       const bool is_part = mailbox_ && has_ranks_elsewhere(run);
       const bool is_overdue = is_due && (seen.waited_enough() || seen.has_timed_out_on_host());
@@ -296,6 +301,7 @@ class Watcher {
   Duration next_verdict_ = options_.timeout;  ///< a value of `quiet_`
   Clock::time_point next_judgement_;
   Clock::time_point next_mail_;
+  bool has_read_stacks_ = false;  ///< for a certain fault in the present wait
   bool has_led_ = false;  ///< this node has judged the present wait for the others
 };
 

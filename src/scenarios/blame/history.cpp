@@ -31,16 +31,25 @@ std::string Site::name(std::string_view call) const {
   return what.empty() || place.empty() ? std::string(what) + place : strformat("{} at {}", what, place);
 }
 
+bool Site::looks_like(const Site& other) const {
+  const auto called = [](const CallStack& frames) {
+    const Frame* const cited = cited_frame(frames);
+    return cited == nullptr || cited == frames.data() ? "" : std::prev(cited)->function;
+  };
+  return !place.empty() && place == other.place && called(stack) == called(other.stack);
+}
+
 std::string Site::name_beside(const Site& other, std::string_view call) const {
-  const Frame* const frame = name(call) == other.name(call) ? differing_frame(stack, other.stack) : nullptr;
+  const Frame* const frame = looks_like(other) ? differing_frame(stack, other.stack) : nullptr;
   if (frame == nullptr || frame->line == 0) return name(call);
   return strformat("{}, {} {}", name(call), frame > cited_frame(stack) ? "from" : "in", frame->short_place());
 }
 
 std::string Site::describe() const {
+  if (stack.empty()) return "an unknown place";
   const Frame* const cited = cited_frame(stack);
-  if (cited == nullptr) return "an unknown place";
-  return cited->line == 0 ? cited->function : strformat("{}, in {}", cited->place(), cited->function);
+  const Frame& frame = cited != nullptr ? *cited : stack[0];
+  return frame.line == 0 ? frame.function : strformat("{}, in {}", frame.place(), frame.function);
 }
 
 const Frame* differing_frame(const CallStack& stack, const CallStack& other) {

@@ -6,6 +6,7 @@
 
 #include "scenarios/frames/frame.hpp"
 #include "scenarios/model/facts.hpp"
+#include "scenarios/support/text.hpp"
 
 namespace scn {
 
@@ -22,7 +23,9 @@ struct Site {
 
   /// "backward at train.py:49". `call` stands in for the action if there is none.
   [[nodiscard]] std::string name(std::string_view call = {}) const;
-  /// The name, and what tells this site from another of the same name: "train at run.py:9, in trainer.py:80".
+  /// Whether both stand at one line of the user's and in one call there, as under a Trainer.
+  [[nodiscard]] bool looks_like(const Site& other) const;
+  /// The name, and what tells this site from another that looks like it: "train at run.py:9, in trainer.py:80".
   [[nodiscard]] std::string name_beside(const Site& other, std::string_view call) const;
   /// "/src/train.py:49, in step"
   [[nodiscard]] std::string describe() const;
@@ -54,6 +57,9 @@ struct History {
 
   [[nodiscard]] bool has_lines() const {
     return std::ranges::any_of(sites, [](const Site& site) { return !site.place.empty(); });
+  }
+  [[nodiscard]] bool has_python_lines() const {
+    return std::ranges::any_of(sites, [](const Site& site) { return contains(site.place, ".py:"); });
   }
 };
 

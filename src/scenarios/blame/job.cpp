@@ -93,6 +93,14 @@ Conclusion conclude(const Trace& trace, const ModelledCalls& calls) {
   return {std::move(situation), std::move(blame), verdict, certain};
 }
 
+void JobAnswer::take_words_of(const JobAnswer& other) {
+  Diagnosis worded = other.diagnosis;
+  worded.victims = std::move(diagnosis.victims);
+  worded.positions = std::move(diagnosis.positions);
+  worded.waits = std::move(diagnosis.waits);
+  diagnosis = std::move(worded);
+}
+
 JobAnswer answer_for(const Trace& trace, const ModelledCalls& calls, const std::vector<Clue>& clues) {
   const Conclusion by_calls = conclude(trace, calls);
   return word_answer(trace, calls, by_calls, weigh_clues(trace, by_calls, clues));

@@ -56,6 +56,9 @@ struct JobAnswer {
   std::string caveat;               ///< what else would leave the same evidence
   std::vector<std::string> asides;  ///< the clues that do not decide
   std::string advice;               ///< what to collect next time
+
+  /// For an answer about the same run, with the same blame.
+  void take_words_of(const JobAnswer& other);
 };
 
 /// Lets the weightiest of the clues explain the job, unless its calls tell more. Then words the result.

@@ -64,7 +64,7 @@ struct Coverage {
 struct ThreadStack {
   enum class Role : std::uint8_t {
     rank,       ///< the thread that does the rank's work
-    last_call,  ///< it is not known where that thread stands, and this is the stack of its last NCCL call
+    last_call,  ///< it is not known where that thread stands, and this is the last stack that it recorded
     thread,     ///< another of the rank's process
     child,      ///< one of a child process, such as a data loader's worker
   };

@@ -36,6 +36,11 @@ constexpr auto kKnownFrames = std::to_array<KnownFrame>({
     {"torch/_tensor.py", "backward"},
     {kAutograd, "backward"},
     {kAutograd, "grad"},
+    // An autograd thread has no frames but those of such hooks.
+    {"torch/distributed/fsdp/", "_pre_backward_hook", HostWait::none, "backward"},
+    {"torch/distributed/fsdp/", "_post_backward_hook", HostWait::none, "backward"},
+    {"torch/distributed/fsdp/", "_pre_backward", HostWait::none, "backward"},
+    {"torch/distributed/fsdp/", "post_backward", HostWait::none, "backward"},
     {"torch/nn/modules/module.py", "_call_impl", HostWait::none, "forward"},
     {"torch/nn/modules/module.py", "state_dict"},
     {"torch/nn/modules/module.py", "load_state_dict"},
@@ -88,7 +93,8 @@ const KnownFrame* find_known(const Frame& frame) {
 
 /// The libraries' frames that the cited frame has called, from the innermost.
 std::span<const Frame> called_frames(const CallStack& stack) {
-  return {stack.data(), stack.empty() ? stack.data() : cited_frame(stack)};
+  const Frame* const cited = cited_frame(stack);
+  return cited == nullptr ? stack : std::span(stack.data(), cited);
 }
 
 }  // namespace
@@ -116,7 +122,7 @@ const Frame* cited_frame(const CallStack& stack) {
   if (found == stack.end()) found = std::ranges::find_if_not(stack, is_plumbing);
   // `python -c` names its program like generated code.
   if (found == stack.end() && !stack.empty() && stack.back().file == "<string>") --found;
-  return found != stack.end() ? &*found : stack.data();
+  return found != stack.end() ? &*found : nullptr;
 }
 
 std::string action_of(const CallStack& stack) {
@@ -126,7 +132,7 @@ std::string action_of(const CallStack& stack) {
       return std::string(known->action.empty() ? bare_name(*frame) : known->action);
   }
   const auto named = std::find_if(called.rbegin(), called.rend(), [](const Frame& frame) {
-    return frame.file.ends_with(".py") && !starts_with_any(bare_name(frame), kWrappers);
+    return frame.file.ends_with(".py") && !has(frame.file, "/_") && !starts_with_any(bare_name(frame), kWrappers);
   });
   return named == called.rend() ? "" : std::string(bare_name(*named));
 }

@@ -27,8 +27,8 @@ bool is_plumbing(const Frame& frame);
 /// Whether the frame has a line in the user's own files.
 bool is_users(const Frame& frame);
 
-/// The innermost frame that is the user's. If there is none, the innermost outside PyTorch and Python itself,
-/// or else the innermost of all. It is null for an empty stack.
+/// The innermost frame that is the user's. If there is none, the innermost that is no plumbing.
+/// It is null if there is none of those either.
 const Frame* cited_frame(const CallStack& stack);
 
 /// What the cited frame is doing, in the user's words: "backward", "barrier", "state_dict". It is empty if that

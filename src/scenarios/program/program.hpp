@@ -93,8 +93,8 @@ struct Stream {
 /// diagnosis therefore never shows its threads in their final wait.
 struct Transcript {
   std::vector<std::string> calls{""};  ///< by Step::line: the call, with only the arguments that are known
-  std::vector<std::string> sites{""};  ///< by Step::line: "backward at train.py:49", or empty
   std::vector<std::string> ends;       ///< by rank: what is known of it after its last step
+  std::vector<std::string> sites{""};  ///< by Step::line: "backward at train.py:49", or empty
 };
 
 /// For each rank, a finite list of calls. Every scenario, benchmark, random test and log becomes one.

@@ -62,8 +62,7 @@ TEST(RecordingFile, ACopyLosesNothing) {
     const Recording read = parse_recording("", copy);
     EXPECT_TRUE(serialise(read) == copy);
     // The entries that have not changed since version 1 are in the old file, byte for byte.
-    for (const std::string& table : {bytes_of(read.streams), bytes_of(read.threads), bytes_of(read.sequences),
-                                     bytes_of(read.modules), bytes_of(read.names)})
+    for (const std::string& table : {bytes_of(read.streams), bytes_of(read.modules), bytes_of(read.names)})
       EXPECT_TRUE(!table.empty() && contains(file, table));
     EXPECT_EQ(read.records.size(), parse_recording("", file).header.ring.count);
   }
@@ -212,23 +211,22 @@ TEST(RecordingFile, ASuspendedRankIsNamedOnlyIfItWasSuspendedBeforeTheWait) {
 TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
   const Recording one = parse_recording("", sample("cycle")[2]);
   const Thread& thread = *std::ranges::find(one.threads, Thread::State::in_call, &Thread::state);
-  std::vector<CodeLocation> in_job;
-  const auto look_up = [&](const Module& module, std::uint64_t /*address*/) {
-    return text_of(module.path).ends_with("job") ? in_job
-                                                 : std::vector<CodeLocation>{{"start", "libc-start.c:58"}};
+  CallStack in_job;
+  const auto look_up = [&](const Module& module, std::span<const std::uint64_t> addresses) {
+    return std::vector(addresses.size(), text_of(module.path).ends_with("job") ? in_job : CallStack{{"start", "libc-start.c", 58}});
   };
-  EXPECT_TRUE(locate(one, thread.frames, look_up).function.starts_with("dlopen_job+0x"));
-  in_job = {{"cudaDeviceSynchronize()", "cuda.h:1"},
-            {"(anonymous namespace)::Rank::step(int) const::{lambda()#1}::operator()() const", "job.cpp:7"}};
-  EXPECT_EQ(locate(one, thread.frames, look_up).function, "Rank::step");
-  EXPECT_EQ(locate(one, thread.frames, look_up).line, "job.cpp:7");
+  const auto innermost = [&] { return to_stack(one, frames_of(one, thread.call, &thread), look_up).at(0); };
+  EXPECT_TRUE(innermost().function.starts_with("dlopen_job+0x"));
+  in_job = {{"cudaDeviceSynchronize()", "cuda.h", 1},
+            {"(anonymous namespace)::Rank::step(int) const::{lambda()#1}::operator()() const", "job.cpp", 7}};
+  EXPECT_EQ(innermost(), (Frame{"Rank::step", "job.cpp", 7}));
   for (const auto& [symbol, shown] :
        {std::pair("ptr<Work, null<Work> > Group::run<Group::sum(Tensor&, char const*)::{lambda(int)#1}>(int)",
                   "Group::run"),
         {"unsigned int Pool<float>::take<long>(long) const", "Pool::take"},
         {"Log::operator<<(int)", "Log::operator<<"}}) {
     in_job = {{symbol}};
-    EXPECT_EQ(locate(one, thread.frames, look_up).function, shown);
+    EXPECT_EQ(innermost().function, shown);
   }
 }
 

@@ -219,7 +219,7 @@ class TestWatcher {
     Event event{Kind::failure, describe_failure(process->header.failure)};
     if (call.comm != recording::kNone) event.rank = recording::RankMap(run).handles[process - run.data()][call.comm].rank;
     const CallStack stack = to_stack(*process, frames_of(*process, call), watch::make_symbolizer());
-    if (const Frame* const cited = cited_frame(stack); cited != nullptr && cited->line != 0) {
+    if (const Frame* const cited = cited_frame(stack)) {
       event.file = cited->file;
       event.line = cited->line;
     }

@@ -7,6 +7,9 @@ function analyzePage(report) {
   return [
     heading(tone, `${verdict}: ${blame}`, `${counted(coverage.calls, "call")} in ${counted(coverage.files, "file")}`),
     html("div", { class: "card padded" }, diagnosisView(report)),
+    pathsView(report),
+    recentCallsView(report),
+    stacksView(report),
     evidence.length > 0 && [html("h2", {}, "Evidence"), html("div", { class: "card padded" },
       table(["Rank", "Process", "Call", "Place"], evidence.map(({ rank, process, call, place, last }) =>
         [rank, process, html("code", {}, last ? `last call: ${call}` : call), place])))],

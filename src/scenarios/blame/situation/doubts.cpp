@@ -110,8 +110,10 @@ class DoubtFinder {
   /// A meeting that does not end lacks a member. If all others are in it, that can be only the one rank.
   void doubt_host_meeting() {
     for (const int rank : situation_.ranks) {
-      // Its stack shows where it is, whether or not the recorder can see its calls.
-      if (trace_.ranks[rank].site() == kNoSite) add(gap_of(trace_.ranks[rank]));
+      const RankFacts& facts = trace_.ranks[rank];
+      add(gap_of(facts));
+      // Without its stack, the rank may be in the same meeting.
+      if (facts.site() == kNoSite && !facts.has_left) add(Doubt::Kind::place_unknown);
     }
     const std::vector<int>& ends = situation_.ends;
     if (ends.size() != 1 || situation_.others.size() < 2 || trace_.ranks[ends[0]].host_wait >= HostWait::peers)

@@ -38,6 +38,16 @@ bool compares_arguments(Rule rule) {
          rule == Rule::different_message;
 }
 
+/// A call from another line of the job's than the one that was due is no wrong argument. A peer's line may be
+/// that of another role, so there the user must also have called something else.
+void rule_out_wrong_argument(Departure& departure, const History& history) {
+  const Site& made = history.sites[departure.made.line];
+  const Site& expected = history.sites[departure.expected.line];
+  if (made.stack.empty() || expected.stack.empty() || departure.slips.size() == 1) return;
+  const bool is_other_action = made.action != expected.action && !made.action.empty() && !expected.action.empty();
+  if (is_other_action || (departure.like_steps > 0 && made.place != expected.place)) departure.slips.erase(Slip::changed_call);
+}
+
 Situation situation_of_mismatch(const Program& program, const Facts& facts, const History& history) {
   const Finding& first = facts.findings[0];
   Situation situation{Situation::Kind::mismatch, Cause::mismatch, minority_of(facts.sides)};
@@ -60,6 +70,7 @@ Situation situation_of_mismatch(const Program& program, const Facts& facts, cons
   if (!situation.departure) {
     std::optional<Departure> departure = find_departure(program, history, dispute);
     if (departure && !is_tie) departure->sure = true;
+    if (departure) rule_out_wrong_argument(*departure, history);
     if (departure && (is_tie || departure->ranks == situation.ranks))
       return with_departure(std::move(situation), std::move(*departure), dispute);
     situation.departure = compare_with_peer(program, history, rank, sequences[rank], peer);
@@ -67,6 +78,7 @@ Situation situation_of_mismatch(const Program& program, const Facts& facts, cons
   situation.has_unclear_history =
       is_tie && !history.ranks.empty() && RankPath(program, history.ranks[rank], false).has_made_like_steps();
   if (!situation.departure) return situation;
+  if (!is_tie) rule_out_wrong_argument(*situation.departure, history);
   std::set<Slip>& slips = situation.departure->slips;
   // Another kind of call is no wrong argument.
   if (!is_tie && slips.size() > 1 && first.rule == Rule::different_collective)

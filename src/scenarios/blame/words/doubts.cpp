@@ -75,6 +75,7 @@ constexpr auto kDoubtSentences = std::to_array<std::pair<DoubtKind, std::string_
   {DoubtKind::waits_on_host, "That is itself a wait for other ranks. So a rank that waits in NCCL may have skipped its part of it."},
   {DoubtKind::peers_wait_on_host, "More ranks wait outside NCCL than in it, and the stacks do not show for whom {2} wait."},
   {DoubtKind::meeting_members_unknown, "The stacks do not show which ranks belong to that group, so that is only a lead."},
+  {DoubtKind::place_unknown, "It is not known where the code of {1} stands, so that is only a lead."},
   {DoubtKind::waits_end_elsewhere, ""},
   {DoubtKind::rival_errors, ""},
   {DoubtKind::error_between_ranks, ""},

@@ -70,9 +70,23 @@ class LiveWords {
     return nullptr;
   }
 
+  /// The NCCL call that the rank's thread waits for, with its line. It is empty if there is none, or no line.
+  [[nodiscard]] std::string call_waited_in(int rank) const {
+    if (!trace_.ranks[rank].in_call) return {};
+    for (const Position& position : scene_.facts.positions) {
+      if (position.rank != rank || position.kind != Position::Kind::stream || !is_transfer(step_of(position).op)) continue;
+      const Site& site = trace_.history.sites[trace_.facts(step_of(position)).site];
+      if (!site.place.empty()) return site.name(name_of(step_of(position).op));
+    }
+    return {};
+  }
+
   [[nodiscard]] std::string activity_of(int rank) const {
     const Step* const held = held_step(rank);
-    if (held == nullptr) return describe_activity(trace_, rank);
+    if (held == nullptr) {
+      const std::string call = call_waited_in(rank);
+      return call.empty() ? describe_activity(trace_, rank) : "has gone on to " + call;
+    }
     const std::string& kernel = trace_.facts(*held).kernel_before;
     return "has not ended its own work on the GPU" +
            (kernel.empty() ? "" : ", the last of which is the kernel " + kernel);
@@ -196,9 +210,9 @@ class LiveWords {
     const int rank = situation_.ranks[0];
     return {{strformat("{} exited before the others, and the command then failed.",
                        capitalised(name_ranks(situation_.ranks))),
-             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)),
+             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_hold_up(trace_, rank),
              live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
-            {trace_.ranks[rank].out_of_memory ? advice_by_stack(trace_, rank)
+            {!advice_by_stack(trace_, rank).empty() ? advice_by_stack(trace_, rank)
              : strformat("Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
                        rank, trace_.ranks[rank].label)}};
   }
@@ -270,12 +284,11 @@ std::string describe_activity(const Trace& trace, int number) {
                                 : rank.pid == 0 ? "was "
                                                 : "is ",
                                 transcript.ends[number]);
-  if (rank.in_call && !rank.has_left) return state;
+  if ((rank.in_call || rank.site() != kNoSite) && !rank.has_left) return state;
   if (rank.last_call == 0) return state + ", and has made no NCCL call";
   const std::string when = rank.has_left || !rank.since_last_call
                                ? ""
                                : strformat(", {:.0f} s earlier", Seconds(*rank.since_last_call).count());
-  if (rank.site() != kNoSite && !rank.has_left) return state;
   return strformat("{}. Its last NCCL call was {}{}", state, transcript.calls[rank.last_call], when);
 }
 

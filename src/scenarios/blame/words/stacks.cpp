@@ -14,7 +14,7 @@ const ThreadStack* stuck_worker(const Trace& trace, const RankFacts& rank) {
 
 /// Libraries catch exceptions all the time. One counts if it has passed through the user's code.
 const Site* where_raised(const Trace& trace, const RankFacts& rank) {
-  if (rank.site() == kNoSite) return nullptr;
+  if (rank.stacks.empty()) return nullptr;
   const Site& site = trace.history.sites[rank.stacks[0].raised_at];
   return std::ranges::any_of(site.stack, is_users) ? &site : nullptr;
 }
@@ -24,7 +24,7 @@ const Site* where_raised(const Trace& trace, const RankFacts& rank) {
 std::string describe_hold_up(const Trace& trace, int rank) {
   const RankFacts& facts = trace.ranks[rank];
   if (const Site* const raised = where_raised(trace, facts))
-    return strformat("Rank {} is handling the {} that was raised at {}.", rank, facts.stacks[0].exception, raised->place);
+    return strformat("Rank {} {} handling the {} that was raised at {}.", rank, facts.pid == 0 ? "was" : "is", facts.stacks[0].exception, raised->place);
   const ThreadStack* const worker = stuck_worker(trace, facts);
   return worker == nullptr ? "" : strformat("A worker of its data loader, process {}, is in {}.", worker->id,
                                             trace.history.sites[worker->site].name("its own code"));

@@ -14,7 +14,9 @@ class WaitWords {
     if (situation_.kind == Situation::Kind::lone_call) return for_lone_call();
     Words cycle = situation_.cycle ? for_cycle(*situation_.cycle) : Words();
     if (situation_.chain.empty()) return cycle;
-    Words words{{summarise_absence(situation_.chain.back()), describe_chain(situation_.chain),
+    // The summary of one wait says all of it.
+    const std::string chain = describe_chain(situation_.chain);
+    Words words{{summarise_absence(situation_.chain.back()), is_python_ && !contains(chain, "\n") ? "" : chain,
                  std::string(info_of(situation_.rule).why), describe_open_group(scene_)},
                 advice_on_absence(scene_)};
     std::ranges::copy(cycle.lines, std::back_inserter(words.lines));
@@ -41,7 +43,11 @@ class WaitWords {
   [[nodiscard]] bool is_told(const Hop& hop) const {
     const bool own_work = hop.from.kind == Kind::host && hop.to.kind == Kind::stream &&
                           (hop.waiter == hop.to.call || op_of(hop.waiter) == Op::finish);
-    return hop.from.kind != Kind::absence && !own_work;
+    // A Python job's streams and events are its framework's business.
+    const Op op = op_of(hop.waiter);
+    const bool is_frameworks = is_python_ && hop.to.call.rank == hop.waiter.rank &&
+                               (op == Op::stream_sync || op == Op::stream_wait || op == Op::event_sync);
+    return hop.from.kind != Kind::absence && !own_work && !is_frameworks;
   }
 
   /// Whether the hop waits for a call that its rank has not got to.
@@ -159,6 +165,7 @@ class WaitWords {
   const Scene& scene_;
   const Program& program_;
   const Situation& situation_;
+  bool is_python_ = scene_.history.has_python_lines();
 };
 
 }  // namespace

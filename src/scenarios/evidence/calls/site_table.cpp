@@ -22,7 +22,7 @@ SiteId SiteTable::add(std::uint64_t hash, const std::function<CallStack()>& make
   if (!is_new) return entry->second;
   CallStack stack = make();
   const Frame* const cited = cited_frame(stack);
-  sites_.push_back({cited == nullptr || cited->line == 0 ? "" : cited->short_place(), action_of(stack),
+  sites_.push_back({cited == nullptr ? "" : cited->short_place(), action_of(stack),
                     std::move(stack), captured_at});
   return entry->second;
 }

@@ -17,9 +17,12 @@ constexpr ClueKind kSystemError{Weight::hint, JobVerdict::error, kCallFailed,
 constexpr ClueKind kRemoteError{Weight::echo, JobVerdict::error, kCallFailed,
                                 "Look for a rank that failed earlier, or else at the network.", "", true};
 
-const ClueKind& kind_of_error(int code) {
+const ClueKind& kind_of_error(const Failure& failure) {
   enum Result : std::uint8_t { kCudaError = 1, kInvalidArgument = 4, kInvalidUsage, kRemote };
-  if (code == kCudaError || code == kInvalidArgument || code == kInvalidUsage) return kOwnError;
+  const int code = failure.code;
+  // An error that a poll reports arose later, and a peer's wrong call may have caused it.
+  const bool is_polled = failure.call.kind == CallKind::other_nccl;
+  if (!is_polled && (code == kCudaError || code == kInvalidArgument || code == kInvalidUsage)) return kOwnError;
   return code == kRemote ? kRemoteError : kSystemError;
 }
 
@@ -52,7 +55,7 @@ void add_failures(RecordedRun& run, Trace& trace) {
     const bool is_last_word = failure.nccl_calls == header.nccl_calls && failure.aborts == 0 &&
                               header.command_end != CommandEnd::succeeded;
     if (is_last_word && (trace.live.value().waits_in_nccl() || header.command_end == CommandEnd::failed)) {
-      by_time.insert({failure.call.time, {&kind_of_error(failure.code), {rank}, "", describe_failure(failure), place}});
+      by_time.insert({failure.call.time, {&kind_of_error(failure), {rank}, "", describe_failure(failure), place}});
     } else if (notes++ < kMostNotes) {
       trace.coverage.notes.push_back(strformat("On rank {}, at {}, {}", rank, place, describe_failure(failure)));
     }

@@ -332,6 +332,10 @@ struct Header {
   Table older_calls;
   std::uint64_t older_calls_written = 0;
   Failure failure;
+  /// The type of the Python exception that was being handled when a communicator was last closed, as in a
+  /// `finally` block, and the stack at which it was raised.
+  std::array<char, 62> exception{};
+  std::uint16_t raised_at = kNone;
   std::array<char, 80> no_python_frames{};  ///< why the process's Python gives none; empty if nothing is wrong
 
   // `watch` sets the rest. The recorder sets only `exit_status`, for a normal exit.
@@ -347,6 +351,6 @@ inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), size
                               sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing), sizeof(StackLink), sizeof(StoredFrame), sizeof(DistinctCall)};
 
 static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 64 && sizeof(CallCount) == 24 &&
-              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 && sizeof(Header) == 1416);
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 && sizeof(Header) == 1480);
 
 }  // namespace scn::recording

@@ -306,7 +306,7 @@ std::vector<PendingWork> find_pending_work(const RecordedRun& run, bool connecti
     const Stamp& stamp = recording.header.stamp;
     if (stamp.time < wait_began && (stamp.ended == 0 || stamp.aborted != 0))
       work.note_gap(Doubt::Kind::seen_before_wait);
-    if (recording.header.is_placeholder != 0 && !is_seen_elsewhere(recording, run))
+    if (recording.header.is_placeholder != 0 && wait_began != 0 && !is_seen_elsewhere(recording, run))
       work.note_gap(Doubt::Kind::no_call_seen);
     if (!rank.certain) work.note_gap(Doubt::Kind::may_be_helper);
   }

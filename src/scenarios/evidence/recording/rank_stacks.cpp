@@ -56,8 +56,22 @@ class RankStacks {
     if (best == nullptr) return;
     // A kernel launch has no stack of its own.
     const bool is_there = is_in_call(*best) && (best->call.stack != kNone || best->last_nccl.stack == kNone);
-    const SiteId site = is_there ? run_.site_of(process_, best->call, best) : run_.site_of(process_, best->last_nccl);
-    if (site != kNoSite) facts_.stacks.push_back({is_there ? Role::rank : Role::last_call, site, best->id});
+    ThreadStack stack{is_there ? Role::rank : Role::last_call,
+                      is_there ? run_.site_of(process_, best->call, best) : last_known_site(best->last_nccl), best->id};
+    if (closes_comm(op_of(best->last_nccl.kind))) {
+      stack.exception = text_of(recording_.header.exception);
+      stack.raised_at = run_.site_of(process_, {.stack = recording_.header.raised_at});
+    }
+    if (stack.site != kNoSite) facts_.stacks.push_back(std::move(stack));
+  }
+
+  /// A destructor that closes a communicator at exit has no line, and the transfer before it has.
+  SiteId last_known_site(const Record& last_call) {
+    const SiteId site = run_.site_of(process_, last_call);
+    const auto transfer = std::find_if(recording_.records.rbegin(), recording_.records.rend(), [&](const Record& record) {
+      return is_marked(record.kind) && run_.rank_map.handles[process_][record.comm].rank == rank_;
+    });
+    return run_.sites[site].place.empty() && transfer != recording_.records.rend() ? run_.site_of(process_, *transfer) : site;
   }
 
   RecordedRun& run_;

@@ -34,6 +34,10 @@ void borrow_calls(JobDiagnosis& best, const JobDiagnosis& other) {
   if (other.diagnosis.named() != named) return;
   best.code.paths_from = other.code.paths_from;
   best.code.paths = other.code.paths;
+  // Lines may show an earlier departure than arguments do, and its words then cite them.
+  if (other.verdict == best.verdict && other.diagnosis.culprits == best.diagnosis.culprits && best.rests_on_calls &&
+      other.calls.situation.departure && best.calls.situation.departure)
+    best.take_words_of(other);
 }
 
 void borrow_stacks(JobDiagnosis& best, const std::shared_ptr<const Trace>& other) {

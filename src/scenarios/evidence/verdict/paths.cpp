@@ -22,13 +22,14 @@ std::vector<Standing> find_standings(const Trace& trace, const ModelledCalls& ca
     const bool waits = rank.host_wait >= HostWait::peers;
     standings.push_back({waits ? rank.host_wait_site : rank.site(), nullptr, waits});
   }
+  if (calls.mismatch_has_ended) return standings;
   // A wrong call says more than a stream, and a stream more than its thread, which may have run ahead.
   for (const Position::Kind kind : {Position::Kind::host, Position::Kind::stream, Position::Kind::call}) {
     for (const Position& position : diagnosis.positions) {
       const Step& step = calls.step_of(position);
       const bool counts = kind == Position::Kind::call || !position.waits_for.empty();
       if (position.kind == kind && counts && uses_comm(step.op) && step.line != 0)
-        standings[position.rank] = {trace.facts(step).site, &step, !calls.mismatch_has_ended};
+        standings[position.rank] = {trace.facts(step).site, &step, true};
     }
   }
   return standings;
@@ -62,13 +63,10 @@ class PathWriter {
     const auto wrong = std::ranges::find_if(meetings, [](const Meeting& meeting) {
       return meeting.own == nullptr || meeting.peers == nullptr || Signature::of(*meeting.own) != Signature::of(*meeting.peers);
     });
-    const auto is_alike = [](const Meeting& meeting) { return is_p2p(meeting.own->op) || meeting.own->line == meeting.peers->line; };
-    auto parted = std::find_if(std::reverse_iterator(wrong), meetings.rend(), is_alike).base();
-    // Lines that have always differed are those of different roles.
-    if (parted == meetings.begin()) parted = wrong;
+    const auto parted = meetings.begin() + static_cast<std::ptrdiff_t>(count_together({meetings.begin(), wrong}));
     for (auto meeting = meetings.begin(); meeting != wrong; ++meeting)
       add_row(meeting < parted ? Part::together : Part::apart, standing_in(meeting->peers), standing_in(meeting->own));
-    const auto is_last = [](const Step* call, const Standing& end) { return call == nullptr || call->line == end.site; };
+    const auto is_last = [](const Step* call, const Standing& end) { return call == nullptr || (end.call != nullptr && call->line == end.site); };
     if (wrong != meetings.end() && !(is_last(wrong->own, own_end) && is_last(wrong->peers, peers_end)))
       add_row(Part::apart, standing_in(wrong->peers), standing_in(wrong->own));
     keep_few_rows();
@@ -90,6 +88,32 @@ class PathWriter {
     const Step* own;
     const Step* peers;
   };
+
+  /// Calls that agree may still come from different lines. The paths part at the first of the latest such pairs
+  /// that is new. A line that has never met its own like is that of a role, such as a root's.
+  [[nodiscard]] std::size_t count_together(std::span<const Meeting> agreeing) const {
+    constexpr std::size_t kMostCallsBack = 256;
+    std::set<std::string> shared;
+    std::set<std::pair<SiteId, SiteId>> usual;
+    std::size_t parted = agreeing.size();
+    std::size_t alike_since = 0;
+    for (std::size_t index = 0; index < agreeing.size(); ++index) {
+      const auto [own, peers] = agreeing[index];
+      const bool is_new = usual.emplace(own->line, peers->line).second;
+      if (own->line == peers->line || is_p2p(own->op)) {
+        if (is_new && own->line == peers->line) shared.insert(sites_[own->line].name());
+        // Calls from one line can meet by chance after the paths have parted, but not many in a row.
+        constexpr std::size_t kMostByChance = 8;
+        if (++alike_since > kMostByChance) parted = agreeing.size();
+        continue;
+      }
+      alike_since = 0;
+      if (is_new && index + kMostCallsBack >= agreeing.size() &&
+          (shared.contains(sites_[own->line].name()) || shared.contains(sites_[peers->line].name())))
+        parted = std::min(parted, index);
+    }
+    return parted;
+  }
 
   static Standing standing_in(const Step* call) { return {call == nullptr ? kNoSite : call->line, call}; }
 
@@ -132,7 +156,8 @@ class PathWriter {
 
   [[nodiscard]] Paths::Cell cell_for(const Standing& own, const Standing& other, Part part) const {
     const Site& site = sites_[own.site];
-    std::string text = site.name_beside(sites_[other.site], own.call == nullptr ? "" : name_of(own.call->op));
+    const std::string_view call = own.call != nullptr ? name_of(own.call->op) : site.place.empty() ? "" : own.waits ? "a barrier" : "its own code";
+    std::string text = part == Part::together ? site.name(call) : site.name_beside(sites_[other.site], call);
     if (own.call != nullptr && other.call != nullptr && own.site == other.site) text += difference(*own.call, *other.call);
     if (const std::string& captured = sites_[site.captured_at].place; !captured.empty() && part != Part::together)
       text += ", captured at " + captured;
@@ -172,11 +197,12 @@ Paths compare_paths(const Trace& trace, const ModelledCalls& calls, const Diagno
   const int peer = choose_peer(rank, trace, calls, diagnosis);
   if (peer < 0 || !trace.ranks[rank].seen()) return {};
   const std::vector<Standing> standings = find_standings(trace, calls, diagnosis);
+  const auto name_of_site = [&](int one) { return trace.history.sites[standings[one].site].name(); };
   Paths paths;
   for (int other = 0; other < std::ssize(standings); ++other) {
     const auto is_like = [&](int one) {
       return other == one || (other != rank && other != peer && has_rank(named, other) == has_rank(named, one) &&
-                              trace.ranks[other].seen() && standings[other].site == standings[one].site);
+                              trace.ranks[other].seen() && name_of_site(other) == name_of_site(one));
     };
     if (is_like(rank) || is_like(peer)) (is_like(rank) ? paths.named : paths.peers).push_back(other);
   }

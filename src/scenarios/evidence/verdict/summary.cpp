@@ -64,16 +64,16 @@ std::string format_headline(const JobDiagnosis& result) {
 
 std::string format_findings(const JobDiagnosis& result) {
   const UserCode& code = result.code;
-  // Python's lines say more than NCCL's calls and streams, if the paths have every rank that takes part.
+  const std::string stacks = format_stacks(code, result.diagnosis.named());
+  // Python's lines say more than NCCL's calls and streams, if they are there for every rank that takes part.
   const auto is_in_paths = [&](const Position& position) {
     return has_rank(code.paths.named, position.rank) || has_rank(code.paths.peers, position.rank);
   };
-  const auto is_python = [](const Paths::Row& row) { return contains(row.peers.text, ".py:"); };
-  const bool says_all = std::ranges::any_of(code.paths.rows, is_python) && std::ranges::all_of(result.diagnosis.positions, is_in_paths);
+  const bool has_own_stacks = !stacks.empty() && code.stacks_from == result.trace;
+  const bool says_all = !code.paths.rows.empty() && code.paths_from->history.has_python_lines() &&
+                        (has_own_stacks || std::ranges::all_of(result.diagnosis.positions, is_in_paths));
   std::string text = format_diagnosis(result.diagnosis, output_width(), format_paths(code), says_all);
   if (!result.caveat.empty()) text += wrap("Caution: " + result.caveat, 2);
-  const std::string stacks = format_stacks(code, result.diagnosis.named());
-  const bool has_own_stacks = !stacks.empty() && code.stacks_from == result.trace;
   text += stacks + (says_all && has_own_stacks ? "" : citations(result)) + coverage_of(result);
   if (!result.advice.empty()) text += '\n' + wrap("Next time: " + result.advice, 2);
   return printable(text);

@@ -48,9 +48,11 @@ std::string SourceText::read(const std::string& path) const try {
 std::string SourceText::line_at(const Frame& frame) {
   constexpr std::size_t kLongest = 200;
   const auto [file, is_new] = files_.try_emplace(frame.file);
-  if (is_new) file->second = read(frame.file);
-  const std::vector<std::string_view> lines = split(file->second, '\n');
-  return frame.line < 1 || frame.line > std::ssize(lines) ? "" : printable(trim(lines[frame.line - 1]).substr(0, kLongest));
+  std::vector<std::string>& lines = file->second;
+  const std::string text = is_new ? read(frame.file) : "";
+  for (const std::string_view line : is_new ? split(text, '\n') : std::vector<std::string_view>())
+    lines.emplace_back(trim(line).substr(0, kLongest));
+  return frame.line < 1 || frame.line > std::ssize(lines) ? "" : printable(lines[frame.line - 1]);
 }
 
 }  // namespace scn::evidence

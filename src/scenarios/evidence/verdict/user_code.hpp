@@ -37,7 +37,7 @@ class SourceText {
   [[nodiscard]] std::string read(const std::string& path) const;
 
   Duration job_started_;
-  std::map<std::string, std::string> files_;
+  std::map<std::string, std::vector<std::string>> files_;
 };
 
 /// These two are for a terminal. Each is empty if there is nothing to show.

@@ -31,7 +31,7 @@ class StackPrinter {
                        format_frames(site.stack, telling_frame(group));
     const CallStack& raised = sites_[group.first.raised_at].stack;
     if (std::ranges::any_of(raised, is_users))
-      text += strformat("    It is handling a {}, raised at\n", group.first.exception) + format_frames(raised, nullptr);
+      text += strformat("    the {} that it handles\n", group.first.exception) + format_frames(raised, nullptr);
     return text;
   }
 
@@ -41,7 +41,7 @@ class StackPrinter {
     const auto which = [&](const std::string& id) { return group.ranks.size() == 1 ? " (" + id + ')' : ""; };
     switch (group.first.role) {
       case StackRole::rank: break;
-      case StackRole::last_call: return "the last NCCL call of " + ranks;
+      case StackRole::last_call: return ranks + ", when last recorded";
       case StackRole::thread: return "another thread of " + ranks;
       case StackRole::child: return "a child of " + ranks + which(strformat("process {}", group.first.id));
     }
@@ -52,14 +52,14 @@ class StackPrinter {
   [[nodiscard]] const Frame* telling_frame(const LikeStacks& group) const {
     const Site& site = sites_[group.first.site];
     const auto twin = std::ranges::find_if(code_.stacks, [&](const LikeStacks& other) {
-      return other.first.role == group.first.role && other.first.site != group.first.site && sites_[other.first.site].place == site.place;
+      return other.first.role == group.first.role && other.first.site != group.first.site && site.looks_like(sites_[other.first.site]);
     });
     return twin == code_.stacks.end() ? nullptr : differing_frame(site.stack, sites_[twin->first.site].stack);
   }
 
   std::string format_frames(const CallStack& stack, const Frame* telling) {
     constexpr std::size_t kMostFrames = 4;
-    const Frame* const cited = cited_frame(stack);
+    const Frame* const cited = cited_frame(stack) != nullptr ? cited_frame(stack) : stack.data();
     std::vector<std::pair<std::string, std::string>> lines;
     for (const Frame& frame : stack) {
       if (&frame != telling && &frame != cited && (!is_users(frame) || lines.size() >= kMostFrames)) continue;
@@ -74,7 +74,7 @@ class StackPrinter {
   SourceText source_;
 };
 
-/// The text of the lines at which the paths parted.
+/// The text of the lines at which the paths parted, unless the stacks show them.
 std::string format_parting_lines(const UserCode& code) {
   const std::vector<Paths::Row>& rows = code.paths.rows;
   const auto parted = std::ranges::find_if(rows, [](const Paths::Row& row) { return row.part != Paths::Part::together; });
@@ -82,6 +82,8 @@ std::string format_parting_lines(const UserCode& code) {
   std::vector<std::pair<std::string, std::string>> lines;
   for (const SiteId site : {parted->named.site, parted->peers.site}) {
     const Frame* const cited = cited_frame(code.paths_from->history.sites[site].stack);
+    const auto has_it = [&](const LikeStacks& group) { return group.first.site == site; };
+    if (code.stacks_from == code.paths_from && std::ranges::any_of(code.stacks, has_it)) continue;
     if (cited != nullptr && !source.line_at(*cited).empty() && (lines.empty() || lines[0].first != cited->short_place()))
       lines.emplace_back(cited->short_place(), source.line_at(*cited));
   }
@@ -96,7 +98,7 @@ std::string format_paths(const UserCode& code) {
   std::vector<std::array<std::string, 3>> table{{"", name_ranks(paths.peers), name_ranks(paths.named)}};
   bool has_parted = false;
   for (const Paths::Row& row : paths.rows) {
-    const std::string times = row.part == Paths::Part::now ? "now" : row.times == 1 ? "once" : strformat("{} times", row.times);
+    const std::string times = row.part == Paths::Part::now ? "now" : row.times == 1 ? "once" : row.times == 2 ? "twice" : strformat("{} times", row.times);
     const bool is_parting = row.part == Paths::Part::apart && !std::exchange(has_parted, true);
     const auto shown = [](const Paths::Cell& cell) { return cell.text.empty() ? "no call" : cell.text; };
     const bool is_same = row.part == Paths::Part::together && row.named.text == row.peers.text;
