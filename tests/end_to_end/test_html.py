@@ -7,6 +7,7 @@ from typing import Any
 from browser import Browser
 from harness import FIXTURES
 from reporting import OLD_REPORT, SCENARIOS, ReportTest
+from watching import ON_FAKE_TORCH, PYTHON_JOBS, Watched, needs_stand_ins, python_ranks
 
 HOSTILE = '</script><img src=x onerror="window.broken=1">'
 ENUMS = {"kind", "backend", "layout", "status", "outcome", "expect", "phase", "cause", "nccl_version"}
@@ -77,6 +78,22 @@ class PageTest(ReportTest):
         self.open()
         self.assertIn("waits for rank 2, which is in no call (in its own code)", self.browser.texts("li")[0])
         self.assertNotIn("finished", self.browser.texts(".timeline text"))
+
+    @needs_stand_ins
+    def test_a_python_job_has_its_paths_calls_and_stacks_and_they_stay_text(self) -> None:
+        script = self.folder / '<img src=x onerror="window.broken=1">.py'
+        script.write_text((PYTHON_JOBS / "job.py").read_text().replace("stops <b>here</b>", HOSTILE))
+        command = [script if word == PYTHON_JOBS / "job.py" else word for word in python_ranks("stops")]
+        flags = ["--timeout", "1s", "--kill", "--html", self.folder / "r.html"]
+        with Watched(*flags, "--", *command, env=ON_FAKE_TORCH) as job:
+            self.assertEqual(job.finish(), 1)
+        self.open()
+        self.assertRegex(self.browser.texts(".paths .now")[0], "backward at <img.*its own code at <img")
+        self.assertEqual(self.browser.texts(".recent text.named"), ["rank 2"])
+        self.assertEqual(len(self.browser.texts(".recent .call:not(.unfinished)")), 4 * 6)
+        self.assertEqual(self.browser.texts(".stack summary b")[:2], ["rank 2", "ranks 0..1,3"])
+        self.assertIn(HOSTILE, self.browser.texts(".stack .user pre")[0])
+        self.assert_text_stayed_text()
 
     def test_without_scripts_the_failures_still_show(self) -> None:
         self.run_sim("risky.scn", "--html", "r.html", fault="corrupt call=broadcast", code=1)

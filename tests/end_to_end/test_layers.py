@@ -65,7 +65,11 @@ class LayersTest(unittest.TestCase):
 
     def test_the_recorder_shares_only_the_file_format_and_the_frame_reader(self) -> None:
         own = {header for _, header, is_own in includes_under(RECORDER) if is_own}
-        outside = {header for header in own if not header.startswith(("runtime/recorder/", "runtime/python/", "scenarios/frames/"))}
+        outside = {
+            header
+            for header in own
+            if not header.startswith(("runtime/recorder/", "runtime/python/", "scenarios/frames/"))
+        }
         self.assertEqual(outside, {"scenarios/evidence/recording/format.hpp"})
 
     def test_what_users_compile_needs_nothing_else_of_ours(self) -> None:

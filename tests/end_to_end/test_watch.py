@@ -56,13 +56,15 @@ MISTAKES = [
 MPI_JOB = """
     #include <mpi.h>
     #include <nccl.h>
-    int main() {
+    #include <unistd.h>
+    int main(int words, char**) {
       int rank;
       ncclUniqueId id;
       ncclComm_t comm;
       float* data;
       MPI_Init(nullptr, nullptr);
       MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+      if (words > 1) rank == 1 ? pause() : MPI_Barrier(MPI_COMM_WORLD);
       if (rank == 0) ncclGetUniqueId(&id);
       MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
       ncclCommInitRank(&comm, 3, id, rank);
@@ -241,16 +243,26 @@ class WatchTest(ToolTest):
         ) as job:
             self.assertEqual((job.finish(), job.processes()), (1, []))
 
-    def test_a_rank_that_goes_to_mpi_barrier_instead(self) -> None:
+    def build_mpi_job(self) -> object:
         if not (shutil.which("mpicxx") and shutil.which("mpirun")):
             self.skipTest("Open MPI is not installed")
         flags = ["-std=c++20", "-DOMPI_SKIP_MPICXX", f"-I{ROOT}/tests/stand_in/include", f"-L{STAND_IN}"]
         source, program = self.write("job.cpp", MPI_JOB), self.folder / "job"
         subprocess.run(["mpicxx", *flags, source, "-o", program, "-lnccl", "-lcuda", "-ldl"], check=True)
-        with Watched("--timeout", "1s", "--kill", "--", *MPIRUN, "-np", 3, program) as job:
+        return program
+
+    def test_a_rank_that_goes_to_mpi_barrier_instead(self) -> None:
+        with Watched("--timeout", "1s", "--kill", "--", *MPIRUN, "-np", 3, self.build_mpi_job()) as job:
             self.assertEqual(job.finish(), 1)
             self.assertIn("rank 1, which is in MPI_Barrier", job.said)
             self.assertIn("Culprit: rank 1.", job.said)
+
+    def test_ranks_in_mpi_barrier_wait_for_one_that_has_made_no_call(self) -> None:
+        with Watched(
+            "--timeout", "2s", "--kill", "--", *MPIRUN, "-np", 3, self.build_mpi_job(), "stops"
+        ) as job:
+            self.assertEqual(job.finish(), 1)
+            self.assertRegex(job.said, "suspect: rank 1 Ranks 0,2 have waited 2 s in a barrier.* for rank 1")
 
     def test_a_job_that_is_ended_in_a_slow_init_gets_no_report(self) -> None:
         command = ranks_of(LINKED_JOB, "healthy")

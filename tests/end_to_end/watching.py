@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
@@ -115,3 +116,22 @@ class Watched:
 
     def read_json(self, name: str) -> Any:
         return json.loads((self.folder / name).read_text())
+
+
+PYTHON_JOBS = ROOT / "tests/stand_in/python"
+ON_FAKE_TORCH = {
+    "PYTHONPATH": f"{PYTHON_JOBS}:{PYTHON_JOBS / 'site-packages'}",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+def python_ranks(mistake: str, ranks: str = "0 1 2 3") -> list[object]:
+    """Like ranks_of(), for the Python job. It needs ON_FAKE_TORCH."""
+    return [ROOT / "tests/stand_in/launch", ranks, sys.executable, PYTHON_JOBS / "job.py", mistake, 2]
+
+
+def python_line(comment: str, file: str = "job.py") -> str:
+    """ "job.py:12" for the line that ends with the comment."""
+    lines = (PYTHON_JOBS / file).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if line.endswith(f"# {comment}"))
+    return f"{Path(file).name}:{number}"

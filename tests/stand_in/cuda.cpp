@@ -136,7 +136,13 @@ bool attempt(int gpu, const std::function<void(SimDevice&)>& call) try {
   return true;
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "stand-in: %s\n", error.what());
+  std::strncpy(last_error().data(), error.what(), last_error().size() - 1);
   return false;
+}
+
+std::array<char, 256>& last_error() {
+  static thread_local std::array<char, 256> text{};
+  return text;
 }
 
 extern "C" {

@@ -10,7 +10,10 @@ int current_gpu();
 /// Runs the call with the GPU current. Returns whether it succeeded, and prints why not.
 bool attempt(int gpu, const std::function<void(scn::sim::SimDevice&)>& call);
 
-/// The same on the current GPU, with an error code.
+/// Why the thread's last attempt() that failed did so.
+std::array<char, 256>& last_error();
+
+/// Like attempt(), on the current GPU and with an error code.
 inline int on_gpu(const std::function<void(scn::sim::SimDevice&)>& call) {
   return attempt(current_gpu(), call) ? 0 : 1;
 }

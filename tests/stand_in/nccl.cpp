@@ -113,6 +113,7 @@ ncclResult_t ncclGetVersion(int* version) {
   *version = chosen == nullptr ? NCCL_VERSION_CODE : std::stoi(chosen);
   return ncclSuccess;
 }
+extern "C" const char* ncclGetLastError(ncclComm_t /*comm*/) { return stand_in::last_error().data(); }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return on_gpu(0, [&](SimDevice& gpu) { gpu.unique_id().copy(id->internal, sizeof *id); });
 }

@@ -10,6 +10,7 @@ import os
 import statistics
 import struct
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -87,6 +88,13 @@ def time_training(binary: Path, python: str, pairs: int) -> None:
         print(f"| Percent of a core: {name} | | {share:.2f} | |")
 
 
+def time_stacks(binary: Path, python: str, pairs: int) -> None:
+    with ExitStack() as stack:
+        turns = Turns(stack, alternating(binary, [python, HERE / "call_depths.py"], min(pairs, 4)))
+        for depth in (5, 30, 60):
+            turns.print_rows(str(depth), [f"An empty NCCL call under {depth} Python frames, µs"], 9)
+
+
 def time_calls(binary: Path, program: Path, pairs: int) -> None:
     names = ["A kernel launch, µs", "An NCCL call, µs", "An 8-byte all-reduce until it has ended, µs", MEMORY]
     with ExitStack() as stack:
@@ -111,12 +119,24 @@ def copy_as_rank(recording: bytes, rank: int, ranks: int) -> bytes:
 
 
 def seconds_to_analyze(binary: Path, ranks: int) -> float:
-    """Records a job of four ranks in which rank 2 stops, and copies rank 0 until there are so many."""
+    """Records a Python job in which rank 2 stops once the ring is full, and copies rank 0."""
     with tempfile.TemporaryDirectory() as scratch:
         small, large = Path(scratch, "small"), Path(scratch, "large")
-        launch, job = HERE / "../../tests/stand_in/launch", binary.parent / "stand_in/linked_job"
+        stand_in = HERE.parents[1] / "tests/stand_in"
+        job: Command = [
+            "env",
+            f"PYTHONPATH={stand_in}/python/site-packages",
+            sys.executable,
+            "-B",
+            stand_in / "python/job.py",
+        ]
         watch: Command = [binary, "watch", "--out", small, "--timeout", "1s", "--kill", "--"]
-        subprocess.run([*watch, launch, "0 1 2 3", job, "stops-late", "2"], capture_output=True, check=False)
+        subprocess.run(
+            [*watch, stand_in / "launch", "0 1 2 3", *job, "stops-late", "2"],
+            cwd=scratch,
+            capture_output=True,
+            check=False,
+        )
         files = [file.read_bytes() for file in small.glob("*.rec")]
         by_rank = {struct.unpack_from("<i", file, LAUNCHER_RANK)[0]: file for file in files}
         large.mkdir()
@@ -145,6 +165,7 @@ def main() -> None:
     print("| Figure | Alone | Under `watch` | Added |\n|---|---|---|---|")
     if arguments.python:
         time_training(binary, arguments.python, arguments.pairs)
+        time_stacks(binary, arguments.python, arguments.pairs)
     if arguments.calls:
         time_calls(binary, arguments.calls.resolve(), arguments.pairs)
     if arguments.python or arguments.calls:

@@ -51,7 +51,10 @@ Json paths_of(const evidence::UserCode& code, SiteList& sites) {
   };
   Json rows = Json::array();
   for (const evidence::Paths::Row& row : code.paths.rows)
-    rows.push_back({{"part", name_of(row.part)}, {"times", row.times}, {"peers", side(row.peers)}, {"named", side(row.named)}});
+    rows.push_back({{"part", name_of(row.part)},
+                    {"times", row.times},
+                    {"peers", side(row.peers)},
+                    {"named", side(row.named)}});
   return {{"named", code.paths.named}, {"peers", code.paths.peers}, {"rows", rows}};
 }
 
@@ -72,12 +75,17 @@ Json recent_calls_of(const evidence::JobDiagnosis& analysis, SiteList& sites) {
   constexpr std::size_t kMostRanks = 32;
   const Trace& trace = *analysis.trace;
   std::set<int> shown;
-  for (const std::vector<int>& ranks : {analysis.code.paths.named, analysis.diagnosis.named(), trace.ranks_where(&RankFacts::seen)}) {
+  for (const std::vector<int>& ranks :
+       {analysis.code.paths.named, analysis.diagnosis.named(), trace.ranks_where(&RankFacts::seen)}) {
     for (const int rank : std::span(ranks).first(std::min(ranks.size(), kMostRanks))) {
-      if (shown.size() < kMostRanks && rank < std::ssize(trace.ranks) && !trace.ranks[rank].recent_calls.empty()) shown.insert(rank);
+      if (shown.size() < kMostRanks && rank < std::ssize(trace.ranks) &&
+          !trace.ranks[rank].recent_calls.empty())
+        shown.insert(rank);
     }
   }
-  const auto ago = [&](Duration time) { return std::max(Seconds(trace.live.value().last_seen - time).count(), 0.0); };
+  const auto ago = [&](Duration time) {
+    return std::max(Seconds(trace.live.value().last_seen - time).count(), 0.0);
+  };
   Json ranks = Json::array();
   for (const int rank : shown) {
     Json calls = Json::array();

@@ -12,7 +12,8 @@ Flags watch_command_flags() {
   return Flags{
              {"out", "FOLDER", "Keeps the recordings there. The nodes of one job must share it."},
              {"timeout", "TIME", "How long ranks may wait for another before that is reported (60s)."},
-             {"idle-at", "FILE:LINE", "Reports no wait by or for ranks that stand at this line, as an idle server's do.", true},
+             {"idle-at", "FILE:LINE",
+              "Reports no wait by or for ranks that stand at this line, as an idle server's do.", true},
              {"kill", "", "Ends the job after a report, with exit code 1."},
              {"kill-ranks", "", "Ends the ranks after a report, and leaves their launcher to restart them."},
              {"on-report", "COMMAND",
@@ -43,7 +44,8 @@ Exit watch_command(const Arguments& arguments) {
                                             : Kill::nothing,
       .on_report = arguments.text("on-report"),
       .render = AnalysisFiles::render};
-  for (const std::string& line : arguments.all("idle-at")) options.idle_at.push_back(recording::parse_source_line(line));
+  for (const std::string& line : arguments.all("idle-at"))
+    options.idle_at.push_back(recording::parse_source_line(line));
   // The files may lie in that folder.
   if (!arguments.text("out").empty()) options.out = arguments.parsed("out", make_out_folder).value();
   const bool lacks_folder = !options.out.empty() && !is_folder(options.out);

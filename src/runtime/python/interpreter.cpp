@@ -27,7 +27,8 @@ int minor_version(const Symbols& symbols, Memory& memory) {
   // The bytes are the major, minor and patch versions, and the kind of release.
   const auto version = memory.load<std::uint32_t>(symbols.version);
   constexpr unsigned kReleaseCandidate = 0xc0;  // the layout may change until then
-  return version >> 24U == 3 && version % 256 >= kReleaseCandidate ? static_cast<int>(version >> 16U) % 256 : 0;
+  return version >> 24U == 3 && version % 256 >= kReleaseCandidate ? static_cast<int>(version >> 16U) % 256
+                                                                   : 0;
 }
 
 template <class Letter>
@@ -104,7 +105,8 @@ std::string Interpreter::text_at(Memory& memory, Address object) const {
   require(head.type == symbols_.text_type && (head.state & kCompact) != 0);
   const std::size_t length = std::min(head.length, kLongest);
   const bool has_short_head = layout_.minor >= 12;
-  if ((head.state & kAscii) != 0) return letters_at<char>(memory, object + (has_short_head ? 40 : 48), length);
+  if ((head.state & kAscii) != 0)
+    return letters_at<char>(memory, object + (has_short_head ? 40 : 48), length);
 
   const std::size_t width = head.state / 4 % 8;
   require(width == 1 || width == 2 || width == 4);
@@ -127,7 +129,8 @@ std::optional<Frame> Interpreter::frame_at(Memory& memory, Position position) co
   if (layout_.first_traceable != kAbsent &&
       position.offset < 2 * std::int64_t{memory.load<int>(position.code + layout_.first_traceable)})
     return std::nullopt;
-  return Frame{text_at(memory, field(layout_.file + 8, Address())), text_at(memory, field(layout_.file, Address())),
+  return Frame{text_at(memory, field(layout_.file + 8, Address())),
+               text_at(memory, field(layout_.file, Address())),
                line_at(layout_.minor, bytes_at(memory, field(layout_.lines, Address())),
                        field(layout_.first_line, 0), position.offset)};
 }

@@ -86,11 +86,13 @@ void CommTable::remove_references_to(std::uint16_t index) {
   // Only a communicator with calls has records. The ring has no gaps, so they become empty ones.
   const auto first = sequences_.lower_bound({index, CallCount::Kind::collective, INT32_MIN});
   if (first == sequences_.end() || std::get<0>(first->first) != index) return;
-  for (const std::span<Record> records : {std::span<Record>(file_.ring), std::span<Record>(file_.older_calls)}) {
-  for (Record& record : records) {
-    if (record.comm == index)
-      record = {.number = record.number, .stream = record.stream, .kind = CallKind::own_work};
-  }}
+  for (const std::span<Record> records :
+       {std::span<Record>(file_.ring), std::span<Record>(file_.older_calls)}) {
+    for (Record& record : records) {
+      if (record.comm == index)
+        record = {.number = record.number, .stream = record.stream, .kind = CallKind::own_work};
+    }
+  }
   std::erase_if(distinct_calls_, [&](const auto& entry) {
     std::uint16_t& comm = file_.distinct_calls[entry.second].comm;
     if (comm == index) comm = kNone;
@@ -150,10 +152,14 @@ void CommTable::list_as_distinct(const Record& call) {
   const Bits key = recording::mixed(place) ^ arguments;
   auto entry = distinct_calls_.find(key);
   if (entry == distinct_calls_.end()) {
-    if (file_.header.distinct_calls.count == file_.distinct_calls.size()) return void(++file_.header.unlisted_calls);
-    const recording::DistinctCall first{0, call.count, call.count, call.turn, call.peer, call.comm,
-                                        call.stack, call.thread, call.kind, call.type, call.reduction};
-    entry = distinct_calls_.emplace(key, append(file_.distinct_calls, file_.header.distinct_calls, first, "calls")).first;
+    if (file_.header.distinct_calls.count == file_.distinct_calls.size())
+      return void(++file_.header.unlisted_calls);
+    const recording::DistinctCall first{0,         call.count, call.count,    call.turn,
+                                        call.peer, call.comm,  call.stack,    call.thread,
+                                        call.kind, call.type,  call.reduction};
+    entry = distinct_calls_
+                .emplace(key, append(file_.distinct_calls, file_.header.distinct_calls, first, "calls"))
+                .first;
   }
   recording::DistinctCall& distinct = file_.distinct_calls[entry->second];
   ++distinct.times;

@@ -53,7 +53,7 @@ class CommTable {
   std::map<std::tuple<std::uint16_t, recording::CallCount::Kind, int>, std::uint16_t> sequences_;
   std::vector<std::uint16_t> spare_sequences_;
   std::unordered_map<std::uint64_t, std::uint16_t> distinct_calls_;  ///< by a hash
-  std::deque<std::uint16_t> retired_;  ///< the oldest first
+  std::deque<std::uint16_t> retired_;                                ///< the oldest first
   bool grows_ = false;
 };
 

@@ -81,11 +81,11 @@ File& create_file(const std::string& folder) {
                  .ring = {offsetof(File, ring), File::kRecords},
                  .sizes = recording::kSizes,
                  .timings = {offsetof(File, timings), File::kRecords},
- .links = {offsetof(File, links)},
- .frames = {offsetof(File, frames)},
- .text = {offsetof(File, text)},
- .distinct_calls = {offsetof(File, distinct_calls)},
- .older_calls = {offsetof(File, older_calls), File::kOlderCalls}};
+                 .links = {offsetof(File, links)},
+                 .frames = {offsetof(File, frames)},
+                 .text = {offsetof(File, text)},
+                 .distinct_calls = {offsetof(File, distinct_calls)},
+                 .older_calls = {offsetof(File, older_calls), File::kOlderCalls}};
   describe_process(file.header);
   std::atomic_ref(file.header.magic).store(recording::kMagic, std::memory_order_release);
   return file;

@@ -70,7 +70,8 @@ std::uint64_t time_of(const Invocation& call, const ThreadState& state) {
 Record& show_call(const Invocation& call, ThreadState& state) {
   recording::Thread& thread = *state.entry;
   if (std::exchange(state.hook, &call.hook) != &call.hook) copy_text(thread.function, call.hook.name);
-  thread.call = {.time = time_of(call, state), .caller = call.caller, .thread = state.index, .kind = call.hook.kind};
+  thread.call = {
+      .time = time_of(call, state), .caller = call.caller, .thread = state.index, .kind = call.hook.kind};
   state.made_call.store(true, std::memory_order_relaxed);
   thread.records = 0;
   thread.frames[0] = call.caller;
@@ -113,8 +114,9 @@ bool guarded(Work work) {
   const std::unique_ptr<pthread_mutex_t, int (*)(pthread_mutex_t*)> unlock(&opening, pthread_mutex_unlock);
   if (the_journal != nullptr) return *the_journal;
   static constinit bool registered = false;
-  if (!std::exchange(registered, true) && (pthread_key_create(&thread_end, end_thread) != 0 ||
-                                           pthread_atfork(nullptr, nullptr, forget_parent) != 0 || on_exit(note_exit, nullptr) != 0))
+  if (!std::exchange(registered, true) &&
+      (pthread_key_create(&thread_end, end_thread) != 0 ||
+       pthread_atfork(nullptr, nullptr, forget_parent) != 0 || on_exit(note_exit, nullptr) != 0))
     throw std::runtime_error("it cannot follow the process's threads");
   const char* const folder = getenv(recording::kFolderVariable);
   if (folder == nullptr) throw std::runtime_error(std::string(recording::kFolderVariable) + " is not set");
@@ -123,8 +125,9 @@ bool guarded(Work work) {
 
 [[gnu::cold, gnu::noinline]] ThreadState& add_own_state() {
   const std::uint16_t index = journal().add_thread();
-  ThreadState& state = *(this_thread.state = new ThreadState{
-      .entry = &journal().thread(index), .last_look = &journal().header().stamp.time, .index = index});
+  ThreadState& state =
+      *(this_thread.state = new ThreadState{
+            .entry = &journal().thread(index), .last_look = &journal().header().stamp.time, .index = index});
   pthread_setspecific(thread_end, &state);
   state.entry->python_state = journal().python().add_thread(state.made_call);
   return state;
@@ -151,7 +154,8 @@ void show_callers(const Invocation& call) {
 
 void note_stack(const Invocation& call) {
   ThreadState& state = own_state();
-  const Claim claim = is_nccl(call.hook.kind) || call.hook.action == Action::graph_launch ? Claim::first : Claim::second;
+  const Claim claim =
+      is_nccl(call.hook.kind) || call.hook.action == Action::graph_launch ? Claim::first : Claim::second;
   state.entry->call.stack = state.python_stacks.current(journal().python(), claim);
   if (state.entry->call.stack != kNone) return;
   NativeStacks::Known& native = state.native_stacks.find(call, journal());

@@ -37,8 +37,8 @@ struct alignas(64) ThreadState {
   const Hook* hook = nullptr;                     ///< of the latest call
   StreamKey stream;                               ///< where the thread last queued work of its own
   OwnWork* own_work = nullptr;                    ///< of that stream
-  std::uint16_t index = kNone;  ///< of `entry`
-  std::atomic<bool> made_call = false;  ///< Python::add_thread() explains it
+  std::uint16_t index = kNone;                    ///< of `entry`
+  std::atomic<bool> made_call = false;            ///< Python::add_thread() explains it
   std::array<KnownKernel, 251> recent_kernels{};  ///< some of `kernels`, by a hash
 
   int group_depth = 0;
@@ -72,8 +72,8 @@ ThreadState& own_state();
 /// Shows the thread as being in the call. Returns its record, for the caller to fill in.
 Record& enter(const Invocation& call);
 
-/// Shows the native callers of the thread's call, and stores nothing. That suits the many places in a job that
-/// load a kernel once.
+/// Shows the native callers of the thread's call, and stores nothing. That suits the many places in a job
+/// that load a kernel once.
 void show_callers(const Invocation& call);
 /// Gives the thread's call its stack.
 void note_stack(const Invocation& call);

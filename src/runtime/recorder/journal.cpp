@@ -116,7 +116,8 @@ std::uint16_t Journal::take_stream_entry() {
   return index;
 }
 
-Journal::StreamState& Journal::settle(StreamKey stream, std::uint64_t time, std::unique_lock<std::mutex>& lock) {
+Journal::StreamState& Journal::settle(StreamKey stream, std::uint64_t time,
+                                      std::unique_lock<std::mutex>& lock) {
   StreamState& state = streams_[stream];
   if (state.index == kNone) {
     lock.unlock();
@@ -131,10 +132,11 @@ Journal::StreamState& Journal::settle(StreamKey stream, std::uint64_t time, std:
     }
   }
   if (state.own_work.launches.load(std::memory_order_relaxed) != 0) {
-    Record work{.time = time, .count = state.own_work.launches.exchange(0),
+    Record work{.time = time,
+                .count = state.own_work.launches.exchange(0),
                 .stream = state.index,
                 .name = state.own_work.last_kernel.exchange(kNone),
-.thread = state.own_work.last_thread.load(std::memory_order_relaxed),
+                .thread = state.own_work.last_thread.load(std::memory_order_relaxed),
                 .kind = CallKind::own_work};
     write(work);
     state.ends_in_nccl = false;
@@ -233,11 +235,18 @@ void Journal::withdraw_launch(const recording::Thread& thread) {
   const std::lock_guard lock(mutex_);
   for (std::uint64_t number = thread.first_record; number < thread.first_record + thread.records; ++number) {
     Record& record = file_.ring[number % File::kRecords];
-    if (record.number != number) throw std::runtime_error("a launch failed after its records were overwritten");
+    if (record.number != number)
+      throw std::runtime_error("a launch failed after its records were overwritten");
     comms_.uncount(record);
-    record = {.number = number, .time = record.time, .caller = record.caller, .mark = record.mark,
-              .stream = record.stream, .thread = record.thread, .stack = record.stack,
-              .kind = CallKind::other_nccl, .failed = 1};
+    record = {.number = number,
+              .time = record.time,
+              .caller = record.caller,
+              .mark = record.mark,
+              .stream = record.stream,
+              .thread = record.thread,
+              .stack = record.stack,
+              .kind = CallKind::other_nccl,
+              .failed = 1};
   }
   // A job that tries again and again makes no progress.
   header().nccl_calls -= thread.records > 0 ? 1 : 0;

@@ -64,8 +64,7 @@ NativeStacks::Known NativeStacks::unwind(const Invocation& call) {
 
 NativeStacks::Known& NativeStacks::find(const Invocation& call, Journal& journal) {
   for (Known& stack : known_) {
-    if (stack.depth == &call.words && stack.frames[0] == call.caller && stack.is_current())
-      return stack;
+    if (stack.depth == &call.words && stack.frames[0] == call.caller && stack.is_current()) return stack;
   }
   constexpr std::size_t kMostKnown = 64;
   if (known_.size() < kMostKnown) known_.emplace_back();

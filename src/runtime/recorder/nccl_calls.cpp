@@ -94,12 +94,13 @@ void end_close(const Record& record, Action action) {
 std::string text_of_error(const Invocation& call, int code) {
   const auto ask = [&](const char* function, Word argument) -> std::string {
     void* const found = find_symbol_beside(call.real, function);
-    const char* const text = found == nullptr ? nullptr : reinterpret_cast<const char* (*)(Word)>(found)(argument);
+    const char* const text =
+        found == nullptr ? nullptr : reinterpret_cast<const char* (*)(Word)>(found)(argument);
     return text == nullptr ? "" : text;
   };
   const std::string name = ask("ncclGetErrorString", code);
   const std::string warning = ask("ncclGetLastError", 0);
-  return warning.empty() ? name : name + ": " + warning;
+  return name.empty() || warning.empty() ? name + warning : name + ": " + warning;
 }
 
 void note_failure(const Invocation& call, int code) {
@@ -107,9 +108,13 @@ void note_failure(const Invocation& call, int code) {
   own_state().entry->call.failed = 1;
   const Record& record = own_state().entry->call;
   // The arguments may be what NCCL refused, and a reader would take them for damage.
-  recording::Failure failure{{.time = record.time, .caller = record.caller,
+  recording::Failure failure{{.time = record.time,
+                              .caller = record.caller,
                               .comm = record.comm != kNone ? record.comm : own_state().entry->last_nccl.comm,
-                              .thread = record.thread, .stack = record.stack, .kind = record.kind, .failed = 1}};
+                              .thread = record.thread,
+                              .stack = record.stack,
+                              .kind = record.kind,
+                              .failed = 1}};
   failure.code = code;
   copy_text(failure.function, call.hook.name);
   copy_text(failure.text, text_of_error(call, code));

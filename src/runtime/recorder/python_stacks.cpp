@@ -37,7 +37,8 @@ struct PlainMemory {
   }
 };
 
-/// Our own memory, for data that no other thread frees meanwhile. Unlike ProcessMemory, it needs no permission.
+/// Our own memory, for data that no other thread frees meanwhile. Unlike ProcessMemory, it needs no
+/// permission.
 class CheckedMemory : public python::Memory {
  public:
   void read(Address from, void* to, std::size_t bytes) override {
@@ -122,7 +123,9 @@ void Python::remove_thread(const std::atomic<bool>& made_call) {
 }
 
 void Python::note_exception() try {
-  const auto state = trust_ == Trust::tried && !is_finalising() ? reinterpret_cast<Address>(PyGILState_GetThisThreadState()) : 0;
+  const auto state = trust_ == Trust::tried && !is_finalising()
+                         ? reinterpret_cast<Address>(PyGILState_GetThisThreadState())
+                         : 0;
   if (state == 0) return;
   CheckedMemory memory;
   const python::Handled handled = interpreter_.value().handled_by(memory, state).value_or(python::Handled());

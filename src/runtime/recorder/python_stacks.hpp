@@ -5,8 +5,8 @@
 #include "runtime/python/interpreter.hpp"
 #include "runtime/recorder/stack_table.hpp"
 
-// Finds the Python frames of a call, with no GIL. While a thread is in a C function, its own frames stand still
-// and keep their code alive. Another thread's may not, so those are read only through the kernel.
+// Finds the Python frames of a call, with no GIL. While a thread is in a C function, its own frames stand
+// still and keep their code alive. Another thread's may not, so those are read only through the kernel.
 namespace scn::recorder {
 
 /// The process's interpreter, if it has one that we know. Any thread may call any method.
@@ -32,7 +32,8 @@ class Python {
 
   /// Gives no frames from now on.
   void distrust(const char* reason);
-  /// The stack of the `backward` that the autograd threads work for. It is kNone unless just one thread is in one.
+  /// The stack of the `backward` that the autograd threads work for. It is kNone unless just one thread is in
+  /// one.
   std::uint16_t driving_backward();
   std::uint16_t find_backward(bool among_all);
   std::uint16_t backward_of(python::Address thread);

@@ -27,8 +27,9 @@ std::uint16_t StackTable::add_link(const recording::StoredFrame& frame, std::uin
     if (!has_room(table.count + 1, entries.size(), claim)) return kNone;
     return known[key] = append(entries, table, entry, "frames");
   };
-  const std::uint16_t stored = find_or_add(frames_, std::tuple(frame.address, frame.line, frame.file, frame.function),
-                                           file_.frames, file_.header.frames, frame);
+  const std::uint16_t stored =
+      find_or_add(frames_, std::tuple(frame.address, frame.line, frame.file, frame.function), file_.frames,
+                  file_.header.frames, frame);
   if (stored == kNone) return kNone;
   return find_or_add(links_, std::pair(stored, caller), file_.links, file_.header.links,
                      recording::StackLink{stored, caller});
@@ -37,7 +38,8 @@ std::uint16_t StackTable::add_link(const recording::StoredFrame& frame, std::uin
 std::uint16_t StackTable::add(const CallStack& frames, std::uint16_t callers, Claim claim) {
   const std::lock_guard lock(mutex_);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    const recording::StoredFrame stored{0, frame->line, add_text(frame->file, claim), add_text(frame->function, claim)};
+    const recording::StoredFrame stored{0, frame->line, add_text(frame->file, claim),
+                                        add_text(frame->function, claim)};
     callers = stored.file == kNone || stored.function == kNone ? kNone : add_link(stored, callers, claim);
     if (callers == kNone) break;
   }

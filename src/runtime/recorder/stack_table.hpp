@@ -9,8 +9,8 @@
 
 namespace scn::recorder {
 
-/// A job may sync or allocate in thousands of places before its first NCCL call. So NCCL's calls have the first
-/// claim to the tables, and other calls get only half of each.
+/// A job may sync or allocate in thousands of places before its first NCCL call. So NCCL's calls have the
+/// first claim to the tables, and other calls get only half of each.
 enum class Claim : bool { first, second };
 
 /// Stores each stack once in the file. Any thread may call any method.
@@ -18,7 +18,8 @@ class StackTable {
  public:
   explicit StackTable(File& file) : file_(file) {}
 
-  /// These return the stack's index, or kNone if there is no room. `callers` is a stack that goes below the frames.
+  /// These return the stack's index, or kNone if there is no room. `callers` is a stack that goes below the
+  /// frames.
   std::uint16_t add(const CallStack& frames, std::uint16_t callers, Claim claim);
   /// A zero ends the addresses.
   std::uint16_t add(std::span<const std::uint64_t> addresses, Claim claim);

@@ -36,7 +36,8 @@ std::optional<int> ExitWatch::status() const {
     std::array<std::uint32_t, 13> others{};
     int exit_code = 0;
   } info;
-  const bool is_known = ioctl(process_.number(), _IOWR(0xFF, 11, Info), &info) == 0 && (info.mask & kExit) != 0;
+  const bool is_known =
+      ioctl(process_.number(), _IOWR(0xFF, 11, Info), &info) == 0 && (info.mask & kExit) != 0;
   return is_known ? std::optional(info.exit_code) : std::nullopt;
 }
 

@@ -12,8 +12,8 @@ class ExitWatch {
  public:
   explicit ExitWatch(int pid);
 
-  /// For a process that is ending or has ended, a status as waitpid gives it. Before Linux 6.15, only a failure
-  /// is known, and only until the parent has collected it.
+  /// For a process that is ending or has ended, a status as waitpid gives it. Before Linux 6.15, only a
+  /// failure is known, and only until the parent has collected it.
   [[nodiscard]] std::optional<int> status() const;
 
  private:

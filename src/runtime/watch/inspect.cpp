@@ -25,7 +25,8 @@ std::vector<CallStack> parse_frames(const std::string& output) {
     if (lines[at].starts_with("0x") && at + 2 < lines.size()) found.emplace_back(), ++at;
     if (found.empty() || lines[at] == "??") continue;
     const evidence::Match line = place.search(lines[at + 1]);
-    found.back().push_back({std::string(lines[at]), std::string(line[1]), line ? std::stoi(std::string(line[2])) : 0});
+    found.back().push_back(
+        {std::string(lines[at]), std::string(line[1]), line ? std::stoi(std::string(line[2])) : 0});
   }
   return found;
 }
@@ -36,7 +37,8 @@ class Addr2line {
     const std::string path = recording::text_of(module.path);
     std::map<std::uint64_t, CallStack>& known = known_[{path, module.modified}];
     std::vector<std::uint64_t> asked;
-    std::ranges::copy_if(addresses, std::back_inserter(asked), [&](std::uint64_t address) { return known.try_emplace(address).second; });
+    std::ranges::copy_if(addresses, std::back_inserter(asked),
+                         [&](std::uint64_t address) { return known.try_emplace(address).second; });
     std::vector<CallStack> answers = asked.empty() ? std::vector<CallStack>() : ask(module, asked);
     for (std::size_t index = 0; index < std::min(asked.size(), answers.size()); ++index)
       known[asked[index]] = std::move(answers[index]);
@@ -52,7 +54,8 @@ class Addr2line {
     if (time_left_ <= Duration() || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
         static_cast<std::uint64_t>(file.st_mtime) != module.modified)
       return {};
-    std::vector<std::string> command{"addr2line", "--addresses", "--functions", "--inlines", "--demangle", "--exe=" + path};
+    std::vector<std::string> command{"addr2line", "--addresses", "--functions",
+                                     "--inlines", "--demangle",  "--exe=" + path};
     for (const std::uint64_t address : addresses) command.push_back(strformat("{:#x}", address));
     const auto start = std::chrono::steady_clock::now();
     const auto output = tool_output(command, time_left_);

@@ -29,7 +29,9 @@ ProcessFile* Node::find_running(std::uint64_t started) {
 }
 
 bool Node::has_recordings() const {
-  return !ended_.empty() || std::ranges::any_of(running_, [](const auto& entry) { return entry.second.header().is_placeholder == 0; });
+  return !ended_.empty() || std::ranges::any_of(running_, [](const auto& entry) {
+    return entry.second.header().is_placeholder == 0;
+  });
 }
 
 std::optional<std::uint64_t> Node::progress_of(std::uint64_t started) const {
@@ -44,10 +46,13 @@ void Node::find_new_files() {
   for (const auto& entry : fs::directory_iterator(live_folder(), ignored)) {
     if (entry.path().extension() != recording::kExtension) continue;
     try {
-      const auto [added, is_new] = running_.try_emplace(entry.path().filename(), entry.path(), stamp_, is_idle_);
+      const auto [added, is_new] =
+          running_.try_emplace(entry.path().filename(), entry.path(), stamp_, is_idle_);
       if (!is_new) continue;
       // A process that has called exec has a second file, and has left its first.
-      const auto age = [](const ProcessFile& one) { return std::pair(one.header().is_placeholder == 0, one.header().started); };
+      const auto age = [](const ProcessFile& one) {
+        return std::pair(one.header().is_placeholder == 0, one.header().started);
+      };
       for (auto& [name, file] : running_) {
         if (file.header().pid != added->second.header().pid || name == added->first) continue;
         ProcessFile& left = age(file) < age(added->second) ? file : added->second;

@@ -16,7 +16,8 @@ class Node {
  public:
   /// `out` may be empty. `fault` is told of what keeps a process from being published, or its NCCL from being
   /// seen. Throws InputError if there is no place for the live folder.
-  Node(std::filesystem::path out, Duration timeout, std::function<void(const std::string&)> fault, IsIdle is_idle = {});
+  Node(std::filesystem::path out, Duration timeout, std::function<void(const std::string&)> fault,
+       IsIdle is_idle = {});
 
   /// The id of this `watch`, as the recordings' stamps give it.
   [[nodiscard]] std::uint64_t id() const { return stamp_.watcher; }

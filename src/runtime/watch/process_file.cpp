@@ -15,7 +15,8 @@ namespace scn::watch {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp, IsIdle is_idle) : live_(std::move(live)), is_idle_(std::move(is_idle)) {
+ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp, IsIdle is_idle)
+    : live_(std::move(live)), is_idle_(std::move(is_idle)) {
   const Descriptor file(open(live_.c_str(), O_RDWR | O_CLOEXEC));
   std::array<char, recording::kMagic.size()> magic{};
   if (::read(file.number(), magic.data(), magic.size()) < 0 || magic != recording::kMagic)
@@ -26,7 +27,8 @@ ProcessFile::ProcessFile(fs::path live, const recording::Stamp& stamp, IsIdle is
     throw std::system_error(errno, std::generic_category(), "cannot map a recording");
   header_ = static_cast<recording::Header*>(mapping);
   header_->stamp = stamp;
-  const std::optional<int> writer = header_->is_placeholder != 0 ? header_->pid : find_writer(live_, header_->pid);
+  const std::optional<int> writer =
+      header_->is_placeholder != 0 ? header_->pid : find_writer(live_, header_->pid);
   header_->pid = writer.value_or(header_->pid);
   stacks_.emplace(header_->pid, Duration(stamp.timeout));
   exit_.emplace(header_->pid);
@@ -92,7 +94,8 @@ void ProcessFile::read_all_stacks(const ProcessTree& tree) {
 void ProcessFile::judge_stacks(const recording::Recording& now) {
   if (is_idle_ && is_idle_(now)) header_->last_idle = header_->stamp.time;
   const recording::WaitOnHost wait = recording::wait_on_host(now);
-  const Duration before = std::exchange(wait_on_host_, wait.is_meeting() ? std::min(wait.time, quiet()) : Duration());
+  const Duration before =
+      std::exchange(wait_on_host_, wait.is_meeting() ? std::min(wait.time, quiet()) : Duration());
   // Other nodes must learn when a wait that is more than brief begins or ends.
   const Duration brief = std::min<Duration>(5s, Duration(header_->stamp.timeout) / 4);
   if ((before > brief) != (wait_on_host_ > brief)) outdate_copy();
@@ -193,8 +196,9 @@ void ProcessFile::publish(OutFolder& out, bool now) {
     if (quiet() < timeout) next_copy_ = std::min(next_copy_, timeout);
     shown_ = before_abort_ ? Published::copy_before_abort : Published::copy;
     out.copy(live_.filename(), serialise(read()));
-  } else if (header_->is_placeholder == 0 && (shown_ == Published::nothing || shown_ == Published::outdated_copy ||
-             (shown_ == Published::copy_before_abort && !before_abort_))) {
+  } else if (header_->is_placeholder == 0 &&
+             (shown_ == Published::nothing || shown_ == Published::outdated_copy ||
+              (shown_ == Published::copy_before_abort && !before_abort_))) {
     shown_ = Published::link;
     out.link(live_);
   }

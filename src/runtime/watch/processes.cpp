@@ -71,7 +71,8 @@ ProcessTree::ProcessTree() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto other = static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     if (other == 0) continue;
-    if (const auto status = status_of(other); !status.empty()) children_.emplace(std::stoi(status[kParent]), other);
+    if (const auto status = status_of(other); !status.empty())
+      children_.emplace(std::stoi(status[kParent]), other);
   }
 }
 
@@ -79,7 +80,8 @@ std::vector<int> ProcessTree::descendants_of(int pid) const {
   std::vector<int> found{pid};
   // Ids that were used again during the scan could form a ring.
   for (std::size_t next = 0; next < found.size() && next <= children_.size(); ++next) {
-    for (auto [child, end] = children_.equal_range(found[next]); child != end; ++child) found.push_back(child->second);
+    for (auto [child, end] = children_.equal_range(found[next]); child != end; ++child)
+      found.push_back(child->second);
   }
   return {found.begin() + 1, found.end()};
 }

@@ -38,12 +38,14 @@ auto with_retries(int pid, python::ProcessMemory& memory, Read read) {
 Sighting PythonProcess::read_threads(const python::Interpreter& interpreter) const {
   python::ProcessMemory memory(pid_);
   Sighting sighting;
-  for (const python::Address state : with_retries(pid_, memory, [&] { return interpreter.threads(memory); })) {
+  for (const python::Address state :
+       with_retries(pid_, memory, [&] { return interpreter.threads(memory); })) {
     const bool is_main = sighting.threads.empty();
     Sighting::Thread& thread = sighting.threads.emplace_back(Sighting::Thread{.python_state = state});
     try {
       with_retries(pid_, memory, [&] {
-        thread.id = is_main ? pid_ : interpreter.id_of(memory, state);
+        thread.id = interpreter.id_of(memory, state);
+        if (is_main && thread.id == 0) thread.id = pid_;
         thread.stack = interpreter.stack_of(memory, state);
         python::Handled handled = interpreter.handled_by(memory, state).value_or(python::Handled());
         thread.exception = std::move(handled.type);
@@ -62,7 +64,8 @@ void PythonProcess::add_times(Sighting& sighting) {
   for (Sighting::Thread& thread : sighting.threads) {
     Earlier& known = present[thread.python_state] = std::move(earlier_[thread.python_state]);
     if (known.stack != thread.stack || thread.stack.empty()) known = {thread.stack, now};
-    const std::string switches = host_wait_of(thread.stack) == HostWait::barrier ? switches_of(pid_, thread.id) : "";
+    const std::string switches =
+        host_wait_of(thread.stack) == HostWait::barrier ? switches_of(pid_, thread.id) : "";
     if (std::exchange(known.switches, switches) != switches || switches.empty()) known.last_ran = now;
     thread.unchanged = now - known.first_seen;
     thread.asleep = now - known.last_ran;
@@ -88,7 +91,8 @@ Sighting PythonProcess::look() try {
   return {.failure = error.what()};
 } catch (const std::system_error& error) {
   if (error.code() == std::errc::no_such_process) throw;
-  return {.failure = strformat("the system does not let `watch` read its memory ({})", error.code().message())};
+  return {.failure =
+              strformat("the system does not let `watch` read its memory ({})", error.code().message())};
 }
 
 std::vector<Sighting::Thread> look_at_children(const std::vector<int>& children) {

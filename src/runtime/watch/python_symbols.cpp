@@ -19,7 +19,8 @@ std::vector<Entry> entries_at(std::ifstream& file, std::uint64_t offset, std::ui
   constexpr std::uint64_t kMostBytes = 256U << 20U;
   std::vector<Entry> entries(bytes > kMostBytes ? 0 : bytes / sizeof(Entry));
   file.seekg(static_cast<std::streamoff>(offset));
-  file.read(reinterpret_cast<char*>(entries.data()), static_cast<std::streamsize>(std::span(entries).size_bytes()));
+  file.read(reinterpret_cast<char*>(entries.data()),
+            static_cast<std::streamsize>(std::span(entries).size_bytes()));
   return file ? entries : std::vector<Entry>();
 }
 
@@ -27,20 +28,25 @@ std::vector<Entry> entries_at(std::ifstream& file, std::uint64_t offset, std::ui
 python::Symbols read_symbols(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   const auto headers = entries_at<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr));
-  if (headers.empty() || std::memcmp(headers[0].e_ident, ELFMAG, SELFMAG) != 0 || headers[0].e_ident[EI_CLASS] != ELFCLASS64)
+  if (headers.empty() || std::memcmp(headers[0].e_ident, ELFMAG, SELFMAG) != 0 ||
+      headers[0].e_ident[EI_CLASS] != ELFCLASS64)
     return {};
-  const auto segments = entries_at<Elf64_Phdr>(file, headers[0].e_phoff, headers[0].e_phnum * sizeof(Elf64_Phdr));
-  const auto sections = entries_at<Elf64_Shdr>(file, headers[0].e_shoff, headers[0].e_shnum * sizeof(Elf64_Shdr));
+  const auto segments =
+      entries_at<Elf64_Phdr>(file, headers[0].e_phoff, headers[0].e_phnum * sizeof(Elf64_Phdr));
+  const auto sections =
+      entries_at<Elf64_Shdr>(file, headers[0].e_shoff, headers[0].e_shnum * sizeof(Elf64_Shdr));
   const auto first = std::ranges::find(segments, Elf64_Word{PT_LOAD}, &Elf64_Phdr::p_type);
   const auto table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
   if (first == segments.end() || table == sections.end() || table->sh_link >= sections.size()) return {};
-  std::vector<char> names = entries_at<char>(file, sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
+  std::vector<char> names =
+      entries_at<char>(file, sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
   names.push_back('\0');
   python::Symbols found;
   for (const Elf64_Sym& entry : entries_at<Elf64_Sym>(file, table->sh_offset, table->sh_size)) {
     if (entry.st_shndx == SHN_UNDEF || entry.st_name >= names.size()) continue;
     const std::string_view name = &names[entry.st_name];
-#define SCN_TAKE(field, symbol) if (name == (symbol)) found.field = entry.st_value - (first->p_vaddr - first->p_offset);
+#define SCN_TAKE(field, symbol) \
+  if (name == (symbol)) found.field = entry.st_value - (first->p_vaddr - first->p_offset);
     SCN_PYTHON_SYMBOLS(SCN_TAKE)
   }
   return found;
@@ -58,13 +64,18 @@ std::optional<python::Symbols> find_python(int pid) {
   python::Symbols all;
   for (const std::string_view line : split(maps, '\n')) {
     const bool is_program = !program.empty() && line.ends_with(program);
-    const evidence::Match found = is_program || contains(line, "/libpython3") ? mapping.search(line) : evidence::Match();
+    const evidence::Match found =
+        is_program || contains(line, "/libpython3") ? mapping.search(line) : evidence::Match();
     if (!found) continue;
     const auto [file, is_new] = known.try_emplace(strformat("{} {}", found[2], found[3]));
-    if (is_new) file->second = read_symbols(is_program ? strformat("/proc/{}/exe", pid) : strformat("/proc/{}/root{}", pid, found[3]));
-    // A program that embeds Python may hold its own copies of some objects, and those are then the ones in use.
+    if (is_new)
+      file->second = read_symbols(is_program ? strformat("/proc/{}/exe", pid)
+                                             : strformat("/proc/{}/root{}", pid, found[3]));
+    // A program that embeds Python may hold its own copies of some objects, and those are then the ones in
+    // use.
     const python::Address start = std::stoull(std::string(found[1]), nullptr, 16);
-#define SCN_PLACE(field, symbol) if (file->second.field != 0 && (is_program || all.field == 0)) all.field = start + file->second.field;
+#define SCN_PLACE(field, symbol) \
+  if (file->second.field != 0 && (is_program || all.field == 0)) all.field = start + file->second.field;
     SCN_PYTHON_SYMBOLS(SCN_PLACE)
   }
   return all.runtime == 0 ? std::nullopt : std::optional(all);

@@ -33,7 +33,8 @@ std::string line_to_idle_at(const JobDiagnosis& result) {
   if (result.certain || result.diagnosis.cause != Cause::absent_rank || paths.rows.empty()) return {};
   const RankFacts& awaited = trace.ranks[paths.named[0]];
   const LiveState& live = trace.live.value();
-  const bool stood_still = awaited.site() != kNoSite && 2 * awaited.stacks[0].unchanged >= std::max(live.waited, live.waited_on_host);
+  const bool stood_still = awaited.site() != kNoSite &&
+                           2 * awaited.stacks[0].unchanged >= std::max(live.waited, live.waited_on_host);
   return trace.history.sites[stood_still ? awaited.site() : paths.rows.back().peers.site].place;
 }
 
@@ -50,8 +51,7 @@ std::map<std::uint64_t, Notice> make_notices(const Run& run, const JobDiagnosis&
   std::map<std::uint64_t, Notice> notices;
   for (const Recording& one : run) {
     notices.try_emplace(one.header.stamp.watcher, common)
-        .first->second.processes.push_back(
-            {one.header.started, one.header.stamp.progress});
+        .first->second.processes.push_back({one.header.started, one.header.stamp.progress});
   }
   return notices;
 }
@@ -90,7 +90,8 @@ void Reporter::report(const Run& run, const JobDiagnosis& result, const Mailbox*
   const ReportFiles files = render_files(options_, cited, warnings_);
   // A node that stalls later than the others may find what they have reported already.
   const bool is_new = std::ranges::none_of(run, [&](const Recording& one) {
-    return (one.is_held_up() || wait_on_host(one).is_meeting()) && one.header.reported == checksum_of(own.headline);
+    return (one.is_held_up() || wait_on_host(one).is_meeting()) &&
+           one.header.reported == checksum_of(own.headline);
   });
   write_files(options_, files, warnings_);
   // The command starts before any node ends its job, since a scheduler may then end this one too.
@@ -144,11 +145,14 @@ bool Reporter::begin_report(const Notice& notice) {
     if (ProcessFile* const file = node_.find_running(process.started))
       file->mark_reported(checksum_of(notice.headline));
   }
-  const auto waits = [](const auto& entry) { return entry.second.is_held_up() || entry.second.wait_on_host() > Duration(); };
+  const auto waits = [](const auto& entry) {
+    return entry.second.is_held_up() || entry.second.wait_on_host() > Duration();
+  };
   has_waited_ = std::ranges::any_of(node_.running(), waits);
   for (const auto& entry : node_.running()) {
     const recording::Header& header = entry.second.header();
-    if (has_waited_ ? waits(entry) : header.comms.count > 0 || header.reported != 0) waiters_[header.pid] = entry.second.progress();
+    if (has_waited_ ? waits(entry) : header.comms.count > 0 || header.reported != 0)
+      waiters_[header.pid] = entry.second.progress();
   }
   node_.publish_all();
   say(notice.headline);
@@ -211,14 +215,18 @@ void Reporter::kill_ranks(const Notice& notice) {
 void Reporter::follow_progress() {
   // A process goes from a placeholder to a file of its own at its first call.
   const auto file_of = [&](int pid) {
-    const auto found = std::ranges::find(node_.running(), pid, [](const auto& entry) { return entry.second.header().pid; });
+    const auto found =
+        std::ranges::find(node_.running(), pid, [](const auto& entry) { return entry.second.header().pid; });
     return found == node_.running().end() ? nullptr : &found->second;
   };
   const auto ended = [&](const auto& waiter) { return file_of(waiter.first) == nullptr; };
   const auto went_on = [&](const auto& waiter) {
-    return !ended(waiter) && !file_of(waiter.first)->gave_up() && file_of(waiter.first)->progress() != waiter.second;
+    return !ended(waiter) && !file_of(waiter.first)->gave_up() &&
+           file_of(waiter.first)->progress() != waiter.second;
   };
-  const auto waits_anew = [&](const auto& waiter) { return went_on(waiter) && file_of(waiter.first)->is_held_up(); };
+  const auto waits_anew = [&](const auto& waiter) {
+    return went_on(waiter) && file_of(waiter.first)->is_held_up();
+  };
   if (waiters_.empty()) return;
   const bool has_resumed = std::ranges::all_of(waiters_, went_on);
   if (has_resumed) withdraw("progress has resumed, so that wait was no hang");

@@ -48,8 +48,8 @@ class Reporter {
   /// The headlines of the standing reports, by the start time of each process that they are about.
   std::map<std::uint64_t, std::set<std::string>> standing_;
   std::map<int, std::uint64_t> waiters_;  ///< this node's processes in that wait, and their progress
-  std::string idle_at_;  ///< as in the latest Notice
-  bool has_waited_ = false;  ///< false if no process here waited; `waiters_` then holds them all
+  std::string idle_at_;                   ///< as in the latest Notice
+  bool has_waited_ = false;               ///< false if no process here waited; `waiters_` then holds them all
   bool has_killed_ranks_ = false;
   int commands_run_ = 0;
 };

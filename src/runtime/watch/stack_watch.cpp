@@ -4,9 +4,7 @@
 
 namespace scn::watch {
 
-void StackWatch::look() try {
-  own_ = python_.look();
-} catch (const std::system_error&) {
+void StackWatch::look() try { own_ = python_.look(); } catch (const std::system_error&) {
   return;  // the process has just ended, and its last sighting stays
 }
 

@@ -15,7 +15,9 @@ class StackWatch {
   /// Looks now, and at the process's children too.
   void look_at_all(const ProcessTree& tree);
   /// Whether the children's stacks are due. They take longer to read, and matter only near the timeout.
-  [[nodiscard]] bool needs_children(Duration quiet) const { return quiet >= std::max(next_children_, timeout_ / 2); }
+  [[nodiscard]] bool needs_children(Duration quiet) const {
+    return quiet >= std::max(next_children_, timeout_ / 2);
+  }
   /// The process has gone on.
   void forget();
 

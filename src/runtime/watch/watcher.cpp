@@ -91,7 +91,8 @@ class Watcher {
       next_mail_ = start + std::clamp<Duration>(longest_quiet / 50, 250ms, 1s);
       receive_notices();
     }
-    if (quiet < std::exchange(quiet_, quiet)) next_verdict_ = options_.timeout, has_led_ = has_read_stacks_ = false;
+    if (quiet < std::exchange(quiet_, quiet))
+      next_verdict_ = options_.timeout, has_led_ = has_read_stacks_ = false;
     if (quiet == Duration() || (quiet < next_verdict_ && (!waits_in_nccl || start < next_judgement_))) return;
     // Whatever goes wrong below, it is not tried again at once.
     next_judgement_ = start + 1s;
@@ -110,7 +111,8 @@ class Watcher {
       return entry.second.header().comms.count > 0 && entry.second.quiet() < recording::kAtRest;
     };
     if (age < next_search_ || std::ranges::any_of(node_.running(), is_at_work)) return;
-    next_search_ = age + std::clamp<Duration>(age / 16, 250ms, std::clamp<Duration>(options_.timeout / 4, 250ms, 10s));
+    next_search_ =
+        age + std::clamp<Duration>(age / 16, 250ms, std::clamp<Duration>(options_.timeout / 4, 250ms, 10s));
     warnings_.guard([&] { add_placeholders(node_, job_.processes()); });
   }
 
@@ -302,15 +304,15 @@ class Watcher {
   Clock::time_point next_judgement_;
   Clock::time_point next_mail_;
   bool has_read_stacks_ = false;  ///< for a certain fault in the present wait
-  bool has_led_ = false;  ///< this node has judged the present wait for the others
+  bool has_led_ = false;          ///< this node has judged the present wait for the others
 };
 
 IsIdle test_for_idling(const Options& options) {
   if (options.idle_at.empty()) return {};
   const auto is_python = [](const recording::SourceLine& line) { return line.file.ends_with(".py"); };
-  return [&options, symbolizer = std::ranges::all_of(options.idle_at, is_python) ? nullptr : make_symbolizer()](const Recording& one) {
-    return stands_at(one, options.idle_at, symbolizer);
-  };
+  return
+      [&options, symbolizer = std::ranges::all_of(options.idle_at, is_python) ? nullptr : make_symbolizer()](
+          const Recording& one) { return stands_at(one, options.idle_at, symbolizer); };
 }
 
 /// A descriptor of ours must not take the place of a standard stream that is closed.
@@ -331,7 +333,8 @@ std::optional<int> watch(const Options& options) {
     try {
       require_own_proc();
       recorder.emplace();
-      node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings), test_for_idling(options));
+      node.emplace(options.out, options.timeout, std::bind_front(&Warnings::warn, &warnings),
+                   test_for_idling(options));
     } catch (const std::exception& error) {
       throw CannotWatch(error.what());
     }

@@ -45,7 +45,8 @@ struct Diagnosis {
 /// The diagnosis for a terminal of `width` columns: the answer, a table of positions, the waits and the fix.
 /// Ranks that stand in the same place share rows, so the text stays about a screen long.
 /// `paths` is a table that comes right after the answer. It replaces the positions if it `says_all`.
-std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width = output_width(), const std::string& paths = {}, bool says_all = false);
+std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width = output_width(),
+                             const std::string& paths = {}, bool says_all = false);
 
 /// The wait-for graph for Graphviz.
 std::string format_dot(const Diagnosis& diagnosis, const std::string& title);

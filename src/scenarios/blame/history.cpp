@@ -54,9 +54,11 @@ std::string Site::describe() const {
 
 const Frame* differing_frame(const CallStack& stack, const CallStack& other) {
   const auto is_own = [&](const Frame& frame) {
-    return std::ranges::none_of(other, [&](const Frame& one) { return one.short_place() == frame.short_place(); });
+    return std::ranges::none_of(other,
+                                [&](const Frame& one) { return one.short_place() == frame.short_place(); });
   };
-  auto found = std::find_if(stack.rbegin(), stack.rend(), [&](const Frame& frame) { return is_users(frame) && is_own(frame); });
+  auto found = std::find_if(stack.rbegin(), stack.rend(),
+                            [&](const Frame& frame) { return is_users(frame) && is_own(frame); });
   if (found == stack.rend()) found = std::find_if(stack.rbegin(), stack.rend(), is_own);
   return found == stack.rend() ? nullptr : &*found;
 }

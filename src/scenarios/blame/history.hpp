@@ -25,7 +25,8 @@ struct Site {
   [[nodiscard]] std::string name(std::string_view call = {}) const;
   /// Whether both stand at one line of the user's and in one call there, as under a Trainer.
   [[nodiscard]] bool looks_like(const Site& other) const;
-  /// The name, and what tells this site from another that looks like it: "train at run.py:9, in trainer.py:80".
+  /// The name, and what tells this site from another that looks like it: "train at run.py:9, in
+  /// trainer.py:80".
   [[nodiscard]] std::string name_beside(const Site& other, std::string_view call) const;
   /// "/src/train.py:49, in step"
   [[nodiscard]] std::string describe() const;
@@ -46,8 +47,8 @@ struct RankHistory {
   bool ends_here = false;  ///< the rank makes no later call, as only a scenario can show
 };
 
-/// The outermost frame in which `stack` differs from `other`, with the user's frames preferred. It is null if the
-/// stacks are alike, or if `other` only has more.
+/// The outermost frame in which `stack` differs from `other`, with the user's frames preferred. It is null if
+/// the stacks are alike, or if `other` only has more.
 const Frame* differing_frame(const CallStack& stack, const CallStack& other);
 
 /// How the ranks got to where they stand. Its communicators are those of the program that is judged.

@@ -34,7 +34,8 @@ JobVerdict verdict_on(const Trace& trace, const ModelledCalls& calls, const Situ
   if (situation.kind == Kind::init) return JobVerdict::stuck_in_init;
   if (situation.cause == Cause::mismatch) return JobVerdict::mismatch;
   if (situation.kind == Kind::host_meeting)
-    return trace.ranks[situation.others[0]].host_wait == HostWait::new_group ? JobVerdict::stuck_in_init : JobVerdict::absent_rank;
+    return trace.ranks[situation.others[0]].host_wait == HostWait::new_group ? JobVerdict::stuck_in_init
+                                                                             : JobVerdict::absent_rank;
   if (situation.kind == Kind::sharing) return JobVerdict::cycle;
   if (blame.named().empty()) return JobVerdict::insufficient_evidence;
   if (blame.culprits.empty() && blame.doubt && blame.doubt->leaves_verdict_open()) {

@@ -29,8 +29,8 @@ struct Situation {
     // What only the evidence of a real job shows.
     init,              ///< an init does not end, and no member is known to be lacking
     barrier,           ///< `ends` wait in a barrier for `others`, who wait for them in NCCL
-    host_meeting,  ///< `others` wait outside NCCL, in a barrier or in making a process group, for `ends`
-    meant_wait,    ///< ranks wait where the user has said that they may
+    host_meeting,      ///< `others` wait outside NCCL, in a barrier or in making a process group, for `ends`
+    meant_wait,        ///< ranks wait where the user has said that they may
     held_inside_nccl,  ///< the NCCL calls of `others` lack nothing and do not return
     suspended,         ///< a signal or a debugger holds `others`
     early_exit,        ///< the processes of `ranks` ended first, and the command then failed

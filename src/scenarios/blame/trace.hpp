@@ -75,7 +75,9 @@ struct ThreadStack {
   SiteId raised_at = kNoSite;
   Duration unchanged{};  ///< for how long it was seen there
 };
-constexpr auto enum_names(ThreadStack::Role /*tag*/) { return spellings("rank", "last-call", "thread", "child"); }
+constexpr auto enum_names(ThreadStack::Role /*tag*/) {
+  return spellings("rank", "last-call", "thread", "child");
+}
 
 /// One of a rank's latest NCCL launches, for a time line. Times are since 1970.
 struct TimedCall {
@@ -133,23 +135,23 @@ struct CallFacts {
   std::string place;          ///< "file:line", or the Python frame and the dump's record
   std::string kernel_before;  ///< the rank's last own kernel that the call is queued behind, if that is known
   SiteId site = kNoSite;
-  bool differs = false;       ///< a call that it meets has other arguments
-  bool unpaired = false;      ///< a rank that it needs shows no call that meets it
-  bool overtaken = false;     ///< a later call of its rank has finished, so this one holds nothing up
+  bool differs = false;    ///< a call that it meets has other arguments
+  bool unpaired = false;   ///< a rank that it needs shows no call that meets it
+  bool overtaken = false;  ///< a later call of its rank has finished, so this one holds nothing up
 };
 
 /// Where a job's threads and GPUs stood, for evidence that watched them.
 struct LiveState {
   OpenObservation observation;
-  Duration waited{};     ///< the longest time for which a rank that waits in NCCL has made no progress
-  /// The longest time for which a rank has been in a barrier or in making a process group, outside NCCL. It counts
-  /// only since the last NCCL progress of any rank.
+  Duration waited{};  ///< the longest time for which a rank that waits in NCCL has made no progress
+  /// The longest time for which a rank has been in a barrier or in making a process group, outside NCCL. It
+  /// counts only since the last NCCL progress of any rank.
   Duration waited_on_host{};
-  Duration started{};    ///< this and the next are since 1970
+  Duration started{};  ///< this and the next are since 1970
   Duration last_seen{};
-  Duration timeout{};    ///< how long the user is willing to wait
-  bool over = false;     ///< the processes that waited have ended
-  bool is_test = false;  ///< the ranks are the threads of an NCCL_TEST
+  Duration timeout{};            ///< how long the user is willing to wait
+  bool over = false;             ///< the processes that waited have ended
+  bool is_test = false;          ///< the ranks are the threads of an NCCL_TEST
   bool deadline_passed = false;  ///< that test has used up its own time
   /// The ranks with a thread that has called NCCL and is in no call, so that it may yet make one.
   std::set<int> free_to_call;

@@ -26,7 +26,8 @@ constexpr auto kKnownFrames = std::to_array<KnownFrame>({
     {kC10d, "destroy_process_group"},
     {kC10d, "*", HostWait::peers},
     {"torch/distributed/device_mesh.py", "init_device_mesh"},
-    // This first collective of DDP's makes the communicator, unless the job has given init_process_group a GPU.
+    // This first collective of DDP's makes the communicator, unless the job has given init_process_group a
+    // GPU.
     {"torch/distributed/utils.py", "_verify_param_shape_across_processes", HostWait::new_group,
      "DistributedDataParallel"},
     {"torch/distributed/elastic/utils/store.py", "*", HostWait::peers},
@@ -59,9 +60,9 @@ constexpr auto kKnownFrames = std::to_array<KnownFrame>({
 });
 
 /// Their frames are no user's, even where they run from a source tree.
-constexpr auto kTorchFolders = std::to_array<std::string_view>(
-    {"torch/_", "torch/autograd/", "torch/cuda/", "torch/distributed/", "torch/multiprocessing/", "torch/nn/",
-     "torch/optim/", "torch/utils/"});
+constexpr auto kTorchFolders =
+    std::to_array<std::string_view>({"torch/_", "torch/autograd/", "torch/cuda/", "torch/distributed/",
+                                     "torch/multiprocessing/", "torch/nn/", "torch/optim/", "torch/utils/"});
 
 /// py-spy gives a library's files by these short paths.
 constexpr auto kShortPaths = std::to_array<std::string_view>(
@@ -132,7 +133,8 @@ std::string action_of(const CallStack& stack) {
       return std::string(known->action.empty() ? bare_name(*frame) : known->action);
   }
   const auto named = std::find_if(called.rbegin(), called.rend(), [](const Frame& frame) {
-    return frame.file.ends_with(".py") && !has(frame.file, "/_") && !starts_with_any(bare_name(frame), kWrappers);
+    return frame.file.ends_with(".py") && !has(frame.file, "/_") &&
+           !starts_with_any(bare_name(frame), kWrappers);
   });
   return named == called.rend() ? "" : std::string(bare_name(*named));
 }

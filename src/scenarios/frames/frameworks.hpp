@@ -31,8 +31,8 @@ bool is_users(const Frame& frame);
 /// It is null if there is none of those either.
 const Frame* cited_frame(const CallStack& stack);
 
-/// What the cited frame is doing, in the user's words: "backward", "barrier", "state_dict". It is empty if that
-/// frame calls no library's Python code.
+/// What the cited frame is doing, in the user's words: "backward", "barrier", "state_dict". It is empty if
+/// that frame calls no library's Python code.
 std::string action_of(const CallStack& stack);
 
 HostWait host_wait_of(const CallStack& stack);

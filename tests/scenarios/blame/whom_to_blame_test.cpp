@@ -76,6 +76,33 @@ Trace behind_own_work(const Ranks& ranks) {
   });
 }
 
+/// These ranks wait outside NCCL. Each rank's stack is known.
+Trace on_host(Trace trace, HostWait wait, const Ranks& waiting) {
+  const auto site = static_cast<SiteId>(trace.history.sites.size());
+  trace.history.sites.push_back({"train.py:9"});
+  for (RankFacts& rank : trace.ranks) rank.stacks = {{.site = site}};
+  for (const int rank : waiting) {
+    trace.ranks[rank].host_wait = wait;
+    trace.ranks[rank].host_wait_site = site;
+    trace.ranks[rank].waited_on_host = 90s;
+  }
+  return trace;
+}
+
+/// The same, while no rank waits in NCCL.
+Trace only_on_host(HostWait wait, const Ranks& waiting) {
+  return with_live(on_host(watched(4, ""), wait, waiting), [&](LiveState& live) {
+    live.waited = {};
+    live.waited_on_host = wait >= HostWait::barrier ? 90s : 0s;
+    live.idle = {0, 1, 2, 3};
+  });
+}
+
+Trace with_idle(Trace trace, const Ranks& ranks) {
+  for (const int rank : ranks) trace.ranks[rank].may_idle = true;
+  return trace;
+}
+
 Trace rank_2_is_absent() { return watched(4, "rank 0,1,3:;all_reduce count=8"); }
 Trace all_started() { return watched(4, "all_reduce count=8"); }
 Trace counts_differ() { return watched(4, "rank 0..2:;all_reduce count=8;rank 3:;all_reduce count=4"); }
@@ -226,6 +253,34 @@ TEST(WhomToBlame, EachSituation) {
        {},
        {2},
        DoubtKind::records_lost},
+      {"a barrier lacks one rank", only_on_host(HostWait::barrier, {0, 1, 3}), Kind::host_meeting, {2}},
+      {"a new group lacks one rank", only_on_host(HostWait::new_group, {1, 2, 3}), Kind::host_meeting, {0}},
+      {"all ranks are in one barrier", only_on_host(HostWait::barrier, {0, 1, 2, 3}), Kind::undecided},
+      {"ranks await a request on the host", only_on_host(HostWait::peers, {1, 2, 3}), Kind::undecided},
+      {"a rank that was not seen may be at work",
+       with(only_on_host(HostWait::barrier, {0, 1}), [](Trace& trace) { trace.ranks[3] = {}; }),
+       Kind::undecided},
+      {"one rank is in another barrier",
+       with(only_on_host(HostWait::barrier, {0, 1, 2, 3}),
+            [](Trace& trace) { trace.ranks[1].host_wait_site = kNoSite; }),
+       Kind::host_meeting,
+       {},
+       {1},
+       DoubtKind::meeting_members_unknown},
+      {"the waits lead through a wait on the host",
+       on_host(watched(4, "rank 0,3:;all_reduce count=8"), HostWait::peers, {1}),
+       Kind::absence,
+       {2}},
+      {"the awaited rank may idle", with_idle(rank_2_is_absent(), {2}), Kind::meant_wait},
+      {"all ranks that wait may idle", with_idle(rank_2_is_absent(), {0, 1, 3}), Kind::meant_wait},
+      {"only some ranks that wait may idle", with_idle(rank_2_is_absent(), {0, 1}), Kind::absence, {2}},
+      {"ranks may idle in a barrier", with_idle(only_on_host(HostWait::barrier, {0, 1, 3}), {0, 1, 3}),
+       Kind::meant_wait},
+      {"ranks that may idle wait for one that has ended",
+       with(with_idle(rank_2_is_absent(), {0, 1, 3}), [](Trace& trace) { trace.ranks[2].has_left = true; }),
+       Kind::absence,
+       {2}},
+      {"ranks that may idle disagree", with_idle(counts_differ(), {0, 1, 2, 3}), Kind::mismatch, {3}},
       {"the job finished", with_live(watched(4, ""), [](LiveState& live) { live.waited = {}; }),
        Kind::no_fault},
       {"the job neither finished nor went on",
@@ -342,6 +397,30 @@ std::vector<Row> rows_of_doubts() {
        {0, 1},
        DoubtKind::barrier_or_call},
       {"own kernels", behind_own_work({0, 1, 3}), Kind::own_work, {}, {2}, DoubtKind::own_kernels_wait},
+      {"the awaited rank waits on the host",
+       on_host(rank_2_is_absent(), HostWait::peers, {2}),
+       Kind::absence,
+       {},
+       {2},
+       DoubtKind::waits_on_host},
+      {"most ranks wait on the host",
+       on_host(watched(4, "rank 0:;all_reduce count=8"), HostWait::barrier, {1, 3}),
+       Kind::absence,
+       {},
+       {2},
+       DoubtKind::peers_wait_on_host},
+      {"a barrier lacks two ranks",
+       only_on_host(HostWait::barrier, {0, 1}),
+       Kind::host_meeting,
+       {},
+       {2, 3},
+       DoubtKind::meeting_members_unknown},
+      {"the absent rank has no stack",
+       with(only_on_host(HostWait::barrier, {0, 1, 3}), [](Trace& trace) { trace.ranks[2].stacks.clear(); }),
+       Kind::host_meeting,
+       {},
+       {2},
+       DoubtKind::place_unknown},
       {"another rank is suspended",
        with_live(rank_2_is_absent(), [](LiveState& live) { live.suspended = {1}; }),
        Kind::suspended,

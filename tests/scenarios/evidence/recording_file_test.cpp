@@ -3,8 +3,9 @@
 #include <random>
 
 #include "scenarios/evidence/memory_file.hpp"
-#include "scenarios/evidence/recording/code_location.hpp"
+#include "scenarios/evidence/recording/recorded_run.hpp"
 #include "scenarios/evidence/verdict/verdict.hpp"
+#include "scenarios/program/matching.hpp"
 #include "scenarios/support/input_error.hpp"
 
 namespace scn::recording {
@@ -51,6 +52,56 @@ TEST(RecordingFile, Version1Opens) {
   EXPECT_EQ(cycle.verdict, JobVerdict::cycle);
   EXPECT_EQ(cycle.diagnosis.culprits, std::vector{2});
   EXPECT_TRUE(cycle.certain);
+}
+
+TEST(RecordingFile, Version1KeepsTheFieldsThatHaveMoved) {
+  // In version 1 these are a byte each, from byte 54 of a record.
+  std::string file = sample("absent")[0];
+  const Header header = parse_recording("", file).header;
+  file.replace(header.threads.offset + 54, 10,
+               {static_cast<char>(CallKind::reduce), 9, 3, 1, 0, 1, 0, 1, 0, 1});
+  const Record call = parse_recording("", serialise(parse_recording("", file))).threads.at(0).call;
+  EXPECT_EQ(call.kind, CallKind::reduce);
+  EXPECT_EQ((std::vector<int>{call.type, call.reduction, call.joined, call.replayed, call.unordered,
+                              call.pageable, call.blocking, call.shared, call.failed}),
+            (std::vector{9, 3, 1, 0, 1, 0, 1, 0, 1}));
+  EXPECT_EQ(call.stack, kNone);
+}
+
+TEST(RecordingFile, DigestsAgreeJustWhereSignaturesDo) {
+  std::vector<Record> calls;
+  for (int kind = 0; is_transfer(CallKind(kind)); ++kind) {
+    for (int variant = 0; variant < 12 * 8; ++variant) {
+      const bool names_rank =
+          operation(op_of(CallKind(kind))).takes(Option::root) || kind >= static_cast<int>(CallKind::send);
+      calls.push_back({.count = 4U << (variant & 1),
+                       .peer = names_rank ? variant >> 1 & 1 : 0,
+                       .kind = CallKind(kind),
+                       .type = static_cast<std::uint8_t>(variant / 8),
+                       .reduction = static_cast<std::uint8_t>(variant >> 2 & 1)});
+    }
+  }
+  std::map<Signature, std::uint64_t> digests;
+  std::set<std::uint64_t> distinct;
+  for (Record& call : calls) {
+    const std::uint64_t digest = digest_of(call);
+    EXPECT_EQ(digests.try_emplace(Signature::of(transfer_of(call)), digest).first->second, digest);
+    distinct.insert(digest);
+    ++call.turn;
+    EXPECT_NE(digest_of(call), digest);
+  }
+  EXPECT_EQ(distinct.size(), digests.size());
+}
+
+TEST(RecordingFile, ASightingSurvivesACopyAndItsDamageHidesNoWait) {
+  Recording one = parse_recording("", sample("absent")[2]);
+  const CallStack stack{{"step", "/src/tr\"ain.py", 12}};
+  one.sighting.threads.push_back({.child = 7, .stack = stack, .exception = "KeyError"});
+  std::string file = serialise(one);
+  EXPECT_EQ(parse_recording("", file).sighting.threads.at(0).stack, stack);
+  file.pop_back();
+  EXPECT_FALSE(parse_recording("", file).sighting.failure.empty());
+  EXPECT_EQ(parse_recording("", file).records.size(), one.records.size());
 }
 
 TEST(RecordingFile, ACopyLosesNothing) {
@@ -213,7 +264,9 @@ TEST(RecordingFile, ACallIsCitedInTheJobsOwnCode) {
   const Thread& thread = *std::ranges::find(one.threads, Thread::State::in_call, &Thread::state);
   CallStack in_job;
   const auto look_up = [&](const Module& module, std::span<const std::uint64_t> addresses) {
-    return std::vector(addresses.size(), text_of(module.path).ends_with("job") ? in_job : CallStack{{"start", "libc-start.c", 58}});
+    return std::vector(addresses.size(), text_of(module.path).ends_with("job")
+                                             ? in_job
+                                             : CallStack{{"start", "libc-start.c", 58}});
   };
   const auto innermost = [&] { return to_stack(one, frames_of(one, thread.call, &thread), look_up).at(0); };
   EXPECT_TRUE(innermost().function.starts_with("dlopen_job+0x"));

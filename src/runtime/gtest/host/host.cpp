@@ -217,7 +217,8 @@ class TestWatcher {
     if (process == nullptr || !has(Kind::begun)) return;
     const recording::Record& call = process->header.failure.call;
     Event event{Kind::failure, describe_failure(process->header.failure)};
-    if (call.comm != recording::kNone) event.rank = recording::RankMap(run).handles[process - run.data()][call.comm].rank;
+    if (call.comm != recording::kNone)
+      event.rank = recording::RankMap(run).handles[process - run.data()][call.comm].rank;
     const CallStack stack = to_stack(*process, frames_of(*process, call), watch::make_symbolizer());
     if (const Frame* const cited = cited_frame(stack)) {
       event.file = cited->file;

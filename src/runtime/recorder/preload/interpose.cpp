@@ -98,10 +98,11 @@ void* wrap(const Hook& hook, void* real, bool per_thread) {
   return reinterpret_cast<void*>(kThunkAt[index]);
 }
 
-/// A thread that has not used a GPU is no rank's, unless its process has loaded both MPI and NCCL. A job with no
-/// NCCL may make millions of barriers, so the search for that library gets ever rarer.
+/// A thread that has not used a GPU is no rank's, unless its process has loaded both MPI and NCCL. A job with
+/// no NCCL may make millions of barriers, so the search for that library gets ever rarer.
 bool is_barrier_of_rank(const Invocation& call) {
-  if (this_thread.state != nullptr || call.hook.action != Action::mpi_barrier) return this_thread.state != nullptr;
+  if (this_thread.state != nullptr || call.hook.action != Action::mpi_barrier)
+    return this_thread.state != nullptr;
   static constinit std::atomic<Word> barriers = 0;
   const Word number = ++barriers;
   return (number & (number - 1)) == 0 && has_loaded_nccl();

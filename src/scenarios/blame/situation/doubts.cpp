@@ -116,12 +116,14 @@ class DoubtFinder {
       if (facts.site() == kNoSite && !facts.has_left) add(Doubt::Kind::place_unknown);
     }
     const std::vector<int>& ends = situation_.ends;
-    if (ends.size() != 1 || situation_.others.size() < 2 || trace_.ranks[ends[0]].host_wait >= HostWait::peers)
+    if (ends.size() != 1 || situation_.others.size() < 2 ||
+        trace_.ranks[ends[0]].host_wait >= HostWait::peers)
       add(Doubt::Kind::meeting_members_unknown);
   }
 
   void doubt_waits_on_host() {
-    const std::size_t in_nccl = without(ranks_at(calls_.facts.positions, &Position::is_in_call), situation_.ends).size();
+    const std::size_t in_nccl =
+        without(ranks_at(calls_.facts.positions, &Position::is_in_call), situation_.ends).size();
     if (situation_.others.size() > in_nccl && trace_.live) add(Doubt::Kind::peers_wait_on_host);
     for (const int rank : situation_.ranks) {
       const HostWait wait = trace_.ranks[rank].host_wait;

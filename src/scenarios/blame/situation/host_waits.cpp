@@ -1,4 +1,5 @@
-// The situation of a job whose ranks meet outside NCCL: in a barrier of Gloo or MPI, or to make a process group.
+// The situation of a job whose ranks meet outside NCCL: in a barrier of Gloo or MPI, or to make a process
+// group.
 #include <map>
 
 #include "scenarios/blame/situation/job.hpp"
@@ -18,7 +19,8 @@ std::optional<Situation> situation_on_host(const Trace& trace) {
   std::vector<int> elsewhere = trace.ranks_where(std::not_fn(meets));
   if (waiting.empty()) return std::nullopt;
   // Ranks that were not seen may be at work, unless the job has yet to make its first process group.
-  const bool is_starting = !trace.coverage.has_work && trace.ranks[waiting[0]].host_wait == HostWait::new_group;
+  const bool is_starting =
+      !trace.coverage.has_work && trace.ranks[waiting[0]].host_wait == HostWait::new_group;
   if (!trace.missing_ranks().empty() && !is_starting) return std::nullopt;
   if (elsewhere.empty()) {
     // They are in different meetings. A meeting whose last member has only just come may be about to end.
@@ -28,7 +30,8 @@ std::optional<Situation> situation_on_host(const Trace& trace) {
       by_site[trace.ranks[rank].host_wait_site].push_back(rank);
     }
     if (by_site.size() == 1) return std::nullopt;
-    const auto most = std::ranges::max_element(by_site, {}, [](const auto& site) { return site.second.size(); });
+    const auto most =
+        std::ranges::max_element(by_site, {}, [](const auto& site) { return site.second.size(); });
     elsewhere = without(waiting, most->second);
     waiting = most->second;
   }

@@ -15,7 +15,8 @@ class JobReader {
 
   [[nodiscard]] Situation read() const {
     if (trace_.live && !trace_.live->waits_in_nccl()) {
-      if (auto situation = situation_on_host(trace_)) return without_meant_waits(*situation, situation->others);
+      if (auto situation = situation_on_host(trace_))
+        return without_meant_waits(*situation, situation->others);
       const std::vector<int> crashed = with_open_comms(trace_.live->exited_first);
       return crashed.empty() ? without_cause()
                              : Situation{SituationKind::early_exit, Cause::absent_rank, crashed};
@@ -28,7 +29,8 @@ class JobReader {
         return trace_.live || trace_.any_call(&CallFacts::differs) ? by_calls_ : without_cause();
       case Cause::cycle: return trace_.live || cycle_holds() ? by_calls_ : without_cause();
       case Cause::absent_rank:
-        return without_meant_waits(of_absence(), without(ranks_at(positions_, &Position::is_in_call), by_calls_.ends));
+        return without_meant_waits(of_absence(),
+                                   without(ranks_at(positions_, &Position::is_in_call), by_calls_.ends));
       case Cause::sharing: return trace_.live ? by_calls_ : without_cause();
       case Cause::platform:
       case Cause::none:
@@ -104,8 +106,10 @@ class JobReader {
   [[nodiscard]] Situation without_meant_waits(Situation situation, const std::vector<int>& waiting) const {
     const std::vector<int> idle = trace_.ranks_where(&RankFacts::may_idle);
     const auto has_left = [&](int rank) { return trace_.ranks[rank].has_left; };
-    if (idle.empty() || std::ranges::any_of(situation.ends, has_left) || is_certain(trace_, calls_)) return situation;
-    if (std::ranges::includes(idle, situation.ends) || (!waiting.empty() && std::ranges::includes(idle, waiting)))
+    if (idle.empty() || std::ranges::any_of(situation.ends, has_left) || is_certain(trace_, calls_))
+      return situation;
+    if (std::ranges::includes(idle, situation.ends) ||
+        (!waiting.empty() && std::ranges::includes(idle, waiting)))
       return {SituationKind::meant_wait};
     if (situation.ranks == situation.ends) situation.ranks = without(situation.ranks, idle);
     return situation;
@@ -122,7 +126,8 @@ class JobReader {
     if (by_calls_.kind == SituationKind::departure) return by_calls_;
     // The waits do not end at a rank that waits for its peers outside NCCL.
     const std::vector<int> stopped = without(ends, waiting_on_host(trace_));
-    if (!stopped.empty() && stopped != ends) return as(SituationKind::absence, stopped, without(ends, stopped));
+    if (!stopped.empty() && stopped != ends)
+      return as(SituationKind::absence, stopped, without(ends, stopped));
     if (const std::vector<int> few = extra_callers(); !few.empty()) {
       // Ranks that were not seen may have made the call too.
       std::vector<int> unseen = ends;

@@ -8,7 +8,8 @@ namespace scn {
 /// The situation of the calls, unless the rest of the evidence shows another.
 Situation situation_of_job(const Trace& trace, const ModelledCalls& calls);
 
-/// The situation of a job in which no rank waits in NCCL, if some have waited too long for others on the host.
+/// The situation of a job in which no rank waits in NCCL, if some have waited too long for others on the
+/// host.
 std::optional<Situation> situation_on_host(const Trace& trace);
 
 /// The ranks that wait for other ranks outside NCCL.

@@ -44,8 +44,10 @@ void rule_out_wrong_argument(Departure& departure, const History& history) {
   const Site& made = history.sites[departure.made.line];
   const Site& expected = history.sites[departure.expected.line];
   if (made.stack.empty() || expected.stack.empty() || departure.slips.size() == 1) return;
-  const bool is_other_action = made.action != expected.action && !made.action.empty() && !expected.action.empty();
-  if (is_other_action || (departure.like_steps > 0 && made.place != expected.place)) departure.slips.erase(Slip::changed_call);
+  const bool is_other_action =
+      made.action != expected.action && !made.action.empty() && !expected.action.empty();
+  if (is_other_action || (departure.like_steps > 0 && made.place != expected.place))
+    departure.slips.erase(Slip::changed_call);
 }
 
 Situation situation_of_mismatch(const Program& program, const Facts& facts, const History& history) {

@@ -165,9 +165,12 @@ Advice advice_on_slips(const Scene& scene) {
         info_of(rule).see, basis};
   }
   if (departure.slips.size() > 1 || scene.situation.is_even_split)
-    return {departure.slips.contains(Slip::skipped_call) && !has_peer_calls && scene.history.has_python_lines()
-                ? "Make every rank run the same steps. If one may skip a step, agree on that first with an all-reduce."
-                : "Make every rank run the same steps, in the same order.", "absent/missing-rank", basis};
+    return {
+        departure.slips.contains(Slip::skipped_call) && !has_peer_calls && scene.history.has_python_lines()
+            ? "Make every rank run the same steps. If one may skip a step, agree on that first with an "
+              "all-reduce."
+            : "Make every rank run the same steps, in the same order.",
+        "absent/missing-rank", basis};
   if (departure.slips.contains(Slip::skipped_call)) {
     return {
         "Make the skipped call on that rank too. If a rank may skip it, agree on that first with an "

@@ -17,8 +17,10 @@ std::string name_call(const Scene& scene, int rank, const Step& step) {
                       comm.member(step.peer));
   if (departure.made.comm != departure.expected.comm) text += strformat(" on '{}'", printable(comm.name));
   const Site& site = scene.history.sites.at(step.line);
-  const Site& other = scene.history.sites.at((step.line == departure.made.line ? departure.expected : departure.made).line);
-  if (site.action.empty()) return site.place.empty() ? text : strformat("{} ({})", text, site.name_beside(other, ""));
+  const Site& other =
+      scene.history.sites.at((step.line == departure.made.line ? departure.expected : departure.made).line);
+  if (site.action.empty())
+    return site.place.empty() ? text : strformat("{} ({})", text, site.name_beside(other, ""));
   // The user's own words come first, and NCCL's only where they add something.
   const std::string name = site.name_beside(other, "");
   if (site.name() != other.name() && !site.place.empty()) return name;

@@ -111,7 +111,8 @@ std::string dot_text(std::string_view text) {
 
 }  // namespace
 
-std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width, const std::string& paths, bool says_all) {
+std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width, const std::string& paths,
+                             bool says_all) {
   const auto paragraph = [&](std::string_view words) {
     return words.empty() ? "" : wrap(printable(words), 2, width, 2);
   };

@@ -74,7 +74,9 @@ class LiveWords {
   [[nodiscard]] std::string call_waited_in(int rank) const {
     if (!trace_.ranks[rank].in_call) return {};
     for (const Position& position : scene_.facts.positions) {
-      if (position.rank != rank || position.kind != Position::Kind::stream || !is_transfer(step_of(position).op)) continue;
+      if (position.rank != rank || position.kind != Position::Kind::stream ||
+          !is_transfer(step_of(position).op))
+        continue;
       const Site& site = trace_.history.sites[trace_.facts(step_of(position)).site];
       if (!site.place.empty()) return site.name(name_of(step_of(position).op));
     }
@@ -108,8 +110,7 @@ class LiveWords {
     const RankFacts& rank = trace_.ranks[ranks[0]];
     if (const std::string fix = advice_by_stack(trace_, ranks[0]); !fix.empty()) return {fix};
     if (rank.pid == 0) return {strformat("Read the last output of rank {} ({}).", ranks[0], rank.label)};
-    return {strformat("See what rank {0} is doing, on {1}: gdb -p {2}.", ranks[0],
-                      rank.host, rank.pid)};
+    return {strformat("See what rank {0} is doing, on {1}: gdb -p {2}.", ranks[0], rank.host, rank.pid)};
   }
 
   [[nodiscard]] std::string who_waits_for(const std::vector<int>& ends) const {
@@ -127,8 +128,10 @@ class LiveWords {
 
   [[nodiscard]] Words for_absence() const {
     const int rank = situation_.ranks[0];
-    Words words{{who_waits_for(situation_.ranks), describe_hold_up(trace_, rank)}, advice_on_absent_rank(rank)};
-    if (!situation_.others.empty()) words.lines.push_back("Outside NCCL, the wait also holds up " + with_activities(situation_.others));
+    Words words{{who_waits_for(situation_.ranks), describe_hold_up(trace_, rank)},
+                advice_on_absent_rank(rank)};
+    if (!situation_.others.empty())
+      words.lines.push_back("Outside NCCL, the wait also holds up " + with_activities(situation_.others));
     std::ranges::copy(words_for_calls(scene_).lines, std::back_inserter(words.lines));
     return words;
   }
@@ -140,9 +143,8 @@ class LiveWords {
     if (look.empty() || held_step(rank) != nullptr || is_closed_cycle(live_, scene_.facts)) return usual;
     const RankFacts& facts = trace_.ranks[rank];
     if (facts.out_of_memory || !describe_hold_up(trace_, rank).empty()) return {look, usual.see, usual.basis};
-    return {facts.has_left
-                ? strformat("{} Find out why it ended before the others.", look)
-                : strformat("{} If rank {} is not stuck, it skipped this call.", look, rank),
+    return {facts.has_left ? strformat("{} Find out why it ended before the others.", look)
+                           : strformat("{} If rank {} is not stuck, it skipped this call.", look, rank),
             usual.see, usual.basis};
   }
 
@@ -150,17 +152,22 @@ class LiveWords {
     const std::vector<int>& waiting = situation_.others;
     const RankFacts& first = trace_.ranks[waiting[0]];
     const std::string meeting = trace_.history.sites[first.host_wait_site].name("a barrier");
-    const std::string subject = strformat("{} waited {} in {}", ranks_have(waiting), in_seconds(live_.waited_on_host), meeting);
+    const std::string subject =
+        strformat("{} waited {} in {}", ranks_have(waiting), in_seconds(live_.waited_on_host), meeting);
     if (situation_.ranks == waiting) {
-      return {{subject + ", which most ranks have not entered.", "The call has not been made by " + with_activities(situation_.ends), describe_doubt(scene_)},
+      return {{subject + ", which most ranks have not entered.",
+               "The call has not been made by " + with_activities(situation_.ends), describe_doubt(scene_)},
               {"Remove that call, or make it on every rank of its group.", "absent/missing-rank"}};
     }
     const int rank = situation_.ranks[0];
     const std::string hold_up = describe_hold_up(trace_, rank);
     const std::string look = look_at({rank}).fix;
-    const bool may_have_skipped = hold_up.empty() && trace_.ranks[rank].seen() && !trace_.ranks[rank].has_left;
-    return {{subject + " for " + with_activities(situation_.ranks), hold_up, "That wait is on the host, outside NCCL.", describe_doubt(scene_)},
-            {may_have_skipped ? strformat("{} If rank {} is not stuck, it skipped this call.", look, rank) : look}};
+    const bool may_have_skipped =
+        hold_up.empty() && trace_.ranks[rank].seen() && !trace_.ranks[rank].has_left;
+    return {{subject + " for " + with_activities(situation_.ranks), hold_up,
+             "That wait is on the host, outside NCCL.", describe_doubt(scene_)},
+            {may_have_skipped ? strformat("{} If rank {} is not stuck, it skipped this call.", look, rank)
+                              : look}};
   }
 
   [[nodiscard]] Words for_lone_call() const {
@@ -208,13 +215,16 @@ class LiveWords {
 
   [[nodiscard]] Words for_early_exit() const {
     const int rank = situation_.ranks[0];
-    return {{strformat("{} exited before the others, and the command then failed.",
-                       capitalised(name_ranks(situation_.ranks))),
-             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_hold_up(trace_, rank),
-             live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
-            {!advice_by_stack(trace_, rank).empty() ? advice_by_stack(trace_, rank)
-             : strformat("Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
-                       rank, trace_.ranks[rank].label)}};
+    return {
+        {strformat("{} exited before the others, and the command then failed.",
+                   capitalised(name_ranks(situation_.ranks))),
+         strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_hold_up(trace_, rank),
+         live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
+        {!advice_by_stack(trace_, rank).empty()
+             ? advice_by_stack(trace_, rank)
+             : strformat(
+                   "Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
+                   rank, trace_.ranks[rank].label)}};
   }
 
   [[nodiscard]] bool runs_two_comms() const {

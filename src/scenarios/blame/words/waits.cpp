@@ -16,9 +16,10 @@ class WaitWords {
     if (situation_.chain.empty()) return cycle;
     // The summary of one wait says all of it.
     const std::string chain = describe_chain(situation_.chain);
-    Words words{{summarise_absence(situation_.chain.back()), is_python_ && !contains(chain, "\n") ? "" : chain,
-                 std::string(info_of(situation_.rule).why), describe_open_group(scene_)},
-                advice_on_absence(scene_)};
+    Words words{
+        {summarise_absence(situation_.chain.back()), is_python_ && !contains(chain, "\n") ? "" : chain,
+         std::string(info_of(situation_.rule).why), describe_open_group(scene_)},
+        advice_on_absence(scene_)};
     std::ranges::copy(cycle.lines, std::back_inserter(words.lines));
     return words;
   }
@@ -41,13 +42,14 @@ class WaitWords {
 
   /// Whether the hop is worth a line. A thread that waits for its own work, as it must, is not.
   [[nodiscard]] bool is_told(const Hop& hop) const {
+    if (hop.from.kind == Kind::absence) return false;
     const bool own_work = hop.from.kind == Kind::host && hop.to.kind == Kind::stream &&
                           (hop.waiter == hop.to.call || op_of(hop.waiter) == Op::finish);
     // A Python job's streams and events are its framework's business.
     const Op op = op_of(hop.waiter);
     const bool is_frameworks = is_python_ && hop.to.call.rank == hop.waiter.rank &&
                                (op == Op::stream_sync || op == Op::stream_wait || op == Op::event_sync);
-    return hop.from.kind != Kind::absence && !own_work && !is_frameworks;
+    return !own_work && !is_frameworks;
   }
 
   /// Whether the hop waits for a call that its rank has not got to.

@@ -6,9 +6,11 @@
 
 namespace scn::evidence {
 
-std::uint64_t hash_with_frame(std::uint64_t hash, std::string_view function, std::string_view file, int line) {
+std::uint64_t hash_with_frame(std::uint64_t hash, std::string_view function, std::string_view file,
+                              int line) {
   const std::hash<std::string_view> of_text;
-  return boost::hash_value(std::tuple(hash, of_text(function), of_text(file.substr(file.rfind('/') + 1)), line));
+  return boost::hash_value(
+      std::tuple(hash, of_text(function), of_text(file.substr(file.rfind('/') + 1)), line));
 }
 
 std::uint64_t hash_of(const CallStack& stack) {
@@ -22,8 +24,8 @@ SiteId SiteTable::add(std::uint64_t hash, const std::function<CallStack()>& make
   if (!is_new) return entry->second;
   CallStack stack = make();
   const Frame* const cited = cited_frame(stack);
-  sites_.push_back({cited == nullptr ? "" : cited->short_place(), action_of(stack),
-                    std::move(stack), captured_at});
+  sites_.push_back(
+      {cited == nullptr ? "" : cited->short_place(), action_of(stack), std::move(stack), captured_at});
   return entry->second;
 }
 

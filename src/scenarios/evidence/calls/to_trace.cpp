@@ -109,8 +109,8 @@ class TraceBuilder {
                                     : name_call(shown, comm.members, members, kind_.shows_roots);
     CallFacts facts{.name = strformat("{} ({})", row, comm.label),
                     .place = job_.cite(call.origin),
-.site = site_of(call),
-.differs = call.differs,
+                    .site = site_of(call),
+                    .differs = call.differs,
                     .unpaired = call.unpaired,
                     .overtaken = !kind_.shows_streams && call.stream != 0};
     return writer_.add_call(std::move(row), std::move(facts));

@@ -86,7 +86,7 @@ class Dumps {
 
  private:
   std::vector<Dump> dumps_;
-  std::unordered_map<std::string, RankList> lists_;  ///< by their text
+  std::unordered_map<std::string, RankList> lists_;                             ///< by their text
   std::unordered_map<std::uint64_t, std::shared_ptr<const CallStack>> stacks_;  ///< by their hash
 };
 

@@ -54,8 +54,7 @@ void note_out_of_step(const JobComm& comm, const Members& members, std::int64_t 
     for (const auto& [one, other] :
          {std::pair(&*now.begin(), &*now.rbegin()), {&*now.rbegin(), &*now.begin()}}) {
       if (later[other->first] != one->second) continue;
-      coverage.shifted_calls = {
-          comm.label, number, one->second, one->first, other->second, other->first};
+      coverage.shifted_calls = {comm.label, number, one->second, one->first, other->second, other->first};
     }
     later = std::move(now);
   }

@@ -48,7 +48,7 @@ class DumpJobBuilder {
 
  private:
   struct Citations {
-    std::vector<std::pair<std::string, decltype(Dump::stacks)>> sources;  // a dump's path and stacks
+    std::vector<std::pair<std::string, decltype(Dump::stacks)>> sources;          // a dump's path and stacks
     std::vector<std::tuple<std::uint32_t, std::uint32_t, std::int64_t>> entries;  // source, stack, record
 
     [[nodiscard]] const CallStack& stack_of(std::uint32_t origin) const {

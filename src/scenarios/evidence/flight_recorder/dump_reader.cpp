@@ -236,10 +236,14 @@ class DumpReader {
     CallStack stack;
     for (const Value frame : frames) {
       const std::string_view file = data_.text(data_.at(frame, "filename"));
-      if (file.empty() || file.ends_with(".cpp") || file.ends_with(".c") || file.ends_with(".h") || file == "??") continue;
+      if (file.empty() || file.ends_with(".cpp") || file.ends_with(".c") || file.ends_with(".h") ||
+          file == "??")
+        continue;
       if (stack.size() == kMostFrames) break;
-      stack.push_back({std::string(data_.text(data_.at(frame, "name")).substr(0, kLongest)), std::string(file.substr(0, kLongest)),
-                       static_cast<int>(std::clamp<std::int64_t>(data_.integer(data_.at(frame, "line")), 0, INT32_MAX))});
+      stack.push_back(
+          {std::string(data_.text(data_.at(frame, "name")).substr(0, kLongest)),
+           std::string(file.substr(0, kLongest)),
+           static_cast<int>(std::clamp<std::int64_t>(data_.integer(data_.at(frame, "line")), 0, INT32_MAX))});
     }
     return stack;
   }

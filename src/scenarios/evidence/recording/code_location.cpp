@@ -32,7 +32,8 @@ bool is_runtime(const Module& module) {
 
 /// The CUDA runtime may be linked into the job's own file, and its headers have inline functions.
 bool is_of_cuda(const Frame& frame) {
-  return frame.function.starts_with("cuda") || contains(frame.function, "cudart") || contains(frame.file, "/include/");
+  return frame.function.starts_with("cuda") || contains(frame.function, "cudart") ||
+         contains(frame.file, "/include/");
 }
 
 std::span<const std::uint64_t> until_zero(std::span<const std::uint64_t> frames) {
@@ -65,7 +66,8 @@ std::string short_name(const std::string& full) {
   return name.substr(name.rfind(' ') + 1);
 }
 
-void add_native_frames(const Module& module, std::vector<std::uint64_t> addresses, const Symbolizer& symbolizer, CallStack& stack) {
+void add_native_frames(const Module& module, std::vector<std::uint64_t> addresses,
+                       const Symbolizer& symbolizer, CallStack& stack) {
   // A return address belongs to the line after the call.
   for (std::uint64_t& address : addresses) address -= 1 + module.base;
   std::vector<CallStack> found = symbolizer ? symbolizer(module, addresses) : std::vector<CallStack>();
@@ -90,24 +92,29 @@ std::vector<StoredFrame> frames_of(const Recording& recording, std::uint16_t sta
 std::vector<StoredFrame> frames_of(const Recording& recording, const Record& call, const Thread* thread) {
   std::vector<StoredFrame> frames = frames_of(recording, call.stack);
   if (!frames.empty()) return frames;
-  for (const std::uint64_t address : until_zero(thread != nullptr ? thread->frames : std::span<const std::uint64_t>(&call.caller, 1)))
+  for (const std::uint64_t address :
+       until_zero(thread != nullptr ? thread->frames : std::span<const std::uint64_t>(&call.caller, 1)))
     frames.push_back({address});
   return frames;
 }
 
-CallStack to_stack(const Recording& recording, std::span<const StoredFrame> frames, const Symbolizer& symbolizer) {
+CallStack to_stack(const Recording& recording, std::span<const StoredFrame> frames,
+                   const Symbolizer& symbolizer) {
   CallStack stack;
   for (auto frame = frames.begin(); frame != frames.end();) {
     if (frame->address == 0) {
-      stack.push_back({std::string(recording.text_at(frame->function)), std::string(recording.text_at(frame->file)), frame->line});
+      stack.push_back({std::string(recording.text_at(frame->function)),
+                       std::string(recording.text_at(frame->file)), frame->line});
       ++frame;
       continue;
     }
     const Module* const module = module_at(recording, frame->address);
     std::vector<std::uint64_t> addresses;
-    for (; frame != frames.end() && frame->address != 0 && module_at(recording, frame->address) == module; ++frame)
+    for (; frame != frames.end() && frame->address != 0 && module_at(recording, frame->address) == module;
+         ++frame)
       addresses.push_back(frame->address);
-    if (module != nullptr && !is_runtime(*module)) add_native_frames(*module, std::move(addresses), symbolizer, stack);
+    if (module != nullptr && !is_runtime(*module))
+      add_native_frames(*module, std::move(addresses), symbolizer, stack);
   }
   return stack;
 }
@@ -116,7 +123,8 @@ std::uint64_t hash_of(const Recording& recording, std::span<const StoredFrame> f
   std::uint64_t hash = 0;
   for (const StoredFrame& frame : frames) {
     if (frame.address == 0) {
-      hash = evidence::hash_with_frame(hash, recording.text_at(frame.function), recording.text_at(frame.file), frame.line);
+      hash = evidence::hash_with_frame(hash, recording.text_at(frame.function), recording.text_at(frame.file),
+                                       frame.line);
     } else if (const Module* const module = module_at(recording, frame.address)) {
       hash = evidence::hash_with_frame(hash + frame.address - module->base, "", file_name(*module), 0);
     } else {

@@ -9,20 +9,29 @@ namespace {
 
 constexpr std::string_view kCallFailed = "An NCCL call returned an error on {}.";
 
-constexpr ClueKind kOwnError{Weight::own_cause, JobVerdict::error, kCallFailed,
-                             "Mend that call. A rank must not go on after an error as if the call had been made.", "", true};
+constexpr ClueKind kOwnError{
+    Weight::own_cause,
+    JobVerdict::error,
+    kCallFailed,
+    "Mend that call. A rank must not go on after an error as if the call had been made.",
+    "",
+    true};
 // A rank gets these when a peer dies, too.
-constexpr ClueKind kSystemError{Weight::hint, JobVerdict::error, kCallFailed,
-                                "Run again with NCCL_DEBUG=WARN, and read the first warning of any rank.", "", true};
-constexpr ClueKind kRemoteError{Weight::echo, JobVerdict::error, kCallFailed,
-                                "Look for a rank that failed earlier, or else at the network.", "", true};
+constexpr ClueKind kSystemError{
+    Weight::hint, JobVerdict::error,
+    kCallFailed,  "Run again with NCCL_DEBUG=WARN, and read the first warning of any rank.",
+    "",           true};
+constexpr ClueKind kRemoteError{Weight::echo, JobVerdict::error,
+                                kCallFailed,  "Look for a rank that failed earlier, or else at the network.",
+                                "",           true};
 
 const ClueKind& kind_of_error(const Failure& failure) {
   enum Result : std::uint8_t { kCudaError = 1, kInvalidArgument = 4, kInvalidUsage, kRemote };
   const int code = failure.code;
   // An error that a poll reports arose later, and a peer's wrong call may have caused it.
   const bool is_polled = failure.call.kind == CallKind::other_nccl;
-  if (!is_polled && (code == kCudaError || code == kInvalidArgument || code == kInvalidUsage)) return kOwnError;
+  if (!is_polled && (code == kCudaError || code == kInvalidArgument || code == kInvalidUsage))
+    return kOwnError;
   return code == kRemote ? kRemoteError : kSystemError;
 }
 
@@ -37,7 +46,8 @@ std::string describe_ending(const Header& header) {
 }
 
 std::string describe_failure(const Failure& failure) {
-  return strformat("{} failed with code {}: {}", text_of(failure.function), failure.code, trim(text_of(failure.text)));
+  return strformat("{} failed with code {}: {}", text_of(failure.function), failure.code,
+                   trim(text_of(failure.text)));
 }
 
 void add_failures(RecordedRun& run, Trace& trace) {
@@ -55,9 +65,11 @@ void add_failures(RecordedRun& run, Trace& trace) {
     const bool is_last_word = failure.nccl_calls == header.nccl_calls && failure.aborts == 0 &&
                               header.command_end != CommandEnd::succeeded;
     if (is_last_word && (trace.live.value().waits_in_nccl() || header.command_end == CommandEnd::failed)) {
-      by_time.insert({failure.call.time, {&kind_of_error(failure), {rank}, "", describe_failure(failure), place}});
+      by_time.insert(
+          {failure.call.time, {&kind_of_error(failure), {rank}, "", describe_failure(failure), place}});
     } else if (notes++ < kMostNotes) {
-      trace.coverage.notes.push_back(strformat("On rank {}, at {}, {}", rank, place, describe_failure(failure)));
+      trace.coverage.notes.push_back(
+          strformat("On rank {}, at {}, {}", rank, place, describe_failure(failure)));
     }
   }
   for (auto& [time, clue] : by_time) trace.clues.push_back(std::move(clue));

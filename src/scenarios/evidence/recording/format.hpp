@@ -23,8 +23,11 @@ inline constexpr const char* kFolderVariable = "NCCL_SCENARIOS_RECORD";
 inline constexpr const char* kExtension = ".rec";
 /// The variables in which launchers give a process its rank and the job's size. The first pair that is set
 /// counts. torchrun's come first, since srun may have started it.
-inline constexpr std::array<std::array<const char*, 2>, 4> kRankVariables{{{"RANK", "WORLD_SIZE"},
- {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_NTASKS"}}};
+inline constexpr std::array<std::array<const char*, 2>, 4> kRankVariables{
+    {{"RANK", "WORLD_SIZE"},
+     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+     {"PMI_RANK", "PMI_SIZE"},
+     {"SLURM_PROCID", "SLURM_NTASKS"}}};
 
 /// An index into a table that refers to no entry.
 inline constexpr std::uint16_t kNone = UINT16_MAX;
@@ -65,13 +68,14 @@ constexpr bool is_host_wait(CallKind kind) {
          (kind >= CallKind::event_sync && kind <= CallKind::free_host);
 }
 
-/// One call. The ring holds marked calls, event_record, stream_wait and host waits. A copy is a host wait if it
-/// is pageable or blocking. The ring also holds one own_work for each run of such work.
+/// One call. The ring holds marked calls, event_record, stream_wait and host waits. A copy is a host wait if
+/// it is pageable or blocking. The ring also holds one own_work for each run of such work.
 ///
 /// A marked call that NCCL has refused met no other call. It stays in the ring as a failed `other_nccl`.
 struct Record {
   std::uint64_t number = 0;  ///< counts the records of the ring, from 0
-  /// Of its entry. A kernel launch has the Stamp's time instead, and own_work that of the stream's next record.
+  /// Of its entry. A kernel launch has the Stamp's time instead, and own_work that of the stream's next
+  /// record.
   std::uint64_t time = 0;
   std::uint64_t caller = 0;  ///< the return address
   std::uint64_t count = 0;   ///< of elements; or of own_work's launches, a barrier's members, or signals
@@ -80,14 +84,14 @@ struct Record {
   std::int32_t peer = 0;   ///< or root
   std::uint16_t comm = kNone;
   std::uint16_t stream = kNone;
-  std::uint16_t name = kNone;  ///< for own_work, of the last kernel
+  std::uint16_t name = kNone;    ///< for own_work, of the last kernel
   std::uint16_t thread = kNone;  ///< for own_work, of the last launch
   /// NCCL's calls and host waits have a stack, unless the tables are full. Other calls have only `caller`.
   std::uint16_t stack = kNone;
   std::uint16_t captured_at = kNone;  ///< for a replayed call, the stack of its capture
   CallKind kind = CallKind::other_cuda;
-  std::uint8_t type = 0;       ///< ncclDataType_t
-  std::uint8_t reduction = 0;  ///< ncclRedOp_t; sum for an operator of the user's
+  std::uint8_t type = 0;           ///< ncclDataType_t
+  std::uint8_t reduction = 0;      ///< ncclRedOp_t; sum for an operator of the user's
   std::uint8_t joined : 1 = 0;     ///< it is in one group with the transfer before it
   std::uint8_t replayed : 1 = 0;   ///< a graph launched it
   std::uint8_t unordered : 1 = 0;  ///< the graph was captured from several streams, so its order is unknown
@@ -98,8 +102,8 @@ struct Record {
   std::uint8_t unused : 1 = 0;
 };
 
-/// A stack is known by the index of its innermost link. Stacks with the same callers share those links, so each
-/// is stored once. A stack has Python's frames if there are any, and else native ones.
+/// A stack is known by the index of its innermost link. Stacks with the same callers share those links, so
+/// each is stored once. A stack has Python's frames if there are any, and else native ones.
 struct StackLink {
   std::uint16_t frame = 0;
   std::uint16_t caller = kNone;  ///< an earlier link
@@ -173,8 +177,8 @@ struct Comm {
   std::uint16_t parent = kNone;
   CallKind origin = CallKind::comm_init;
   State state = State::initialising;
-  std::uint32_t captured = 0;  ///< its transfers in graphs that have not been destroyed
-  std::uint64_t number = 0;    ///< how many the process made before it
+  std::uint32_t captured = 0;   ///< its transfers in graphs that have not been destroyed
+  std::uint64_t number = 0;     ///< how many the process made before it
   std::uint16_t stack = kNone;  ///< of the call that made it
   std::array<std::uint8_t, 6> unused{};
 
@@ -226,7 +230,7 @@ struct Thread {
   enum class State : std::uint8_t { between_calls, in_call, ended };
   Record call;
   std::uint64_t python_state = 0;  ///< the address of its PyThreadState; 0 if Python did not start it
-  Record last_nccl;  ///< its time is 0 if the thread has made no NCCL call
+  Record last_nccl;                ///< its time is 0 if the thread has made no NCCL call
   /// The records of the transfers that `call` launches.
   std::uint64_t first_record = 0;
   std::uint32_t records = 0;
@@ -336,21 +340,25 @@ struct Header {
   /// `finally` block, and the stack at which it was raised.
   std::array<char, 62> exception{};
   std::uint16_t raised_at = kNone;
-  std::array<char, 80> no_python_frames{};  ///< why the process's Python gives none; empty if nothing is wrong
+  std::array<char, 80>
+      no_python_frames{};  ///< why the process's Python gives none; empty if nothing is wrong
 
   // `watch` sets the rest. The recorder sets only `exit_status`, for a normal exit.
-  Table sighting;  ///< the bytes of a JSON text, which sighting.hpp explains
-  std::uint64_t last_idle = 0;    ///< when it was last seen at a line of --idle-at; 0 after any progress
-  std::int32_t exit_status = -1;  ///< as waitpid gives it; -1 if it is not known
+  Table sighting;                   ///< the bytes of a JSON text, which sighting.hpp explains
+  std::uint64_t last_idle = 0;      ///< when it was last seen at a line of --idle-at; 0 after any progress
+  std::int32_t exit_status = -1;    ///< as waitpid gives it; -1 if it is not known
   std::uint16_t out_of_memory = 0;  ///< it was killed just as the kernel killed a process for memory
   /// The process has made no recorded call, and so has no file of its own. `watch` has made this one.
   std::uint16_t is_placeholder = 0;
 };
 
-inline constexpr Sizes kSizes{sizeof(Header), sizeof(Comm), sizeof(Stream), sizeof(Thread), sizeof(CallCount),
-                              sizeof(Module), sizeof(Name), sizeof(Record), sizeof(Timing), sizeof(StackLink), sizeof(StoredFrame), sizeof(DistinctCall)};
+inline constexpr Sizes kSizes{sizeof(Header),    sizeof(Comm),        sizeof(Stream),
+                              sizeof(Thread),    sizeof(CallCount),   sizeof(Module),
+                              sizeof(Name),      sizeof(Record),      sizeof(Timing),
+                              sizeof(StackLink), sizeof(StoredFrame), sizeof(DistinctCall)};
 
 static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 64 && sizeof(CallCount) == 24 &&
-              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 && sizeof(Header) == 1480);
+              sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 &&
+              sizeof(Header) == 1480);
 
 }  // namespace scn::recording

@@ -17,7 +17,8 @@ std::optional<Doubt> why_unreadable(const Recording& recording) {
     return {{Doubt::Kind::nccl_hidden, reason}};
   if (recording.header.marks_are_stale != 0) return {{Doubt::Kind::marks_stale}};
   if (recording.lost_records) return {{Doubt::Kind::records_lost}};
-  if (recording.header.stamp.ended == 0 && recording.quiet() < kAtRest && recording.header.is_placeholder == 0)
+  if (recording.header.stamp.ended == 0 && recording.quiet() < kAtRest &&
+      recording.header.is_placeholder == 0)
     return {{Doubt::Kind::still_progressing}};
   return std::nullopt;
 }
@@ -32,11 +33,12 @@ std::uint64_t start_of_wait(const std::vector<Recording>& run) {
   return longest->header.stamp.time - std::min<std::uint64_t>(longest->header.stamp.time, waited(*longest));
 }
 
-/// A process with no recorded call may be one that the recorder cannot see. That is ruled out if it was seen away
-/// from PyTorch's distributed calls, and if no communicator has been made without it.
+/// A process with no recorded call may be one that the recorder cannot see. That is ruled out if it was seen
+/// away from PyTorch's distributed calls, and if no communicator has been made without it.
 bool is_seen_elsewhere(const Recording& placeholder, const RecordedRun& run) {
   const auto has_made_one = [](const Recording& other) {
-    return std::ranges::any_of(other.comms, [](const Comm& comm) { return comm.state != Comm::State::initialising; });
+    return std::ranges::any_of(other.comms,
+                               [](const Comm& comm) { return comm.state != Comm::State::initialising; });
   };
   return working_thread(placeholder) != nullptr && wait_on_host(placeholder).kind < HostWait::peers &&
          std::ranges::none_of(run.recordings, has_made_one);

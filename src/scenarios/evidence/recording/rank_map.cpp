@@ -27,7 +27,7 @@ bool may_be_late_for(const Recording& late, const std::vector<Recording>& run) {
   };
   const auto overlaps = [&](const Recording& other) { return other.header.started < late.header.stamp.time; };
   return has_launcher_rank(late.header) && run[0].header.launcher_size == late.header.launcher_size &&
- (std::ranges::any_of(run, overlaps) || std::ranges::any_of(run, same_watch));
+         (std::ranges::any_of(run, overlaps) || std::ranges::any_of(run, same_watch));
 }
 
 /// Moves to the run those of the processes that may be its ranks.
@@ -35,8 +35,12 @@ void add_late_ranks(std::vector<Recording>& run, std::vector<Recording>& without
   std::vector<Recording> rest;
   std::set<int> taken;
   for (const Recording& one : run) taken.insert(one.header.launcher_rank);
-  const auto began = std::ranges::min_element(run, {}, [](const Recording& one) { return one.header.started; })->header.started;
-  const auto ended_before = [&](const Recording& one) { return one.header.stamp.ended != 0 && one.header.stamp.time < began; };
+  const auto began = std::ranges::min_element(run, {}, [](const Recording& one) {
+                       return one.header.started;
+                     })->header.started;
+  const auto ended_before = [&](const Recording& one) {
+    return one.header.stamp.ended != 0 && one.header.stamp.time < began;
+  };
   std::stable_partition(without_comms.begin(), without_comms.end(), std::not_fn(ended_before));
   for (Recording& late : without_comms) {
     const bool joins = may_be_late_for(late, run) && taken.insert(late.header.launcher_rank).second;
@@ -205,9 +209,12 @@ std::vector<std::vector<Recording>> sort_into_runs(std::vector<Recording> record
     if (added) runs.emplace_back();
     runs[entry->second].push_back(std::move(recordings[index]));
   }
-  // A rank's data loaders inherit its number, and start after it.
-  std::ranges::reverse(without_comms);
-  std::ranges::stable_sort(without_comms, {}, [](const Recording& one) { return one.header.is_placeholder; });
+  // A rank's data loaders inherit its number, and start after it. A later placeholder is made only for a
+  // process that is more likely to be the rank.
+  const auto placeholders =
+      std::stable_partition(without_comms.begin(), without_comms.end(),
+                            [](const Recording& one) { return one.header.is_placeholder == 0; });
+  std::reverse(without_comms.begin(), placeholders);
   if (!runs.empty()) add_late_ranks(runs.front(), without_comms);
   std::vector<Recording> starting = take_starting_run(without_comms);
   if (!starting.empty()) runs.insert(runs.begin(), std::move(starting));

@@ -10,7 +10,11 @@ using Role = ThreadStack::Role;
 class RankStacks {
  public:
   RankStacks(RecordedRun& run, int rank, RankFacts& facts)
-      : run_(run), rank_(rank), process_(run.rank_map.ranks[rank].process), recording_(run.recording_of(rank)), facts_(facts) {}
+      : run_(run),
+        rank_(rank),
+        process_(run.rank_map.ranks[rank].process),
+        recording_(run.recording_of(rank)),
+        facts_(facts) {}
 
   void add() {
     // A rank that has left was last looked at some time before its end.
@@ -49,7 +53,9 @@ class RankStacks {
     const auto is_in_call = [&](const Thread& thread) {
       return thread.state == Thread::State::in_call && !facts_.has_left;
     };
-    const auto weight = [&](const Thread& thread) { return std::pair(is_in_call(thread), thread.last_nccl.time); };
+    const auto weight = [&](const Thread& thread) {
+      return std::pair(is_in_call(thread), thread.last_nccl.time);
+    };
     for (const Thread& thread : recording_.threads) {
       if (is_ranks(thread) && (best == nullptr || weight(thread) > weight(*best))) best = &thread;
     }
@@ -57,7 +63,8 @@ class RankStacks {
     // A kernel launch has no stack of its own.
     const bool is_there = is_in_call(*best) && (best->call.stack != kNone || best->last_nccl.stack == kNone);
     ThreadStack stack{is_there ? Role::rank : Role::last_call,
-                      is_there ? run_.site_of(process_, best->call, best) : last_known_site(best->last_nccl), best->id};
+                      is_there ? run_.site_of(process_, best->call, best) : last_known_site(best->last_nccl),
+                      best->id};
     if (closes_comm(op_of(best->last_nccl.kind))) {
       stack.exception = text_of(recording_.header.exception);
       stack.raised_at = run_.site_of(process_, {.stack = recording_.header.raised_at});
@@ -68,10 +75,13 @@ class RankStacks {
   /// A destructor that closes a communicator at exit has no line, and the transfer before it has.
   SiteId last_known_site(const Record& last_call) {
     const SiteId site = run_.site_of(process_, last_call);
-    const auto transfer = std::find_if(recording_.records.rbegin(), recording_.records.rend(), [&](const Record& record) {
-      return is_marked(record.kind) && run_.rank_map.handles[process_][record.comm].rank == rank_;
-    });
-    return run_.sites[site].place.empty() && transfer != recording_.records.rend() ? run_.site_of(process_, *transfer) : site;
+    const auto transfer =
+        std::find_if(recording_.records.rbegin(), recording_.records.rend(), [&](const Record& record) {
+          return is_marked(record.kind) && run_.rank_map.handles[process_][record.comm].rank == rank_;
+        });
+    return run_.sites[site].place.empty() && transfer != recording_.records.rend()
+               ? run_.site_of(process_, *transfer)
+               : site;
   }
 
   RecordedRun& run_;
@@ -91,11 +101,14 @@ void add_stacks(RecordedRun& run, Trace& trace) {
     if (const std::string reason = text_of(recording.header.no_python_frames); !reason.empty()) {
       unread[strformat(": {}.", reason)].push_back(rank);
     } else if (!recording.sighting.failure.empty()) {
-      unread[strformat(" at the stall: {}. The stacks shown are those of recorded calls.", recording.sighting.failure)].push_back(rank);
+      unread[strformat(" at the stall: {}. The stacks shown are those of recorded calls.",
+                       recording.sighting.failure)]
+          .push_back(rank);
     }
   }
   for (const auto& [reason, ranks] : unread)
-    trace.coverage.notes.push_back(strformat("No Python frames could be read from {}{}", name_ranks(ranks), reason));
+    trace.coverage.notes.push_back(
+        strformat("No Python frames could be read from {}{}", name_ranks(ranks), reason));
 }
 
 }  // namespace scn::recording

@@ -146,7 +146,7 @@ class RankSteps {
     const bool is_split = comm.origin == CallKind::comm_split && comm.parent != kNone;
     const Record record{.caller = comm.caller,
                         .comm = is_split ? comm.parent : handle,
- .stack = comm.stack,
+                        .stack = comm.stack,
                         .kind = is_split                                  ? comm.origin
                                 : comm.parent == kNone || comm.is_grown() ? CallKind::comm_init
                                                                           : CallKind::comm_shrink};
@@ -252,7 +252,8 @@ class RankSteps {
     const auto own = std::ranges::find(handles(), rank_, &RankMap::Handle::rank);
     if (own == handles().end()) return;
     const Comm& comm = recording().comms[own - handles().begin()];
-    if (facts_.last_call == 0) note_last_call({.caller = comm.caller, .stack = comm.stack, .kind = CallKind::comm_init});
+    if (facts_.last_call == 0)
+      note_last_call({.caller = comm.caller, .stack = comm.stack, .kind = CallKind::comm_init});
     const auto thread = std::ranges::find(recording().threads, comm.creator, &Thread::id);
     if (thread != recording().threads.end() && thread->state == Thread::State::in_call && work_.at_rest)
       in_call_ = line_for(thread->call, &*thread);

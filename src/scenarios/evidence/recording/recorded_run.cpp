@@ -26,7 +26,11 @@ Step transfer_of(const Record& record) {
 }
 
 RecordedRun::RecordedRun(std::vector<Recording> run, Symbolizer symbolizer, History& history)
-    : recordings(std::move(run)), rank_map(recordings), sites(history), symbolizer_(std::move(symbolizer)), known_sites_(recordings.size()) {}
+    : recordings(std::move(run)),
+      rank_map(recordings),
+      sites(history),
+      symbolizer_(std::move(symbolizer)),
+      known_sites_(recordings.size()) {}
 
 std::string RecordedRun::name_of_call(int process, const Record& call, const Thread* thread) {
   const Op op = op_of(call.kind);
@@ -49,11 +53,13 @@ std::string RecordedRun::name_of_call(int process, const Record& call, const Thr
 SiteId RecordedRun::site_of(int process, const Record& call, const Thread* thread) {
   const Recording& recording = recordings[process];
   const auto add = [&](const std::vector<StoredFrame>& frames, SiteId captured_at) {
-    return sites.add(hash_of(recording, frames), [&] { return to_stack(recording, frames, symbolizer_); }, captured_at);
+    return sites.add(
+        hash_of(recording, frames), [&] { return to_stack(recording, frames, symbolizer_); }, captured_at);
   };
   if (thread != nullptr && call.stack == kNone) return add(frames_of(recording, call, thread), kNoSite);
   const auto [entry, is_new] = known_sites_[process].try_emplace({call.stack, call.captured_at, call.caller});
-  if (is_new) entry->second = add(frames_of(recording, call), add(frames_of(recording, call.captured_at), kNoSite));
+  if (is_new)
+    entry->second = add(frames_of(recording, call), add(frames_of(recording, call.captured_at), kNoSite));
   return entry->second;
 }
 
@@ -64,11 +70,15 @@ std::uint32_t RecordedRun::add_call(evidence::TraceWriter& writer, int process, 
   const std::string name = name_of_call(process, call, thread);
   // A symbol is too long for a row of the table. The citations have it.
   std::string row = site.place.empty() ? name
-                    : site.action.empty() || name.starts_with(site.action) ? strformat("{} at {}", name, site.place)
-                    : strformat("{} ({})", site.name(), name);
-  if (const std::string& captured = sites[site.captured_at].place; !captured.empty()) row += ", captured at " + captured;
+                    : site.action.empty() || name.starts_with(site.action)
+                        ? strformat("{} at {}", name, site.place)
+                        : strformat("{} ({})", site.name(), name);
+  if (const std::string& captured = sites[site.captured_at].place; !captured.empty())
+    row += ", captured at " + captured;
   const bool follows_kernel = is_marked(call.kind) && call.name != kNone;
-  return writer.add_call(std::move(row), {name, site.describe(), follows_kernel ? kernel_name(recordings[process].names[call.name]) : "", id});
+  return writer.add_call(
+      std::move(row),
+      {name, site.describe(), follows_kernel ? kernel_name(recordings[process].names[call.name]) : "", id});
 }
 
 }  // namespace scn::recording

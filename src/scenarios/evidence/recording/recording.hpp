@@ -22,8 +22,8 @@ struct Recording {
   std::vector<CallCount> sequences;
   std::vector<Module> modules;
   std::vector<Name> names;
-  /// The latest records, in order, from a little before the oldest transfer that has not finished. Older marked
-  /// calls come before those, without the other records between them.
+  /// The latest records, in order, from a little before the oldest transfer that has not finished. Older
+  /// marked calls come before those, without the other records between them.
   std::vector<Record> records;
   std::vector<Timing> timings;  ///< one for each record
   std::vector<StackLink> links;

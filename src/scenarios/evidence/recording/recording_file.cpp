@@ -107,7 +107,8 @@ bool is_sound_in_ring(const Recording& file, const Record& record) {
   if (record.stream == kNone) return false;
   if (!is_marked(record.kind))
     return record.kind == CallKind::own_work || record.kind == CallKind::event_record ||
-           record.kind == CallKind::stream_wait || (record.kind == CallKind::other_nccl && record.failed != 0);
+           record.kind == CallKind::stream_wait ||
+           (record.kind == CallKind::other_nccl && record.failed != 0);
   if (record.comm == kNone) return false;
   const Comm& comm = file.comms[record.comm];
   return comm.rank >= 0 && record.peer >= 0 && record.peer < comm.size &&
@@ -145,7 +146,8 @@ void check_tables(Recording& file) {
 }
 
 /// Entry `number` of a table that wraps round; nothing if the file is cut there.
-std::optional<Record> read_record(const Recording& file, std::string_view bytes, Table table, std::uint64_t number) {
+std::optional<Record> read_record(const Recording& file, std::string_view bytes, Table table,
+                                  std::uint64_t number) {
   const std::size_t at = table.offset + number % table.count * file.header.sizes.record;
   if (at + sizeof(Record) > bytes.size()) return std::nullopt;
   const auto record = read_entry<Record>(bytes, at, sizeof(Record));
@@ -188,11 +190,14 @@ void read_older_calls(Recording& file, std::string_view bytes) {
     return is_marked(record.kind) && file.has_finished(record);
   });
   const std::uint64_t end = file.header.older_calls_written;
-  for (std::uint64_t back = 1; back <= std::min<std::uint64_t>(end, table.count) && calls < kCallsKept; ++back) {
+  for (std::uint64_t back = 1; back <= std::min<std::uint64_t>(end, table.count) && calls < kCallsKept;
+       ++back) {
     const std::optional<Record> record = read_record(file, bytes, table, end - back);
     if (record && record->kind == CallKind::own_work) continue;  // of a forgotten communicator
-    const std::uint64_t next = file.records.empty() ? file.header.records_written : file.records.back().number;
-    if (!record || record->number >= next || !is_marked(record->kind) || !is_sound_in_ring(file, *record)) break;
+    const std::uint64_t next =
+        file.records.empty() ? file.header.records_written : file.records.back().number;
+    if (!record || record->number >= next || !is_marked(record->kind) || !is_sound_in_ring(file, *record))
+      break;
     file.records.push_back(*record);
     ++calls;
   }
@@ -204,9 +209,11 @@ void read_timings(Recording& file, std::string_view bytes) {
   const Table ring = file.header.ring;
   file.timings.reserve(file.records.size());
   for (const Record& record : file.records) {
-    const bool in_ring = is_marked(record.kind) && table.count == ring.count && file.header.records_written - record.number <= ring.count;
+    const bool in_ring = is_marked(record.kind) && table.count == ring.count &&
+                         file.header.records_written - record.number <= ring.count;
     const std::size_t at = in_ring ? table.offset + record.number % ring.count * size : 0;
-    file.timings.push_back(in_ring && at + size <= bytes.size() ? read_entry<Timing>(bytes, at, size) : Timing());
+    file.timings.push_back(in_ring && at + size <= bytes.size() ? read_entry<Timing>(bytes, at, size)
+                                                                : Timing());
   }
 }
 
@@ -257,12 +264,15 @@ Recording parse_recording(std::string file, std::string_view bytes) {
   recording.links = read_table<StackLink>(bytes, header.links, header.sizes.link);
   recording.frames = read_table<StoredFrame>(bytes, header.frames, header.sizes.frame);
   recording.text = read_table<TextPiece>(bytes, header.text, sizeof(TextPiece));
-  recording.distinct_calls = read_table<DistinctCall>(bytes, header.distinct_calls, header.sizes.distinct_call);
+  recording.distinct_calls =
+      read_table<DistinctCall>(bytes, header.distinct_calls, header.sizes.distinct_call);
   if (header.sighting.count != 0)
-    recording.sighting = parse_sighting(bytes.substr(std::min<std::size_t>(header.sighting.offset, bytes.size()), header.sighting.count));
+    recording.sighting = parse_sighting(
+        bytes.substr(std::min<std::size_t>(header.sighting.offset, bytes.size()), header.sighting.count));
   check_tables(recording);
   check_stacks(recording);
-  recording.records.reserve(std::min<std::size_t>(header.ring.count + header.older_calls.count, kContext + kCallsKept));
+  recording.records.reserve(
+      std::min<std::size_t>(header.ring.count + header.older_calls.count, kContext + kCallsKept));
   if (read_ring(recording, bytes) && !recording.lost_records) read_older_calls(recording, bytes);
   std::ranges::reverse(recording.records);
   read_timings(recording, bytes);
@@ -284,7 +294,8 @@ std::string serialise(const Recording& recording) {
   const std::vector<Record>& records = recording.records;
   // The ring takes the records that follow each other with no gap.
   std::size_t older = records.size();
-  while (older > 0 && records[older - 1].number + records.size() - older + 1 == header.records_written) --older;
+  while (older > 0 && records[older - 1].number + records.size() - older + 1 == header.records_written)
+    --older;
   std::vector<Record> ring(records.size() - older);
   std::vector<Timing> timings(ring.size());
   for (std::size_t index = older; index < records.size(); ++index) {

@@ -44,7 +44,8 @@ std::string to_text(const Sighting& sighting) {
                        {"unchanged", thread.unchanged.count()},
                        {"asleep", thread.asleep.count()}});
   }
-  return json{{"threads", threads}, {"failure", sighting.failure}}.dump(-1, ' ', false, json::error_handler_t::replace);
+  return json{{"threads", threads}, {"failure", sighting.failure}}.dump(-1, ' ', false,
+                                                                        json::error_handler_t::replace);
 }
 
 Sighting parse_sighting(std::string_view text) try {

@@ -9,8 +9,8 @@ namespace scn::recording {
 
 /// The Python stacks that `watch` has read from a process that stood still.
 ///
-/// A file keeps them as a JSON object with the names below. Times are in nanoseconds, and a frame is an array of
-/// its function, file and line. A name that is absent has its default.
+/// A file keeps them as a JSON object with the names below. Times are in nanoseconds, and a frame is an array
+/// of its function, file and line. A name that is absent has its default.
 struct Sighting {
   struct Thread {
     int child = 0;  ///< the id of the child process that it belongs to; 0 for the process's own

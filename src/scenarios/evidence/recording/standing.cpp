@@ -33,8 +33,10 @@ WaitOnHost wait_on_host(const Recording& recording) {
   if (recording.wait_in_nccl() || recording.header.stopped[0] != '\0') return {};
   const std::uint64_t now = recording.header.stamp.time;
   for (const Thread& thread : recording.threads) {
-    if (thread.state == Thread::State::in_call && thread.call.kind == CallKind::host_barrier && thread.call.shared != 0)
-      return {HostWait::barrier, Duration(std::min<std::uint64_t>(now - std::min(thread.call.time, now), INT64_MAX / 4))};
+    if (thread.state == Thread::State::in_call && thread.call.kind == CallKind::host_barrier &&
+        thread.call.shared != 0)
+      return {HostWait::barrier,
+              Duration(std::min<std::uint64_t>(now - std::min(thread.call.time, now), INT64_MAX / 4))};
   }
   const Sighting::Thread* const working = working_thread(recording);
   WaitOnHost found;
@@ -51,13 +53,16 @@ SourceLine parse_source_line(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   const char* const end = text.data() + text.size();
   int line = 0;
-  if (colon == std::string::npos || colon == 0 || std::from_chars(&text[colon + 1], end, line).ptr != end || line <= 0)
-    throw InputError(strformat("--idle-at: '{}' is not a file and a line, such as serve.py:49", printable(text)));
+  if (colon == std::string::npos || colon == 0 || std::from_chars(&text[colon + 1], end, line).ptr != end ||
+      line <= 0)
+    throw InputError(
+        strformat("--idle-at: '{}' is not a file and a line, such as serve.py:49", printable(text)));
   const std::filesystem::path file = std::filesystem::path(text.substr(0, colon)).lexically_normal();
   return {file.native().starts_with("../") ? std::filesystem::absolute(file).lexically_normal() : file, line};
 }
 
-bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines, const Symbolizer& symbolizer) {
+bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines,
+               const Symbolizer& symbolizer) {
   const auto is_listed = [&](const Frame& frame) {
     return std::ranges::any_of(lines, [&](const SourceLine& listed) {
       if (listed.line != frame.line) return false;
@@ -66,7 +71,8 @@ bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines,
     });
   };
   const auto was_made_there = [&](const Record& call, const Thread* thread) {
-    return std::ranges::any_of(to_stack(recording, frames_of(recording, call, thread), symbolizer), is_listed);
+    return std::ranges::any_of(to_stack(recording, frames_of(recording, call, thread), symbolizer),
+                               is_listed);
   };
   const Sighting::Thread* const working = working_thread(recording);
   const auto oldest = std::ranges::find_if(recording.records, [&](const Record& record) {

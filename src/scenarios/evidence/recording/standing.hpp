@@ -36,8 +36,9 @@ struct SourceLine {
 /// Takes "FILE:LINE". Throws InputError.
 SourceLine parse_source_line(const std::string& text);
 
-/// Whether the working thread, a call that has not returned, or the oldest unfinished NCCL call has one of the
-/// lines on its stack.
-bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines, const Symbolizer& symbolizer);
+/// Whether the working thread, a call that has not returned, or the oldest unfinished NCCL call has one of
+/// the lines on its stack.
+bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines,
+               const Symbolizer& symbolizer);
 
 }  // namespace scn::recording

@@ -55,7 +55,9 @@ void note_suspended_ranks(const RecordedRun& run, Trace& trace) {
 }
 
 /// For a time of a recording's, which may be damaged.
-Duration to_duration(std::uint64_t nanoseconds) { return Duration(std::min<std::uint64_t>(nanoseconds, INT64_MAX / 3)); }
+Duration to_duration(std::uint64_t nanoseconds) {
+  return Duration(std::min<std::uint64_t>(nanoseconds, INT64_MAX / 3));
+}
 
 void note_times(const RecordedRun& run, LiveState& live) {
   Duration last_progress{};
@@ -117,17 +119,18 @@ void add_rank(const RecordedRun& run, int rank, const PendingWork& work, Trace& 
   const Header& header = recording.header;
   LiveState& live = trace.live.value();
   // A process that is killed along with the others has been quiet for about as long as they have.
-  const bool has_left = recording.exited_first || (header.stamp.ended != 0 && header.stamp.suspended == 0 &&
-                                                   (!live.over || 2 * recording.quiet() < std::max(live.waited, live.waited_on_host)));
+  const bool has_left = recording.exited_first ||
+                        (header.stamp.ended != 0 && header.stamp.suspended == 0 &&
+                         (!live.over || 2 * recording.quiet() < std::max(live.waited, live.waited_on_host)));
   facts = {.label = recording.label(),
            .gap = work.gap,
            .closed_its_comms = has_closed_its_comms(recording),
            .has_left = has_left,
            .host = text_of(header.host),
            .pid = recording.gone ? 0 : header.pid,
- .process_id = header.pid,
- .may_idle = header.last_idle != 0 && header.last_idle + header.stamp.timeout > header.stamp.time,
- .out_of_memory = header.out_of_memory != 0};
+           .process_id = header.pid,
+           .may_idle = header.last_idle != 0 && header.last_idle + header.stamp.timeout > header.stamp.time,
+           .out_of_memory = header.out_of_memory != 0};
   if (recording.exited_first) live.exited_first.push_back(rank);
   if (!finished_or_went_on(recording)) live.idle.push_back(rank);
 }
@@ -154,7 +157,8 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
       if (record.joined != 0 || recent.size() == kRecentCalls) continue;
       const Duration made = to_duration(record.time);
       const Duration ended = made + std::chrono::microseconds(recording.timings[index].ended);
-      recent.push_back({step.op, step.line, made, recording.has_finished(record) ? std::optional(ended) : std::nullopt});
+      recent.push_back(
+          {step.op, step.line, made, recording.has_finished(record) ? std::optional(ended) : std::nullopt});
     }
   }
   for (RankHistory& rank : history.ranks) std::ranges::reverse(rank.calls);

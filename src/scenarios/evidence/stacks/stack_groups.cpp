@@ -37,10 +37,12 @@ CallStack steady_frames(CallStack frames) {
 /// "barrier, from main (train.py:141)"
 std::string describe_stack(const CallStack& frames) {
   static const Pattern c_library(R"(^\.\./|^\./nptl)");
-  const auto own = std::ranges::find_if(frames, [](const Frame& frame) { return is_users(frame) && !c_library.search(frame.file); });
+  const auto own = std::ranges::find_if(
+      frames, [](const Frame& frame) { return is_users(frame) && !c_library.search(frame.file); });
   if (frames.empty()) return "code without symbols";
   if (own == frames.end()) return frames[0].function;
-  return strformat("{}{} ({})", own == frames.begin() ? "" : frames[0].function + ", from ", own->function, own->place());
+  return strformat("{}{} ({})", own == frames.begin() ? "" : frames[0].function + ", from ", own->function,
+                   own->place());
 }
 
 /// The processes that stand in one place.
@@ -99,7 +101,8 @@ Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files) 
     process.frames = steady_frames(std::move(process.frames));
     trace.ranks.resize(std::max<std::size_t>(trace.ranks.size(), process.rank + 1));
     if (process.rank >= 0)
-      trace.ranks[process.rank] = {.label = process.label, .process_id = process.pid, .stacks = {{.site = sites.add(process.frames)}}};
+      trace.ranks[process.rank] = {
+          .label = process.label, .process_id = process.pid, .stacks = {{.site = sites.add(process.frames)}}};
   }
   const std::vector<StackGroup> groups = group_stacks(processes);
   StackGroup odd;

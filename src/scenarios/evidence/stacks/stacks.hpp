@@ -13,8 +13,8 @@ struct ProcessStack {
   std::string label;
   int rank = -1;
   bool rank_is_local = false;  ///< it counts within the process's node
-  CallStack frames;  ///< of its main thread
-  int pid = 0; ///< 0 if it is not known
+  CallStack frames;            ///< of its main thread
+  int pid = 0;                 ///< 0 if it is not known
 };
 
 Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files);

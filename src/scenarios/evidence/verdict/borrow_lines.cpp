@@ -9,15 +9,16 @@ namespace {
 bool may_be_same_run(const JobDiagnosis& best, const JobDiagnosis& other) {
   const std::vector<RankFacts>& ranks = best.trace->ranks;
   const std::vector<RankFacts>& others = other.trace->ranks;
-  if (other.trace->was_restarted || &other.trace->kind() == &best.trace->kind() || others.size() > ranks.size() ||
-      (others.size() < ranks.size() && other.trace->coverage.has_work))
+  if (other.trace->was_restarted || &other.trace->kind() == &best.trace->kind() ||
+      others.size() > ranks.size() || (others.size() < ranks.size() && other.trace->coverage.has_work))
     return false;
   for (std::size_t rank = 0; rank < others.size(); ++rank) {
     const int one = ranks[rank].process_id;
     if (one != 0 && others[rank].process_id != 0 && one != others[rank].process_id) return false;
   }
   const std::vector<int>& culprits = other.diagnosis.culprits;
-  return other.verdict != JobVerdict::no_fault && (culprits.empty() || without(culprits, best.diagnosis.named()) != culprits);
+  return other.verdict != JobVerdict::no_fault &&
+         (culprits.empty() || without(culprits, best.diagnosis.named()) != culprits);
 }
 
 void borrow_calls(JobDiagnosis& best, const JobDiagnosis& other) {
@@ -35,8 +36,8 @@ void borrow_calls(JobDiagnosis& best, const JobDiagnosis& other) {
   best.code.paths_from = other.code.paths_from;
   best.code.paths = other.code.paths;
   // Lines may show an earlier departure than arguments do, and its words then cite them.
-  if (other.verdict == best.verdict && other.diagnosis.culprits == best.diagnosis.culprits && best.rests_on_calls &&
-      other.calls.situation.departure && best.calls.situation.departure)
+  if (other.verdict == best.verdict && other.diagnosis.culprits == best.diagnosis.culprits &&
+      best.rests_on_calls && other.calls.situation.departure && best.calls.situation.departure)
     best.take_words_of(other);
 }
 
@@ -46,7 +47,8 @@ void borrow_stacks(JobDiagnosis& best, const std::shared_ptr<const Trace>& other
   for (const int rank : best.diagnosis.named()) {
     if (rank >= std::ssize(other->ranks) || other->ranks[rank].site() == kNoSite) continue;
     const Site& site = other->history.sites[other->ranks[rank].site()];
-    best.citations.push_back({rank, other->ranks[rank].label, site.action.empty() ? "its own code" : site.action, site.describe()});
+    best.citations.push_back({rank, other->ranks[rank].label,
+                              site.action.empty() ? "its own code" : site.action, site.describe()});
   }
 }
 
@@ -60,7 +62,8 @@ void borrow_lines(JobDiagnosis& best, const std::vector<JobDiagnosis>& others) {
     if (!other.trace || !other.trace->history.has_lines() || !may_be_same_run(best, other)) continue;
     if (other.trace->coverage.has_work && !std::exchange(has_calls, true)) borrow_calls(best, other);
     const auto has_stack = [](const RankFacts& rank) { return !rank.stacks.empty(); };
-    if (std::ranges::any_of(other.trace->ranks, has_stack) && !std::exchange(has_stacks, true)) borrow_stacks(best, other.trace);
+    if (std::ranges::any_of(other.trace->ranks, has_stack) && !std::exchange(has_stacks, true))
+      borrow_stacks(best, other.trace);
   }
 }
 

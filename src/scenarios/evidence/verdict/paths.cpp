@@ -16,11 +16,18 @@ struct Standing {
   bool waits = false;
 };
 
-std::vector<Standing> find_standings(const Trace& trace, const ModelledCalls& calls, const Diagnosis& diagnosis) {
+std::vector<Standing> find_standings(const Trace& trace, const ModelledCalls& calls,
+                                     const Diagnosis& diagnosis) {
   std::vector<Standing> standings;
   for (const RankFacts& rank : trace.ranks) {
     const bool waits = rank.host_wait >= HostWait::peers;
     standings.push_back({waits ? rank.host_wait_site : rank.site(), nullptr, waits});
+  }
+  for (const Position& position : diagnosis.positions) {
+    const Step& step = calls.step_of(position);
+    if (position.kind == Position::Kind::host && step.line != 0 &&
+        trace.facts(step).site == standings[position.rank].site && trace.ranks[position.rank].in_call)
+      standings[position.rank] = {trace.facts(step).site, &step, true};
   }
   if (calls.mismatch_has_ended) return standings;
   // A wrong call says more than a stream, and a stream more than its thread, which may have run ahead.
@@ -43,11 +50,13 @@ int choose_peer(int rank, const Trace& trace, const ModelledCalls& calls, const 
   for (const Position& position : diagnosis.positions) {
     if (std::ranges::count(position.waits_for, rank) > 0) candidates.push_back(position.rank);
   }
-  for (const std::vector<int>& more : {trace.ranks_where([](const RankFacts& one) { return one.host_wait >= HostWait::barrier; }),
-                                       trace.ranks_where(&RankFacts::seen)})
+  for (const std::vector<int>& more :
+       {trace.ranks_where([](const RankFacts& one) { return one.host_wait >= HostWait::barrier; }),
+        trace.ranks_where(&RankFacts::seen)})
     candidates.insert(candidates.end(), more.begin(), more.end());
   std::erase(candidates, rank);
-  const auto unnamed = std::ranges::find_if(candidates, [&](int other) { return !has_rank(diagnosis.named(), other); });
+  const auto unnamed =
+      std::ranges::find_if(candidates, [&](int other) { return !has_rank(diagnosis.named(), other); });
   return unnamed != candidates.end() ? *unnamed : candidates.empty() ? -1 : candidates[0];
 }
 
@@ -61,12 +70,17 @@ class PathWriter {
     if (trace_.history.ranks.empty()) return;
     const std::vector<Meeting> meetings = meetings_of(rank, peer);
     const auto wrong = std::ranges::find_if(meetings, [](const Meeting& meeting) {
-      return meeting.own == nullptr || meeting.peers == nullptr || Signature::of(*meeting.own) != Signature::of(*meeting.peers);
+      return meeting.own == nullptr || meeting.peers == nullptr ||
+             Signature::of(*meeting.own) != Signature::of(*meeting.peers);
     });
-    const auto parted = meetings.begin() + static_cast<std::ptrdiff_t>(count_together({meetings.begin(), wrong}));
+    const auto parted =
+        meetings.begin() + static_cast<std::ptrdiff_t>(count_together({meetings.begin(), wrong}));
     for (auto meeting = meetings.begin(); meeting != wrong; ++meeting)
-      add_row(meeting < parted ? Part::together : Part::apart, standing_in(meeting->peers), standing_in(meeting->own));
-    const auto is_last = [](const Step* call, const Standing& end) { return call == nullptr || (end.call != nullptr && call->line == end.site); };
+      add_row(meeting < parted ? Part::together : Part::apart, standing_in(meeting->peers),
+              standing_in(meeting->own));
+    const auto is_last = [](const Step* call, const Standing& end) {
+      return call == nullptr || (end.call != nullptr && end.call->op == call->op && call->line == end.site);
+    };
     if (wrong != meetings.end() && !(is_last(wrong->own, own_end) && is_last(wrong->peers, peers_end)))
       add_row(Part::apart, standing_in(wrong->peers), standing_in(wrong->own));
     keep_few_rows();
@@ -75,7 +89,8 @@ class PathWriter {
   void add_row(Part part, const Standing& peers, const Standing& own) {
     Paths::Row row{part, 1, cell_for(peers, own, part), cell_for(own, peers, part)};
     Paths::Row* const last = paths_.rows.empty() ? nullptr : &paths_.rows.back();
-    if (last != nullptr && last->part == part && last->peers.text == row.peers.text && last->named.text == row.named.text) {
+    if (last != nullptr && last->part == part && last->peers.text == row.peers.text &&
+        last->named.text == row.named.text) {
       ++last->times;
     } else {
       paths_.rows.push_back(std::move(row));
@@ -89,8 +104,8 @@ class PathWriter {
     const Step* peers;
   };
 
-  /// Calls that agree may still come from different lines. The paths part at the first of the latest such pairs
-  /// that is new. A line that has never met its own like is that of a role, such as a root's.
+  /// Calls that agree may still come from different lines. The paths part at the first of the latest such
+  /// pairs that is new. A line that has never met its own like is that of a role, such as a root's.
   [[nodiscard]] std::size_t count_together(std::span<const Meeting> agreeing) const {
     constexpr std::size_t kMostCallsBack = 256;
     std::set<std::string> shared;
@@ -117,8 +132,8 @@ class PathWriter {
 
   static Standing standing_in(const Step* call) { return {call == nullptr ? kNoSite : call->line, call}; }
 
-  /// In the rank's order, from the oldest call that both histories have. A call that the rank has skipped comes
-  /// where its peer made it.
+  /// In the rank's order, from the oldest call that both histories have. A call that the rank has skipped
+  /// comes where its peer made it.
   [[nodiscard]] std::vector<Meeting> meetings_of(int rank, int peer) const {
     using Key = std::pair<Sequence, std::uint64_t>;
     const auto calls_that_meet = [&](int owner, int other) {
@@ -148,29 +163,39 @@ class PathWriter {
         unmet.push_back({call, nullptr});
       }
     }
-    const auto skipped = std::ranges::find_if(theirs, [&](const auto& call) { return lacks(own_by_key, call.first); });
+    const auto skipped =
+        std::ranges::find_if(theirs, [&](const auto& call) { return lacks(own_by_key, call.first); });
     if (!unmet.empty() || skipped != theirs.end())
-      meetings.push_back({unmet.empty() ? nullptr : unmet[0].own, skipped == theirs.end() ? nullptr : skipped->second});
+      meetings.push_back(
+          {unmet.empty() ? nullptr : unmet[0].own, skipped == theirs.end() ? nullptr : skipped->second});
     return meetings;
   }
 
   [[nodiscard]] Paths::Cell cell_for(const Standing& own, const Standing& other, Part part) const {
     const Site& site = sites_[own.site];
-    const std::string_view call = own.call != nullptr ? name_of(own.call->op) : site.place.empty() ? "" : own.waits ? "a barrier" : "its own code";
+    const std::string_view call = own.call != nullptr && own.call->op != Op::unknown_wait
+                                      ? name_of(own.call->op)
+                                  : site.place.empty() ? ""
+                                  : own.waits          ? "a call"
+                                                       : "its own code";
     std::string text = part == Part::together ? site.name(call) : site.name_beside(sites_[other.site], call);
-    if (own.call != nullptr && other.call != nullptr && own.site == other.site) text += difference(*own.call, *other.call);
-    if (const std::string& captured = sites_[site.captured_at].place; !captured.empty() && part != Part::together)
+    if (own.call != nullptr && other.call != nullptr && own.site == other.site)
+      text += difference(*own.call, *other.call);
+    if (const std::string& captured = sites_[site.captured_at].place;
+        !captured.empty() && part != Part::together)
       text += ", captured at " + captured;
     return {own.waits ? text + "  (waits)" : text, own.site};
   }
 
   /// What tells two calls from one place apart.
   static std::string difference(const Step& own, const Step& other) {
-    if (Signature::of(own) == Signature::of(other)) return {};
+    if (!is_transfer(own.op) || !is_transfer(other.op) || Signature::of(own) == Signature::of(other))
+      return {};
     if (Signature::of(own).op != Signature::of(other).op) return strformat(", {}", name_of(own.op));
     if (own.count != other.count) return strformat(", count={}", own.count);
     if (own.type != other.type) return strformat(", type={}", name_of(own.type));
-    return own.reduction != other.reduction ? strformat(", op={}", name_of(own.reduction)) : strformat(", root={}", own.peer);
+    return own.reduction != other.reduction ? strformat(", op={}", name_of(own.reduction))
+                                            : strformat(", root={}", own.peer);
   }
 
   void keep_few_rows() {
@@ -201,15 +226,17 @@ Paths compare_paths(const Trace& trace, const ModelledCalls& calls, const Diagno
   Paths paths;
   for (int other = 0; other < std::ssize(standings); ++other) {
     const auto is_like = [&](int one) {
-      return other == one || (other != rank && other != peer && has_rank(named, other) == has_rank(named, one) &&
-                              trace.ranks[other].seen() && name_of_site(other) == name_of_site(one));
+      return other == one ||
+             (other != rank && other != peer && has_rank(named, other) == has_rank(named, one) &&
+              trace.ranks[other].seen() && name_of_site(other) == name_of_site(one));
     };
     if (is_like(rank) || is_like(peer)) (is_like(rank) ? paths.named : paths.peers).push_back(other);
   }
   PathWriter writer(trace, calls.program, paths);
   writer.add_history(rank, peer, standings[rank], standings[peer]);
   writer.add_row(Part::now, standings[peer], standings[rank]);
-  for (const auto& [cell, owner] : {std::pair(&paths.rows.back().named, rank), {&paths.rows.back().peers, peer}}) {
+  for (const auto& [cell, owner] :
+       {std::pair(&paths.rows.back().named, rank), {&paths.rows.back().peers, peer}}) {
     if (cell->text.empty()) cell->text = trace.program.transcript->ends[owner];
   }
   return paths;

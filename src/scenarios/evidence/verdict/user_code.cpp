@@ -2,8 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "scenarios/blame/situation/rank_sets.hpp"
-#include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/support/encoding.hpp"
 #include "scenarios/support/files.hpp"
 
@@ -14,7 +15,8 @@ std::vector<LikeStacks> group_like_stacks(const Trace& trace, const std::vector<
   std::map<std::tuple<ThreadStack::Role, SiteId, SiteId>, std::size_t> known;
   for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
     for (const ThreadStack& thread : trace.ranks[rank].stacks) {
-      const auto [entry, is_new] = known.try_emplace({thread.role, thread.site, thread.raised_at}, groups.size());
+      const auto [entry, is_new] =
+          known.try_emplace({thread.role, thread.site, thread.raised_at}, groups.size());
       if (is_new) groups.push_back({thread});
       std::vector<int>& ranks = groups[entry->second].ranks;
       if (ranks.empty() || ranks.back() != rank) ranks.push_back(rank);
@@ -23,7 +25,8 @@ std::vector<LikeStacks> group_like_stacks(const Trace& trace, const std::vector<
   std::vector<std::tuple<bool, bool, std::size_t, std::size_t>> order;
   for (const LikeStacks& group : groups) {
     const bool is_named = std::ranges::any_of(group.ranks, [&](int rank) { return has_rank(named, rank); });
-    order.emplace_back(group.first.role >= ThreadStack::Role::thread, !is_named, group.ranks.size(), order.size());
+    order.emplace_back(group.first.role >= ThreadStack::Role::thread, !is_named, group.ranks.size(),
+                       order.size());
   }
   std::ranges::sort(order);
   std::vector<LikeStacks> sorted;
@@ -35,9 +38,9 @@ std::vector<LikeStacks> group_like_stacks(const Trace& trace, const std::vector<
 std::string SourceText::read(const std::string& path) const try {
   constexpr std::size_t kMostBytes = 4U << 20U;
   // A recording may be another person's, and must not bring just any file of ours into the report.
-  static const Pattern source(R"(\.(py|c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip)$)");
+  static const std::set<std::string> sources{".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip"};
   struct stat file {};
-  if (!source.search(path) || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
+  if (!sources.contains(std::filesystem::path(path).extension()) || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
       std::chrono::seconds(file.st_mtim.tv_sec) + Duration(file.st_mtim.tv_nsec) > job_started_)
     return {};
   return decode_text(read_file(path, kMostBytes), path);

@@ -17,8 +17,8 @@ struct UserCode {
   std::shared_ptr<const Trace> paths_from;  ///< each of these traces holds the sites of what follows it
   Paths paths;
   std::shared_ptr<const Trace> stacks_from;
-  /// Those of the named ranks come first, and then the rarest. The ranks' own come before those of their other
-  /// threads and their children.
+  /// Those of the named ranks come first, and then the rarest. The ranks' own come before those of their
+  /// other threads and their children.
   std::vector<LikeStacks> stacks;
 };
 

@@ -15,7 +15,8 @@ std::string format_lines(const std::vector<std::pair<std::string, std::string>>&
   std::string text;
   for (const auto& [place, source] : lines) {
     const std::string shown = source.size() <= room ? source : source.substr(0, room - 3) + "...";
-    text += strformat("{:{}}{}\n", "", indent, source.empty() ? place : strformat("{:{}}  {}", place, width, shown));
+    text += strformat("{:{}}{}\n", "", indent,
+                      source.empty() ? place : strformat("{:{}}  {}", place, width, shown));
   }
   return text;
 }
@@ -27,11 +28,13 @@ class StackPrinter {
 
   std::string format(const LikeStacks& group) {
     const Site& site = sites_[group.first.site];
-    std::string text = strformat("    {}{}\n", title_of(group), site.action.empty() ? "" : ", in " + site.action) +
-                       format_frames(site.stack, telling_frame(group));
+    std::string text =
+        strformat("    {}{}\n", title_of(group), site.action.empty() ? "" : ", in " + site.action) +
+        format_frames(site.stack, telling_frame(group));
     const CallStack& raised = sites_[group.first.raised_at].stack;
     if (std::ranges::any_of(raised, is_users))
-      text += strformat("    the {} that it handles\n", group.first.exception) + format_frames(raised, nullptr);
+      text +=
+          strformat("    the {} that it handles\n", group.first.exception) + format_frames(raised, nullptr);
     return text;
   }
 
@@ -52,7 +55,8 @@ class StackPrinter {
   [[nodiscard]] const Frame* telling_frame(const LikeStacks& group) const {
     const Site& site = sites_[group.first.site];
     const auto twin = std::ranges::find_if(code_.stacks, [&](const LikeStacks& other) {
-      return other.first.role == group.first.role && other.first.site != group.first.site && site.looks_like(sites_[other.first.site]);
+      return other.first.role == group.first.role && other.first.site != group.first.site &&
+             site.looks_like(sites_[other.first.site]);
     });
     return twin == code_.stacks.end() ? nullptr : differing_frame(site.stack, sites_[twin->first.site].stack);
   }
@@ -63,7 +67,9 @@ class StackPrinter {
     std::vector<std::pair<std::string, std::string>> lines;
     for (const Frame& frame : stack) {
       if (&frame != telling && &frame != cited && (!is_users(frame) || lines.size() >= kMostFrames)) continue;
-      lines.emplace_back(frame.line == 0 ? frame.function : strformat("{} in {}", frame.short_place(), frame.function), source_.line_at(frame));
+      lines.emplace_back(
+          frame.line == 0 ? frame.function : strformat("{} in {}", frame.short_place(), frame.function),
+          source_.line_at(frame));
     }
     return format_lines(lines, 6);
   }
@@ -77,14 +83,16 @@ class StackPrinter {
 /// The text of the lines at which the paths parted, unless the stacks show them.
 std::string format_parting_lines(const UserCode& code) {
   const std::vector<Paths::Row>& rows = code.paths.rows;
-  const auto parted = std::ranges::find_if(rows, [](const Paths::Row& row) { return row.part != Paths::Part::together; });
+  const auto parted =
+      std::ranges::find_if(rows, [](const Paths::Row& row) { return row.part != Paths::Part::together; });
   SourceText source(*code.paths_from);
   std::vector<std::pair<std::string, std::string>> lines;
   for (const SiteId site : {parted->named.site, parted->peers.site}) {
     const Frame* const cited = cited_frame(code.paths_from->history.sites[site].stack);
     const auto has_it = [&](const LikeStacks& group) { return group.first.site == site; };
     if (code.stacks_from == code.paths_from && std::ranges::any_of(code.stacks, has_it)) continue;
-    if (cited != nullptr && !source.line_at(*cited).empty() && (lines.empty() || lines[0].first != cited->short_place()))
+    if (cited != nullptr && !source.line_at(*cited).empty() &&
+        (lines.empty() || lines[0].first != cited->short_place()))
       lines.emplace_back(cited->short_place(), source.line_at(*cited));
   }
   return lines.empty() ? "" : '\n' + format_lines(lines, 2);
@@ -98,15 +106,20 @@ std::string format_paths(const UserCode& code) {
   std::vector<std::array<std::string, 3>> table{{"", name_ranks(paths.peers), name_ranks(paths.named)}};
   bool has_parted = false;
   for (const Paths::Row& row : paths.rows) {
-    const std::string times = row.part == Paths::Part::now ? "now" : row.times == 1 ? "once" : row.times == 2 ? "twice" : strformat("{} times", row.times);
+    const std::string times = row.part == Paths::Part::now ? "now"
+                              : row.times == 1             ? "once"
+                              : row.times == 2             ? "twice"
+                                                           : strformat("{} times", row.times);
     const bool is_parting = row.part == Paths::Part::apart && !std::exchange(has_parted, true);
     const auto shown = [](const Paths::Cell& cell) { return cell.text.empty() ? "no call" : cell.text; };
     const bool is_same = row.part == Paths::Part::together && row.named.text == row.peers.text;
-    table.push_back({is_parting ? "parted, " + times : times, shown(row.peers), is_same ? "the same" : shown(row.named)});
+    table.push_back(
+        {is_parting ? "parted, " + times : times, shown(row.peers), is_same ? "the same" : shown(row.named)});
   }
   std::array<std::size_t, 3> widths{};
   for (const auto& cells : table) {
-    for (std::size_t column = 0; column < widths.size(); ++column) widths[column] = std::max(widths[column], cells[column].size());
+    for (std::size_t column = 0; column < widths.size(); ++column)
+      widths[column] = std::max(widths[column], cells[column].size());
   }
   std::string text;
   if (widths[0] + widths[1] + widths[2] + 8 <= output_width()) {
@@ -118,7 +131,8 @@ std::string format_paths(const UserCode& code) {
   const std::size_t side_width = std::max(table[0][1].size(), table[0][2].size());
   for (const auto& [label, peers, named] : std::span(table).subspan(1)) {
     const bool is_same = named == "the same";
-    text += strformat("  {:{}}   {:{}}   {}\n", label, widths[0], is_same ? "both" : table[0][1], side_width, peers);
+    text += strformat("  {:{}}   {:{}}   {}\n", label, widths[0], is_same ? "both" : table[0][1], side_width,
+                      peers);
     if (!is_same) text += strformat("  {:{}}   {:{}}   {}\n", "", widths[0], table[0][2], side_width, named);
   }
   return text + format_parting_lines(code);
@@ -134,7 +148,8 @@ std::string format_stacks(const UserCode& code, const std::vector<int>& named) {
     const bool is_named = std::ranges::any_of(group.ranks, [&](int rank) { return has_rank(named, rank); });
     if (group.first.role < StackRole::thread) {
       shown.emplace(is_named ? 0 : 2, &group);
-    } else if (std::ranges::includes(named, group.ranks) && std::ranges::any_of(code.stacks_from->history.sites[group.first.site].stack, is_users)) {
+    } else if (std::ranges::includes(named, group.ranks) &&
+               std::ranges::any_of(code.stacks_from->history.sites[group.first.site].stack, is_users)) {
       shown.emplace(1, &group);
     }
   }
@@ -143,7 +158,8 @@ std::string format_stacks(const UserCode& code, const std::vector<int>& named) {
   for (const auto& [order, group] : shown) {
     if (++count <= kMostShown) text += printer.format(*group);
   }
-  return count <= kMostShown ? text : text + strformat("    and {} more, which --json lists\n", count - kMostShown);
+  return count <= kMostShown ? text
+                             : text + strformat("    and {} more, which --json lists\n", count - kMostShown);
 }
 
 }  // namespace scn::evidence
