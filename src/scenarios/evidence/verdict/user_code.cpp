@@ -38,9 +38,11 @@ std::vector<LikeStacks> group_like_stacks(const Trace& trace, const std::vector<
 std::string SourceText::read(const std::string& path) const try {
   constexpr std::size_t kMostBytes = 4U << 20U;
   // A recording may be another person's, and must not bring just any file of ours into the report.
-  static const std::set<std::string> sources{".py", ".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".hip"};
+  static const std::set<std::string> sources{".py",  ".c", ".cc", ".cpp", ".cxx", ".cu",
+                                             ".cuh", ".h", ".hh", ".hpp", ".hip"};
   struct stat file {};
-  if (!sources.contains(std::filesystem::path(path).extension()) || stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) ||
+  if (!sources.contains(std::filesystem::path(path).extension()) || stat(path.c_str(), &file) != 0 ||
+      !S_ISREG(file.st_mode) ||
       std::chrono::seconds(file.st_mtim.tv_sec) + Duration(file.st_mtim.tv_nsec) > job_started_)
     return {};
   return decode_text(read_file(path, kMostBytes), path);
