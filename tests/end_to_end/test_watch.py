@@ -264,6 +264,11 @@ class WatchTest(ToolTest):
             self.assertEqual(job.finish(), 1)
             self.assertRegex(job.said, "suspect: rank 1 Ranks 0,2 have waited 2 s in a barrier.* for rank 1")
 
+    def test_an_init_that_outlasts_the_timeout_is_no_hang_while_it_gets_further(self) -> None:
+        command = ranks_of(LINKED_JOB, "healthy")
+        with Watched("--timeout", "2s", "--kill", "--", *command, env={"STAND_IN_SLOW_INIT": "1"}) as job:
+            self.assertEqual((job.finish(), job.said), (0, ""))
+
     def test_a_job_that_is_ended_in_a_slow_init_gets_no_report(self) -> None:
         command = ranks_of(LINKED_JOB, "healthy")
         with Watched(

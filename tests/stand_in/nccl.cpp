@@ -1,5 +1,6 @@
 // libnccl.so.2 on sim. STAND_IN_NCCL sets the version that it claims.
 // With STAND_IN_LOG set, it prints each init with the settings that it finds, and each transfer.
+// With STAND_IN_SLOW_INIT set, an init takes three seconds of syncs, as on a busy GPU.
 // With STAND_IN_BRIEF set, a transfer checks its whole buffers, but moves only the first elements.
 #include <nccl.h>
 
@@ -71,6 +72,10 @@ ncclResult_t init(ncclComm_t* made, const ncclComm& comm, int ranks, const ncclU
   if (first_rank < 0) first_rank = rank;
   log_call("init", ranks, rank);
   *made = keep(comm);
+  for (int sync = 0; sync < 30 && std::getenv("STAND_IN_SLOW_INIT") != nullptr; ++sync) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    stand_in::cuStreamSynchronize(nullptr);
+  }
   return start(comm, [&](SimDevice& gpu) {
     (*made)->handle = gpu.comm_init({{id.internal, sizeof id}}, ranks, rank, comm.blocking, {});
   });

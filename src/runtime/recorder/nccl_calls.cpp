@@ -181,11 +181,13 @@ void before_nccl(const Invocation& call) {
       --state.group_depth == 0) {
     action == Action::group_end ? launch_group() : state.group.clear();
   }
+  if (!state.new_comms.empty()) this_thread.init_steps = &journal().header().init_steps;
   state.entry->in_group = state.group.empty() ? 0 : 1;
   if (record.comm != kNone) state.entry->last_nccl = record;
 }
 
 void after_nccl(const Invocation& call, int result) {
+  this_thread.init_steps = nullptr;
   const Action action = call.hook.action;
   if (result != 0 && result != kInProgress) {
     if (action == Action::none || action == Action::poll || closes(action)) return;

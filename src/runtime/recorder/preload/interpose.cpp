@@ -116,6 +116,8 @@ int record_or_pass_on(const Invocation& call) {
   if (!ignored && intercept == nullptr) {
     if (const Intercept opened = open_recorder(recording::is_nccl(call.hook.kind))) intercept = opened;
   }
+  if (ignored && this_thread.init_steps != nullptr && call.hook.action == Action::stream_sync)
+    ++std::atomic_ref(*this_thread.init_steps);
   return ignored || intercept == nullptr ? call_with(call.real, call.words) : intercept.load()(call);
 }
 

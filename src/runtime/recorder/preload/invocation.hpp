@@ -93,6 +93,8 @@ struct ThreadState;
 struct ThreadSlot {
   ThreadState* state;
   bool inside_call;  ///< NCCL calls itself and CUDA. Only the outermost call is the job's.
+  /// While the thread makes a communicator, this is the Header's count of that name.
+  std::uint64_t* init_steps;
 };
 
 #pragma GCC visibility push(default)

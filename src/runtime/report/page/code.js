@@ -46,8 +46,9 @@ function recentCallsView(report) {
     const y = RECENT.top + index * RECENT.row;
     // Of the calls that wait in a stream's queue, only the oldest is drawn to the present.
     const stuck = own.find((call) => call.ended_seconds_ago === null);
-    const drawCall = (call) => {
-      const x = xOf(call.made_seconds_ago);
+    const drawCall = (call, number) => {
+      const endBefore = own[number - 1]?.ended_seconds_ago ?? Infinity;
+      const x = xOf(Math.min(call.made_seconds_ago, endBefore >= call.ended_seconds_ago ? endBefore : Infinity));
       const end = call === stuck ? RECENT.width : call.ended_seconds_ago === null ? x : xOf(call.ended_seconds_ago);
       const state = call.ended_seconds_ago === null ? "has not ended" : "ended";
       return svg("rect", { class: state === "ended" ? "call" : "call unfinished", style: tone(nameOf(call)),
@@ -71,7 +72,7 @@ function recentCallsView(report) {
           svg("text", { class: "dim", x: RECENT.work + 8, y: 14 }, `then ${formatSeconds(last)} with none`),
           ranks.map(drawRank))),
       html("p", {}, names.map((name) => html("span", { class: "key", style: tone(name) }, name))),
-      html("p", { class: "dim legend" }, "A bar runs from a call to its end on the GPU. One with a red edge has not ended.")),
+      html("p", { class: "dim legend" }, "A bar starts when a call is made, or when the one before it ends. It stops when the GPU has ended it. One with a red edge has not ended.")),
   ];
 }
 

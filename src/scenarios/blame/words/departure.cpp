@@ -61,7 +61,7 @@ std::string answer_to(const Departure& departure, bool is_even_split, const std:
   if (is_even_split)
     return strformat("The ranks are out of step: {} made {} where a peer made {}.",
                      name_ranks(departure.ranks), made, expected);
-  return strformat("{} out of step: {} made {} where {} was due.", who + (is_one ? " is" : " are"),
+  return strformat("{} out of step: {} went on to {}, where {} was due.", who + (is_one ? " is" : " are"),
                    is_one ? "it" : "they", made, expected);
 }
 
@@ -73,10 +73,8 @@ std::string describe_like_steps(const Scene& scene) {
   const int rank = departure->expected_on;
   const std::string call = name_call(scene, rank, departure->expected);
   return departure->step_length == 1
-             ? strformat("Before that, rank {} had made {} {} times in a row.", rank, call,
-                         departure->like_steps)
-             : strformat("In each of its {} steps before, rank {} made {} at that point.",
-                         departure->like_steps, rank, call);
+             ? strformat("Before that, rank {} had made one call {} times in a row: {}.", rank, departure->like_steps, call)
+             : strformat("In each of its {} steps before, rank {} made {} at that point.", departure->like_steps, rank, call);
 }
 
 std::string describe_other_slips(const Scene& scene) {

@@ -335,6 +335,9 @@ struct Header {
   /// The marked calls that the ring has overwritten. The N-th of them is entry N modulo the table's count.
   Table older_calls;
   std::uint64_t older_calls_written = 0;
+  /// NCCL syncs a stream hundreds of times while it makes a communicator. On a busy GPU that takes many seconds,
+  /// so each sync counts as progress.
+  std::uint64_t init_steps = 0;
   Failure failure;
   /// The type of the Python exception that was being handled when a communicator was last closed, as in a
   /// `finally` block, and the stack at which it was raised.
@@ -359,6 +362,6 @@ inline constexpr Sizes kSizes{sizeof(Header),    sizeof(Comm),        sizeof(Str
 
 static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 64 && sizeof(CallCount) == 24 &&
               sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 &&
-              sizeof(Header) == 1480);
+              sizeof(Header) == 1488);
 
 }  // namespace scn::recording

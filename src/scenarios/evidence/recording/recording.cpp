@@ -9,7 +9,7 @@
 namespace scn::recording {
 
 std::uint64_t progress_of(const Header& header, std::span<const Stream> streams) {
-  std::uint64_t sum = header.nccl_calls;
+  std::uint64_t sum = header.nccl_calls + header.init_steps;
   for (const Stream& stream : streams) sum += stream.reached;
   return sum;
 }

@@ -83,7 +83,7 @@ std::uint64_t wall_time();
 /// A file that parse_recording() reads back, with no room to spare.
 std::string serialise(const Recording& recording);
 
-/// A number that changes whenever the process launches NCCL work, or its GPU starts or ends some.
+/// A number that changes whenever the process launches NCCL work, its GPU starts or ends some, or an init gets further.
 /// `bytes` are those of a file that is being written. Throws InputError if they are not.
 std::uint64_t progress_of(std::string_view bytes);
 
