@@ -3,7 +3,9 @@
 import contextlib
 import os
 import shutil
+import signal
 import sys
+import time
 import unittest
 from collections.abc import Iterator
 from typing import Any
@@ -119,6 +121,14 @@ class LinesTest(PythonJobTest):
                 f"all_reduce at {python_line('replay')}, captured at {python_line('capture')}", job.said
             )
 
+    def test_a_rank_stands_where_the_thread_that_makes_its_calls_does(self) -> None:
+        with self.hung("serves-on-thread") as (job, _):
+            self.assertIn(f"rank 2, which is in its own code at {STOP}", job.said)
+
+    def test_generated_code_leaves_room_for_the_users_lines(self) -> None:
+        with self.hung("generates-code") as (job, _):
+            self.assertIn(f"now all_reduce at {python_line('after generated code')}", job.said)
+
     def test_a_stuck_worker_of_a_data_loader_is_shown(self) -> None:
         with self.hung("loader-hangs") as (job, report):
             self.assertIn(f"rank 2, which is in DataLoader at {python_line('loader')}", job.said)
@@ -218,6 +228,30 @@ class HostWaitTest(PythonJobTest):
 
     def test_a_loop_that_is_always_found_in_its_barrier_is_no_hang(self) -> None:
         self.assert_silent("lags-in-barriers")
+        self.assert_silent("lags-in-new-groups")
+
+    def test_a_thread_that_listens_in_a_barrier_beside_other_work_is_no_hang(self) -> None:
+        self.assert_silent("listens-in-barrier")
+
+    def test_the_time_for_which_the_job_is_suspended_does_not_count(self) -> None:
+        with Watched(
+            "--timeout", "3s", "--kill", "--", *python_ranks("starts-late"), env=ON_FAKE_TORCH
+        ) as job:
+            job.wait_until(lambda: job.output.count("ready") == 4)
+            time.sleep(0.5)
+            job.signal_all(signal.SIGSTOP)
+            time.sleep(4)
+            job.signal_all(signal.SIGCONT)
+            self.assertEqual((job.finish(), job.said), (0, ""))
+
+    def test_a_wrapper_does_not_hide_its_rank(self) -> None:
+        launch, ranks, *rank = python_ranks("never-starts")
+        wrapper = [sys.executable, "-c", "import gpu, subprocess, sys; subprocess.run(sys.argv[1:])"]
+        with Watched(
+            "--timeout", "2s", "--kill", "--", launch, ranks, *wrapper, *rank, env=ON_FAKE_TORCH
+        ) as job:
+            self.assertEqual(job.finish(), 1)
+            self.assertRegex(job.said, f"culprit: rank 2 .* a child of rank 2 .process \\d+. {STOP}")
 
     def test_another_wait_on_the_host_is_no_hang_by_itself(self) -> None:
         self.assert_silent("idles-on-host")
@@ -269,6 +303,15 @@ class FailureTest(PythonJobTest):
         with self.hung("raises-and-exits") as (job, report):
             self.assertIn("has ended with exit code 1", job.said)
             self.assertIn(f"Mend the KeyError at {python_line('raises too')}.", report["fix"])
+
+    @unittest.skipUnless(has_exit_status_of_any_process(), "the shell collects its children at once")
+    def test_a_rank_that_dies_before_its_first_call_has_its_exit_code(self) -> None:
+        with self.hung("dies-at-start") as (job, _):
+            self.assertIn("rank 2, which has ended with exit code 7", job.said)
+
+    def test_an_error_that_a_rank_survives_does_not_outrank_anothers_exit(self) -> None:
+        with self.hung("raises-after-survived-error", env=LIKE_TORCHRUN) as (_, report):
+            self.assertEqual((report["culprits"], report["suspects"]), ([], [0]))
 
     def test_a_rank_that_exits_normally_has_its_exit_code(self) -> None:
         with self.hung("exits") as (job, _):

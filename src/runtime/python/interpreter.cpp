@@ -16,7 +16,7 @@ constexpr int kInterpreterOfThread = 16;
 constexpr int kNameOfType = 24;
 
 /// No list is followed further, since a damaged one may be a ring.
-constexpr std::size_t kMostLinks = 1024;
+constexpr std::size_t kMostLinks = 16384;
 
 void require(bool sound) {
   if (!sound) throw Unreadable("its interpreter's memory is not laid out as expected");

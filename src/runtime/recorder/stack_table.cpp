@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "scenarios/frames/frameworks.hpp"
+
 namespace scn::recorder {
 
 bool StackTable::has_room(std::size_t needed, std::size_t size, Claim claim) {
   if (needed <= (claim == Claim::first ? size : size / 2)) return true;
   is_full_[claim == Claim::first ? 0 : 1] = true;
+  if (claim == Claim::first) file_.header.stacks_are_full = 1;
   return false;
 }
 
@@ -38,6 +41,8 @@ std::uint16_t StackTable::add_link(const recording::StoredFrame& frame, std::uin
 std::uint16_t StackTable::add(const CallStack& frames, std::uint16_t callers, Claim claim) {
   const std::lock_guard lock(mutex_);
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    // A job may generate code without end. The rest of the room is for the lines of real files.
+    if (file_.header.frames.count > file_.frames.size() / 3 && is_generated(frame->file)) continue;
     const recording::StoredFrame stored{0, frame->line, add_text(frame->file, claim),
                                         add_text(frame->function, claim)};
     callers = stored.file == kNone || stored.function == kNone ? kNone : add_link(stored, callers, claim);

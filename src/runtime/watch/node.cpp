@@ -68,7 +68,9 @@ void Node::find_new_files() {
 void Node::retire(const std::string& name, ProcessFile& file) {
   // Nothing would tell which rank it is, if it is one at all.
   if (file.header().comms.count == 0 && file.header().launcher_rank < 0) return out_.withdraw(name);
-  if (file.header().is_placeholder != 0 && file.header().reported == 0) return out_.withdraw(name);
+  // A placeholder matters only if a report is about it, or if its process has failed.
+  if (file.header().is_placeholder != 0 && file.header().reported == 0 && file.header().exit_status <= 0)
+    return out_.withdraw(name);
   file.publish(out_, true);
   constexpr std::size_t kMostKept = 1024;
   if (ended_.size() == kMostKept) ended_.erase(ended_.begin());

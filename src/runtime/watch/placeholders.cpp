@@ -25,42 +25,43 @@ std::optional<Number> number_of(int pid) {
   return std::nullopt;
 }
 
-/// How much speaks for a process being a rank. Its wrappers and helpers have the same variables.
-enum class Sign : std::uint8_t { none, runs_python, has_loaded_nccl, has_recording };
-
-Sign sign_of(int pid) {
+/// It must have the recorder's first library, or its calls would go unseen. If it has the second and no file,
+/// the recorder has failed.
+bool may_be_rank(int pid) {
   const std::string maps = read_process_file(pid, "maps").value_or("");
-  // Without the recorder's first library, its calls would go unseen. If it has the second and no file, the
-  // recorder has failed.
-  if (!contains(maps, kPreloadedFile) || contains(maps, "/recorder.so")) return Sign::none;
-  return contains(maps, "libnccl.") ? Sign::has_loaded_nccl
-         : find_python(pid)         ? Sign::runs_python
-                                    : Sign::none;
+  return contains(maps, kPreloadedFile) && !contains(maps, "/recorder.so") &&
+         (contains(maps, "libnccl.") || find_python(pid));
+}
+
+bool is_in_meeting(int pid) {
+  return std::ranges::any_of(look_at_children({pid}), [](const recording::Sighting::Thread& thread) {
+    return host_wait_of(thread.stack) >= HostWait::barrier;
+  });
 }
 
 }  // namespace
 
 void add_placeholders(const Node& node, const std::vector<int>& processes) {
-  std::map<Number, Sign> best;
-  std::set<int> recorded;
+  std::set<Number> recorded;
+  std::set<Number> held;  // by a placeholder
+  std::set<int> followed;
   for (const auto& [name, file] : node.running()) {
     const recording::Header& header = file.header();
-    Sign& sign = best[{header.launcher_rank, header.launcher_size}];
-    sign = std::max(sign, header.is_placeholder != 0 ? sign_of(header.pid) : Sign::has_recording);
-    recorded.insert(header.pid);
+    (header.is_placeholder != 0 ? held : recorded).emplace(header.launcher_rank, header.launcher_size);
+    followed.insert(header.pid);
   }
   std::optional<ProcessTree> tree;
-  // A parent comes before its children, which inherit its variables.
+  // A rank's wrappers and helpers have its variables too. A parent comes before its children, and is taken
+  // for the rank unless one of them is found in a meeting.
   for (const int pid : processes) {
-    const std::optional<Number> number = recorded.contains(pid) ? std::nullopt : number_of(pid);
-    if (!number || number->second < 2 || best[*number] >= Sign::has_loaded_nccl) continue;
-    const Sign sign = sign_of(pid);
-    if (sign <= best[*number]) continue;
+    const std::optional<Number> number = followed.contains(pid) ? std::nullopt : number_of(pid);
+    if (!number || number->second < 2 || recorded.contains(*number)) continue;
+    if ((held.contains(*number) && !is_in_meeting(pid)) || !may_be_rank(pid)) continue;
     if (!tree) tree.emplace();
     // torchrun under srun has a number too.
     const auto is_other_rank = [&](int child) { return number_of(child).value_or(*number) != *number; };
     if (std::ranges::any_of(tree->descendants_of(pid), is_other_rank)) continue;
-    best[*number] = sign;
+    held.insert(*number);
     Recording placeholder{.header = {.magic = recording::kMagic,
                                      .pid = pid,
                                      .started = recording::wall_time(),

@@ -145,7 +145,8 @@ void ProcessFile::follow_progress(Duration elapsed, bool suspended) {
   }
   // A suspended process waits for nobody, so its clocks stop once it is at rest.
   if (!suspended || quiet() < recording::kAtRest) {
-    stamp.time = recording::wall_time();
+    const std::uint64_t before = std::exchange(stamp.time, recording::wall_time());
+    if (before != 0 && stamp.time > before + (elapsed + 500ms).count()) header_->resumed = stamp.time;
     stamp.quiet += elapsed.count();
   }
   const bool went_on = aborted || (progress != stamp.progress && !has_only_heartbeat());

@@ -13,10 +13,18 @@ namespace {
 
 using recording::Sighting;
 
-/// Empty if it is not known.
+/// How often the kernel has switched to the thread. It is empty if that is not known.
 std::string switches_of(int pid, int thread) {
   const std::string status = read_process_file(pid, strformat("task/{}/status", thread)).value_or("");
   return status.substr(std::min(status.find("voluntary_ctxt_switches"), status.size()));
+}
+
+std::string threads_of(int pid) {
+  std::string ids;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(strformat("/proc/{}/task", pid), ignored))
+    ids += entry.path().filename().native() + ' ';
+  return ids;
 }
 
 /// A running thread changes its frames under the reader, so a read that fails its checks is tried again.
@@ -40,6 +48,8 @@ Sighting PythonProcess::read_threads(const python::Interpreter& interpreter) con
   Sighting sighting;
   for (const python::Address state :
        with_retries(pid_, memory, [&] { return interpreter.threads(memory); })) {
+    constexpr std::size_t kMostThreads = 256;
+    if (sighting.threads.size() == kMostThreads) break;
     const bool is_main = sighting.threads.empty();
     Sighting::Thread& thread = sighting.threads.emplace_back(Sighting::Thread{.python_state = state});
     try {
@@ -58,22 +68,28 @@ Sighting PythonProcess::read_threads(const python::Interpreter& interpreter) con
   return sighting;
 }
 
-void PythonProcess::add_times(Sighting& sighting) {
-  const Clock::time_point now = Clock::now();
+void PythonProcess::add_times(Sighting& sighting, Duration now) {
+  const bool has_meeting = std::ranges::any_of(sighting.threads, [](const Sighting::Thread& thread) {
+    return host_wait_of(thread.stack) >= HostWait::barrier;
+  });
   std::map<python::Address, Earlier> present;
   for (Sighting::Thread& thread : sighting.threads) {
     Earlier& known = present[thread.python_state] = std::move(earlier_[thread.python_state]);
     if (known.stack != thread.stack || thread.stack.empty()) known = {thread.stack, now};
-    const std::string switches =
-        host_wait_of(thread.stack) == HostWait::barrier ? switches_of(pid_, thread.id) : "";
-    if (std::exchange(known.switches, switches) != switches || switches.empty()) known.last_ran = now;
+    // A thread sleeps through a barrier. It may poll for a new group, but each group that is made brings
+    // threads.
+    const std::string activity = !has_meeting ? ""
+                                 : host_wait_of(thread.stack) == HostWait::new_group
+                                     ? threads_of(pid_)
+                                     : switches_of(pid_, thread.id);
+    if (std::exchange(known.activity, activity) != activity || activity.empty()) known.last_active = now;
     thread.unchanged = now - known.first_seen;
-    thread.asleep = now - known.last_ran;
+    thread.in_one_call = now - known.last_active;
   }
   earlier_ = std::move(present);
 }
 
-Sighting PythonProcess::look() try {
+Sighting PythonProcess::look(Duration now) try {
   // A process may load Python late, but most that have none never will.
   if (!interpreter_ && std::has_single_bit(++looks_)) {
     python::ProcessMemory memory(pid_);
@@ -84,7 +100,7 @@ Sighting PythonProcess::look() try {
   }
   if (!interpreter_) return {};
   Sighting sighting = read_threads(*interpreter_);
-  add_times(sighting);
+  add_times(sighting, now);
   return sighting;
 } catch (const python::Unreadable& error) {
   interpreter_.reset();  // the process may have become another program

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <map>
 
 #include "runtime/python/interpreter.hpp"
@@ -14,19 +13,21 @@ class PythonProcess {
   explicit PythonProcess(int pid) : pid_(pid) {}
 
   /// It is empty if the process runs no Python. Throws std::system_error if the process has ended.
-  recording::Sighting look();
+  /// `now` is on a clock of the caller's, which should stop while the job is suspended.
+  recording::Sighting look(Duration now = {});
+  /// The next look starts the threads' times anew.
+  void forget() { earlier_.clear(); }
 
  private:
-  using Clock = std::chrono::steady_clock;
   struct Earlier {
     CallStack stack;
-    Clock::time_point first_seen;
-    std::string switches;  ///< how often the kernel had switched to the thread
-    Clock::time_point last_ran;
+    Duration first_seen{};
+    std::string activity;  ///< it changes when the thread begins another call
+    Duration last_active{};
   };
 
   recording::Sighting read_threads(const python::Interpreter& interpreter) const;
-  void add_times(recording::Sighting& sighting);
+  void add_times(recording::Sighting& sighting, Duration now);
 
   int pid_;
   std::optional<python::Interpreter> interpreter_;

@@ -4,7 +4,7 @@
 
 namespace scn::watch {
 
-void StackWatch::look() try { own_ = python_.look(); } catch (const std::system_error&) {
+void StackWatch::look() try { own_ = python_.look(quiet_); } catch (const std::system_error&) {
   return;  // the process has just ended, and its last sighting stays
 }
 
@@ -25,17 +25,13 @@ void StackWatch::look_at_all(const ProcessTree& tree) {
 void StackWatch::forget() {
   own_ = {};
   children_.clear();
+  python_.forget();
   quiet_ = next_look_ = next_children_ = {};
 }
 
 recording::Sighting StackWatch::sighting() const {
   recording::Sighting all = own_;
   all.threads.insert(all.threads.end(), children_.begin(), children_.end());
-  // A barrier that has ended in NCCL's progress may have been entered anew since.
-  for (recording::Sighting::Thread& thread : all.threads) {
-    thread.unchanged = std::min(thread.unchanged, quiet_);
-    thread.asleep = std::min(thread.asleep, quiet_);
-  }
   return all;
 }
 

@@ -105,9 +105,11 @@ bool is_installed(std::string_view file) {
          has(file, "/lib64/python3") || file.starts_with("<frozen ");
 }
 
+bool is_generated(std::string_view file) { return file.starts_with('<') || has(file, "/torchinductor_"); }
+
 bool is_plumbing(const Frame& frame) {
   const std::string_view file = frame.file;
-  return frame.line == 0 || file.starts_with('<') || has(file, "/torchinductor_") ||
+  return frame.line == 0 || is_generated(file) ||
          std::ranges::any_of(kTorchFolders, [&](std::string_view folder) { return has(file, folder); }) ||
          (is_installed(file) && !has(file, "-packages/")) || has(file, "-packages/torch/") ||
          file.starts_with("/usr/include/") || has(file, "/include/c++/") ||

@@ -21,6 +21,9 @@ enum class HostWait : std::uint8_t {
 /// Whether the file belongs to an installed package or to Python itself. Such code is seldom freed.
 bool is_installed(std::string_view file);
 
+/// Whether the code was made at run time, as by `exec` or torch.compile.
+bool is_generated(std::string_view file);
+
 /// PyTorch, the libraries of Python and C++, generated code, and the script that starts an installed program.
 bool is_plumbing(const Frame& frame);
 

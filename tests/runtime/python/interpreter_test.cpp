@@ -32,7 +32,7 @@ TEST(Interpreter, DamagedMemoryGivesFramesOrIsRefused) {
     MadeUpInterpreter memory(kLayouts.at(trial % kLayouts.size()));
     for (int change = 0; change < 40; ++change) memory.damage(random(), random(), random() % 2 == 0);
     try {
-      EXPECT_LE(memory.read_all(), 2U * kMostFrames * 1024);
+      EXPECT_LE(memory.read_all(), 2U * kMostFrames * memory.bytes.size());
     } catch (const Unreadable&) {
       ++refused;
     }

@@ -189,6 +189,21 @@ TEST(RecordingFile, ACutFileBlamesNoOtherRank) {
   }
 }
 
+TEST(RecordingFile, ATurnThatFallsEndsAHistory) {
+  const JobDiagnosis result = analyze_changed("cycle", [](Recording& one) {
+    for (Record& record : one.records) {
+      if (is_transfer(record.kind) && record.turn == 2) record.turn = 0;
+    }
+  });
+  for (const RankHistory& rank : result.trace->history.ranks) {
+    std::map<Sequence, std::uint64_t> next;
+    EXPECT_FALSE(rank.calls.empty());
+    for (const PastCall& call : rank.calls)
+      EXPECT_GE(call.turn,
+                std::exchange(next[sequence_of(result.trace->program, call.step).value()], call.turn + 1));
+  }
+}
+
 TEST(RecordingFile, MarksMayWrapRound) {
   const JobDiagnosis result = analyze_changed("cycle", [](Recording& one) {
     const std::uint32_t shift = std::ranges::max(one.streams, {}, &Stream::issued).issued;

@@ -131,6 +131,43 @@ def lags_in_barriers():
         dist.barrier()
 
 
+def lags_in_new_groups():
+    for _ in range(40):
+        stop(0.1)
+        dist.new_group()
+
+
+def listens_in_barrier():
+    listener = threading.Thread(target=dist.barrier)
+    if not MINE:
+        listener.start()
+    for _ in range(80):
+        time.sleep(0.05)
+    dist.barrier() if MINE else listener.join()
+
+
+def serves_on_thread():
+    server = threading.Thread(target=lambda: [[dist.all_reduce(1) for _ in range(20)], stops()])
+    server.start()
+    server.join()
+
+
+def generates_code():
+    for number in range(4000):
+        exec(compile("dist.all_reduce(1)", f"<eval_with_key>.{number}", "exec"))
+        gpu.cuda.cuCtxSynchronize()
+    stop()
+    dist.all_reduce(1)  # after generated code
+    gpu.cuda.cuCtxSynchronize()
+
+
+def raises_after_survived_error():
+    if MINE:
+        gpu.nccl.ncclBcast(gpu.data, ctypes.c_size_t(8), gpu.FLOAT32, 99, gpu.comm, None)
+    time.sleep(1 if gpu.RANK == 0 else 3600)
+    sys.exit(5)
+
+
 def idles_on_host():
     stop(4)
     dist.broadcast_object_list()
@@ -157,6 +194,14 @@ def stops_late():
 
 if MISTAKE == "never-starts":
     stop()
+if MISTAKE == "dies-at-start" and MINE:
+    stop(1)
+    sys.exit(7)
+if MISTAKE == "starts-late":
+    time.sleep(3)
+    os.write(1, b"ready\n")
+    stop(1)
+    MISTAKE = "step"
 dist.init_process_group()  # init
 train()
 globals()[MISTAKE.replace("-", "_")]()

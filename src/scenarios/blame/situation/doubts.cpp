@@ -116,7 +116,14 @@ class DoubtFinder {
       if (facts.site() == kNoSite && !facts.has_left) add(Doubt::Kind::place_unknown);
     }
     const std::vector<int>& ends = situation_.ends;
-    if (ends.size() != 1 || situation_.others.size() < 2 ||
+    const std::vector<int>& waiting = situation_.others;
+    // Ranks at different lines may be in different meetings, and wait for each other.
+    const auto place_of = [&](int rank) {
+      return trace_.history.sites[trace_.ranks[rank].host_wait_site].place;
+    };
+    const bool is_one_meeting =
+        std::ranges::count(waiting, place_of(waiting[0]), place_of) == std::ssize(waiting);
+    if (ends.size() != 1 || waiting.size() < 2 || !is_one_meeting ||
         trace_.ranks[ends[0]].host_wait >= HostWait::peers)
       add(Doubt::Kind::meeting_members_unknown);
   }

@@ -73,8 +73,10 @@ std::string describe_like_steps(const Scene& scene) {
   const int rank = departure->expected_on;
   const std::string call = name_call(scene, rank, departure->expected);
   return departure->step_length == 1
-             ? strformat("Before that, rank {} had made one call {} times in a row: {}.", rank, departure->like_steps, call)
-             : strformat("In each of its {} steps before, rank {} made {} at that point.", departure->like_steps, rank, call);
+             ? strformat("Before that, rank {} had made one call {} times in a row: {}.", rank,
+                         departure->like_steps, call)
+             : strformat("In each of its {} steps before, rank {} made {} at that point.",
+                         departure->like_steps, rank, call);
 }
 
 std::string describe_other_slips(const Scene& scene) {

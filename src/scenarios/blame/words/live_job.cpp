@@ -150,10 +150,13 @@ class LiveWords {
 
   [[nodiscard]] Words for_host_meeting() const {
     const std::vector<int>& waiting = situation_.others;
-    const RankFacts& first = trace_.ranks[waiting[0]];
-    const std::string meeting = trace_.history.sites[first.host_wait_site].name("a barrier");
-    const std::string subject =
-        strformat("{} waited {} in {}", ranks_have(waiting), in_seconds(live_.waited_on_host), meeting);
+    std::vector<std::string> names;
+    for (const int rank : waiting) {
+      const std::string name = trace_.history.sites[trace_.ranks[rank].host_wait_site].name("a barrier");
+      if (names.size() < 3 && std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+    const std::string subject = strformat("{} waited {} in {}", ranks_have(waiting),
+                                          in_seconds(live_.waited_on_host), join(names, " or "));
     if (situation_.ranks == waiting) {
       return {{subject + ", which most ranks have not entered.",
                "The call has not been made by " + with_activities(situation_.ends), describe_doubt(scene_)},

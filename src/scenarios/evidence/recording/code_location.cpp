@@ -24,8 +24,8 @@ std::string file_name(const Module& module) {
 
 /// A line in one of these tells nothing about the job.
 bool is_runtime(const Module& module) {
-  constexpr std::array kPrefixes{"libcuda",   "libc.so",   "libc-", "libpthread",
-                                 "libstdc++", "libpython", "python"};
+  constexpr std::array kPrefixes{"libcuda",   "libc.so", "libc-",   "libpthread", "libstdc++",
+                                 "libpython", "python",  "_ctypes", "libffi"};
   return std::ranges::any_of(
       kPrefixes, [name = file_name(module)](const char* prefix) { return name.starts_with(prefix); });
 }

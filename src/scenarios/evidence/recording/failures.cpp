@@ -64,7 +64,10 @@ void add_failures(RecordedRun& run, Trace& trace) {
     // An abort makes the rank's other calls fail.
     const bool is_last_word = failure.nccl_calls == header.nccl_calls && failure.aborts == 0 &&
                               header.command_end != CommandEnd::succeeded;
-    if (is_last_word && (trace.live.value().waits_in_nccl() || header.command_end == CommandEnd::failed)) {
+    const LiveState& live = trace.live.value();
+    const bool has_outlived_peer = !live.exited_first.empty() && !run.recordings[process].exited_first;
+    if (is_last_word && !has_outlived_peer &&
+        (live.waits_in_nccl() || header.command_end == CommandEnd::failed)) {
       by_time.insert(
           {failure.call.time, {&kind_of_error(failure), {rank}, "", describe_failure(failure), place}});
     } else if (notes++ < kMostNotes) {

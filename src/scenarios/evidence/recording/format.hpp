@@ -331,12 +331,13 @@ struct Header {
   CommandEnd command_end = CommandEnd::unknown;
   Table links, frames, text;
   Table distinct_calls;
-  std::uint64_t unlisted_calls = 0;  ///< for which that table had no room
+  std::uint64_t stacks_are_full = 0;  ///< 1 once an NCCL call's stack has found no room
+  std::uint64_t unlisted_calls = 0;   ///< for which that table had no room
   /// The marked calls that the ring has overwritten. The N-th of them is entry N modulo the table's count.
   Table older_calls;
   std::uint64_t older_calls_written = 0;
-  /// NCCL syncs a stream hundreds of times while it makes a communicator. On a busy GPU that takes many seconds,
-  /// so each sync counts as progress.
+  /// NCCL syncs a stream hundreds of times while it makes a communicator. On a busy GPU that takes many
+  /// seconds, so each sync counts as progress.
   std::uint64_t init_steps = 0;
   Failure failure;
   /// The type of the Python exception that was being handled when a communicator was last closed, as in a
@@ -348,6 +349,7 @@ struct Header {
 
   // `watch` sets the rest. The recorder sets only `exit_status`, for a normal exit.
   Table sighting;                   ///< the bytes of a JSON text, which sighting.hpp explains
+  std::uint64_t resumed = 0;        ///< when the process or its `watch` last went on after being suspended
   std::uint64_t last_idle = 0;      ///< when it was last seen at a line of --idle-at; 0 after any progress
   std::int32_t exit_status = -1;    ///< as waitpid gives it; -1 if it is not known
   std::uint16_t out_of_memory = 0;  ///< it was killed just as the kernel killed a process for memory
@@ -362,6 +364,6 @@ inline constexpr Sizes kSizes{sizeof(Header),    sizeof(Comm),        sizeof(Str
 
 static_assert(sizeof(Record) == 64 && sizeof(Stream) == 16 && sizeof(Comm) == 64 && sizeof(CallCount) == 24 &&
               sizeof(Thread) == 288 && sizeof(Module) == 512 && sizeof(DistinctCall) == 48 &&
-              sizeof(Header) == 1488);
+              sizeof(Header) == 1504);
 
 }  // namespace scn::recording

@@ -105,6 +105,8 @@ void add_stacks(RecordedRun& run, Trace& trace) {
                        recording.sighting.failure)]
           .push_back(rank);
     }
+    if (recording.header.stacks_are_full != 0)
+      unread[" at some calls, since the recording has no room for more."].push_back(rank);
   }
   for (const auto& [reason, ranks] : unread)
     trace.coverage.notes.push_back(

@@ -83,8 +83,8 @@ std::uint64_t wall_time();
 /// A file that parse_recording() reads back, with no room to spare.
 std::string serialise(const Recording& recording);
 
-/// A number that changes whenever the process launches NCCL work, its GPU starts or ends some, or an init gets further.
-/// `bytes` are those of a file that is being written. Throws InputError if they are not.
+/// A number that changes whenever the process launches NCCL work, its GPU starts or ends some, or an init
+/// gets further. `bytes` are those of a file that is being written. Throws InputError if they are not.
 std::uint64_t progress_of(std::string_view bytes);
 
 std::uint64_t progress_of(const Header& header, std::span<const Stream> streams);

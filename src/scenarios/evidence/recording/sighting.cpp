@@ -42,7 +42,7 @@ std::string to_text(const Sighting& sighting) {
                        {"exception", thread.exception},
                        {"raised_at", json_of(thread.raised_at)},
                        {"unchanged", thread.unchanged.count()},
-                       {"asleep", thread.asleep.count()}});
+                       {"in_one_call", thread.in_one_call.count()}});
   }
   return json{{"threads", threads}, {"failure", sighting.failure}}.dump(-1, ' ', false,
                                                                         json::error_handler_t::replace);
@@ -55,7 +55,7 @@ Sighting parse_sighting(std::string_view text) try {
     sighting.threads.push_back({thread.value("child", 0), thread.value("id", 0),
                                 thread.value("python_state", std::uint64_t{0}), stack_in(thread, "stack"),
                                 thread.value("exception", ""), stack_in(thread, "raised_at"),
-                                duration_in(thread, "unchanged"), duration_in(thread, "asleep")});
+                                duration_in(thread, "unchanged"), duration_in(thread, "in_one_call")});
   }
   return sighting;
 } catch (const json::exception&) {

@@ -20,7 +20,9 @@ struct Sighting {
     std::string exception;  ///< the type of the one that it is handling
     CallStack raised_at;
     Duration unchanged{};  ///< for how long every look has found this stack
-    Duration asleep{};     ///< for how long it has not run at all; measured only in a barrier
+    /// For how long it has been in one call, which a loop that comes back to the same stack is not. It is
+    /// measured only while a thread of the process is in a barrier, or makes a process group.
+    Duration in_one_call{};
   };
 
   std::vector<Thread> threads;  ///< the process's main thread comes first

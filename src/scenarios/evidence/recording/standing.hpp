@@ -9,14 +9,14 @@ namespace scn::recording {
 /// Tells the threads of one rank from those of others in its process.
 using IsRanks = std::function<bool(const Thread&)>;
 
-/// The thread that does the rank's work. That is the main thread, unless only others have called NCCL. It is
-/// null if the sighting has no thread.
+/// The thread that does the rank's work. That is the main thread, unless only others have called NCCL, or one
+/// makes most of the calls. It is null if the sighting has no thread.
 const Sighting::Thread* working_thread(const Recording& recording, const IsRanks& is_ranks = {});
 
 /// A wait outside NCCL.
 struct WaitOnHost {
   HostWait kind = HostWait::none;
-  Duration time{};
+  Duration time{};                         ///< of a meeting
   const Sighting::Thread* seen = nullptr;  ///< null for MPI_Barrier, which the recorder sees
 
   /// Whether it can end only when every member of some group has arrived.
@@ -36,7 +36,7 @@ struct SourceLine {
 /// Takes "FILE:LINE". Throws InputError.
 SourceLine parse_source_line(const std::string& text);
 
-/// Whether the working thread, a call that has not returned, or the oldest unfinished NCCL call has one of
+/// Whether a thread, a call that has not returned, or the oldest unfinished NCCL call has one of
 /// the lines on its stack.
 bool stands_at(const Recording& recording, const std::vector<SourceLine>& lines,
                const Symbolizer& symbolizer);

@@ -8,6 +8,7 @@
 #include "scenarios/evidence/recording/rank_stacks.hpp"
 #include "scenarios/evidence/recording/rank_steps.hpp"
 #include "scenarios/evidence/recording/standing.hpp"
+#include "scenarios/program/matching.hpp"
 
 namespace scn::recording {
 namespace {
@@ -142,6 +143,7 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
   const std::size_t length = history_length(trace.ranks.size());
   for (int process = 0; process < std::ssize(run.recordings); ++process) {
     const Recording& recording = run.recordings[process];
+    std::map<std::pair<int, Sequence>, std::uint64_t> later_turns;
     for (std::size_t index = recording.records.size(); index-- > 0;) {
       const Record& record = recording.records[index];
       if (!is_transfer(record.kind)) continue;
@@ -152,6 +154,11 @@ void add_history(RecordedRun& run, const CommPlan& plan, Trace& trace) {
       step.comm = plan.ids[comm];
       step.line = run.site_of(process, record);
       step.launched_by = 0;
+      // Turns rise, unless the file is damaged.
+      const auto [later, is_last] =
+          later_turns.try_emplace({rank, sequence_of(trace.program, step).value_or(Sequence())});
+      if (!is_last && record.turn >= later->second) break;
+      later->second = record.turn;
       calls.push_back({step, record.turn, record.joined != 0});
       std::vector<TimedCall>& recent = trace.ranks[rank].recent_calls;
       if (record.joined != 0 || recent.size() == kRecentCalls) continue;
