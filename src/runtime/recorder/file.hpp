@@ -39,7 +39,7 @@ struct File {
   bool is_idle(std::uint16_t stream) { return has_reached(stream, streams[stream].issued); }
 };
 
-static_assert(sizeof(File) <= 2'032'000);
+static_assert(sizeof(File) <= 2'032'000);  // NOLINT(bugprone-sizeof-expression)
 
 /// Makes the process's file in the folder, and maps it for good. Throws if it cannot.
 File& create_file(const std::string& folder);

@@ -22,7 +22,7 @@ std::string name_call(const Scene& scene, int rank, const Step& step) {
   if (site.action.empty())
     return site.place.empty() ? text : strformat("{} ({})", text, site.name_beside(other, ""));
   // The user's own words come first, and NCCL's only where they add something.
-  const std::string name = site.name_beside(other, "");
+  std::string name = site.name_beside(other, "");
   if (site.name() != other.name() && !site.place.empty()) return name;
   if (text.starts_with(site.action)) return text + name.substr(site.action.size());
   return strformat("{} ({})", name, text);

@@ -84,8 +84,8 @@ void add_native_frames(const Module& module, std::vector<std::uint64_t> addresse
 
 std::vector<StoredFrame> frames_of(const Recording& recording, std::uint16_t stack) {
   std::vector<StoredFrame> frames;
-  for (; stack < recording.links.size(); stack = recording.links[stack].caller)
-    frames.push_back(recording.frames[recording.links[stack].frame]);
+  for (std::size_t link = stack; link < recording.links.size(); link = recording.links[link].caller)
+    frames.push_back(recording.frames[recording.links[link].frame]);
   return frames;
 }
 
