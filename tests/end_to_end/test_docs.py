@@ -13,7 +13,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import BINARY, ROOT, ToolTest
+from harness import BINARY, FIXTURES, ROOT, ToolTest
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```\n*(?:Save it as `([^`]+)`)?", re.MULTILINE | re.DOTALL)
@@ -102,6 +102,14 @@ class DocsTest(ToolTest):
                     elif name:
                         self.write(name, text)
         self.assertGreater(examples, 0)
+
+    def test_the_first_report_is_that_of_its_recordings(self) -> None:
+        blocks = BLOCK.findall((ROOT / "README.md").read_text())
+        report = next(text for kind, text, _ in blocks if kind == "text").removeprefix("nccl-scenarios: ")
+        # The job's source file is not at hand, so `analyze` cannot quote it.
+        shown = re.sub(r"^  train.py:\d+  .*", "", report, flags=re.MULTILINE)
+        output = self.tool("analyze", FIXTURES / "evidence/torch-skips-backward", code=1).stdout
+        self.assertIsNone(first_missing(shown, output), output)
 
     def test_links(self) -> None:
         for page in PAGES:
