@@ -60,8 +60,9 @@ Json paths_of(const evidence::UserCode& code, SiteList& sites) {
 
 Json stacks_of(const evidence::UserCode& code, SiteList& sites) {
   Json stacks = Json::array();
-  for (const auto& [thread, ranks] : code.stacks) {
-    stacks.push_back({{"ranks", ranks},
+  for (const evidence::LikeStacks& group : code.stacks) {
+    const ThreadStack& thread = group.first;
+    stacks.push_back({{"ranks", group.ranks},
                       {"role", name_of(thread.role)},
                       {"site", sites.refer_to(*code.stacks_from, thread.site)},
                       {"exception", thread.exception},

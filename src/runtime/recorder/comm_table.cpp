@@ -123,8 +123,7 @@ CallCount& CommTable::sequence_of(std::uint16_t comm, CallCount::Kind kind, int 
 }
 
 CallCount& CommTable::sequence_of(const Record& call) {
-  const CallCount::Kind kind = CallCount::kind_of(call);
-  return sequence_of(call.comm, kind, kind == CallCount::Kind::collective ? 0 : call.peer);
+  return sequence_of(call.comm, CallCount::kind_of(call), CallCount::peer_of(call));
 }
 
 std::uint64_t CommTable::count_split(std::uint16_t comm) {

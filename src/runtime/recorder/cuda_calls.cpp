@@ -56,6 +56,12 @@ void add_kernel(const Invocation& call, Record& record) {
       .last_kernel.store(kernel.name, std::memory_order_relaxed);
 }
 
+/// For a call that may block. Only a host wait gets a record and a stored stack.
+void note_wait(const Invocation& call, const Record& record) {
+  if (is_host_wait(record.kind)) return add_host_wait(call);
+  show_callers(call);
+}
+
 void add_copy(const Invocation& call, Record& record) {
   const MemoryKind to =
       record.kind == CallKind::copy_to_device ? MemoryKind::device : memory_at(call.argument(0));
@@ -69,7 +75,7 @@ void add_copy(const Invocation& call, Record& record) {
   record.blocking = call.hook.argument < 0 ? 1 : 0;
   if (record.pageable != 0 || record.blocking != 0) {
     record.stream = journal().settle_stream(stream, record.time);
-    is_host_wait(record.kind) ? add_host_wait(call) : show_callers(call);
+    note_wait(call, record);
   }
   add_own_work(stream);
 }
@@ -127,7 +133,7 @@ void before_cuda(const Invocation& call) {
   if (action == Action::stream_wait) add_ordering(call, record, call.argument(1));
   if (action == Action::event_sync) record.turn = call.argument(0);
   if (action == Action::stream_sync) record.stream = journal().settle_stream(stream_of(call), record.time);
-  if (waits_for_gpu(action)) is_host_wait(record.kind) ? add_host_wait(call) : show_callers(call);
+  if (waits_for_gpu(action)) note_wait(call, record);
   if (action == Action::stream_destroy) journal().forget_stream(stream_of(call));
   if (action == Action::capture_end) own_state().ending_capture = capture_of(stream_of(call));
   if (action == Action::graph_launch) launch_graph(call, record);

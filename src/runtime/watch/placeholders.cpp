@@ -25,8 +25,8 @@ std::optional<Number> number_of(int pid) {
   return std::nullopt;
 }
 
-/// It must have the recorder's first library, or its calls would go unseen. If it has the second and no file,
-/// the recorder has failed.
+/// The process must have the preloaded library, or its calls would go unseen. If it has recorder.so too but
+/// no file, its recorder has failed.
 bool may_be_rank(int pid) {
   const std::string maps = read_process_file(pid, "maps").value_or("");
   return contains(maps, kPreloadedFile) && !contains(maps, "/recorder.so") &&
@@ -34,9 +34,7 @@ bool may_be_rank(int pid) {
 }
 
 bool is_in_meeting(int pid) {
-  return std::ranges::any_of(look_at_children({pid}), [](const recording::Sighting::Thread& thread) {
-    return host_wait_of(thread.stack) >= HostWait::barrier;
-  });
+  return std::ranges::any_of(look_at_children({pid}), &recording::Sighting::Thread::is_in_meeting);
 }
 
 }  // namespace

@@ -69,9 +69,7 @@ Sighting PythonProcess::read_threads(const python::Interpreter& interpreter) con
 }
 
 void PythonProcess::add_times(Sighting& sighting, Duration now) {
-  const bool has_meeting = std::ranges::any_of(sighting.threads, [](const Sighting::Thread& thread) {
-    return host_wait_of(thread.stack) >= HostWait::barrier;
-  });
+  const bool has_meeting = std::ranges::any_of(sighting.threads, &Sighting::Thread::is_in_meeting);
   std::map<python::Address, Earlier> present;
   for (Sighting::Thread& thread : sighting.threads) {
     Earlier& known = present[thread.python_state] = std::move(earlier_[thread.python_state]);

@@ -18,6 +18,10 @@ enum class HostWait : std::uint8_t {
   new_group,    ///< all members of a process group that is being made
 };
 
+constexpr bool is_for_other_ranks(HostWait wait) { return wait >= HostWait::peers; }
+/// Whether the wait can end only when every member of some group has arrived.
+constexpr bool is_meeting(HostWait wait) { return wait >= HostWait::barrier; }
+
 /// Whether the file belongs to an installed package or to Python itself. Such code is seldom freed.
 bool is_installed(std::string_view file);
 

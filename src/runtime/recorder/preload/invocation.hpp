@@ -21,9 +21,9 @@
 //   nccl_calls.cpp, cuda_calls.cpp   say what it means
 //   new_comms.cpp, barriers.cpp      do so for the making of communicators, and for barriers on the host
 //   marks.cpp                        follows the GPU's progress
-//   python_stacks.cpp                finds a call's callers, and native_stacks.cpp does so where Python has
-//   none journal.cpp                      keeps the file, with comm_table.cpp, stack_table.cpp and
-//   handles.cpp
+//   python_stacks.cpp                finds a call's Python frames
+//   native_stacks.cpp                finds its native frames, if it has none of Python's
+//   journal.cpp                      keeps the file, with comm_table.cpp, stack_table.cpp and handles.cpp
 namespace scn::recorder {
 
 using recording::CallKind;

@@ -124,7 +124,7 @@ class DoubtFinder {
     const bool is_one_meeting =
         std::ranges::count(waiting, place_of(waiting[0]), place_of) == std::ssize(waiting);
     if (ends.size() != 1 || waiting.size() < 2 || !is_one_meeting ||
-        trace_.ranks[ends[0]].host_wait >= HostWait::peers)
+        is_for_other_ranks(trace_.ranks[ends[0]].host_wait))
       add(Doubt::Kind::meeting_members_unknown);
   }
 

@@ -8,13 +8,13 @@
 namespace scn {
 
 std::vector<int> waiting_on_host(const Trace& trace) {
-  return trace.ranks_where([](const RankFacts& rank) { return rank.host_wait >= HostWait::peers; });
+  return trace.ranks_where([](const RankFacts& rank) { return is_for_other_ranks(rank.host_wait); });
 }
 
 std::optional<Situation> situation_on_host(const Trace& trace) {
   const LiveState& live = trace.live.value();
   if (!live.has_timed_out_on_host()) return std::nullopt;
-  const auto meets = [](const RankFacts& rank) { return rank.host_wait >= HostWait::barrier; };
+  const auto meets = [](const RankFacts& rank) { return is_meeting(rank.host_wait); };
   std::vector<int> waiting = trace.ranks_where(meets);
   std::vector<int> elsewhere = trace.ranks_where(std::not_fn(meets));
   if (waiting.empty()) return std::nullopt;

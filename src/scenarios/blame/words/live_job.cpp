@@ -218,16 +218,16 @@ class LiveWords {
 
   [[nodiscard]] Words for_early_exit() const {
     const int rank = situation_.ranks[0];
-    return {
-        {strformat("{} exited before the others, and the command then failed.",
-                   capitalised(name_ranks(situation_.ranks))),
-         strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_hold_up(trace_, rank),
-         live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
-        {!advice_by_stack(trace_, rank).empty()
-             ? advice_by_stack(trace_, rank)
-             : strformat(
-                   "Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
-                   rank, trace_.ranks[rank].label)}};
+    std::string fix = advice_by_stack(trace_, rank);
+    if (fix.empty())
+      fix =
+          strformat("Read the last output of rank {} ({}). If it shows no error, look in that node's dmesg.",
+                    rank, trace_.ranks[rank].label);
+    return {{strformat("{} exited before the others, and the command then failed.",
+                       capitalised(name_ranks(situation_.ranks))),
+             strformat("Rank {} {}.", rank, describe_activity(trace_, rank)), describe_hold_up(trace_, rank),
+             live_.waits_in_nccl() ? describe_waits(scene_) : "", describe_doubt(scene_)},
+            {fix}};
   }
 
   [[nodiscard]] bool runs_two_comms() const {

@@ -14,7 +14,7 @@ class WaitWords {
     if (situation_.kind == Situation::Kind::lone_call) return for_lone_call();
     Words cycle = situation_.cycle ? for_cycle(*situation_.cycle) : Words();
     if (situation_.chain.empty()) return cycle;
-    // The summary of one wait says all of it.
+    // For a Python job, a chain of one wait would only repeat the summary.
     const std::string chain = describe_chain(situation_.chain);
     Words words{
         {summarise_absence(situation_.chain.back()), is_python_ && !contains(chain, "\n") ? "" : chain,

@@ -209,6 +209,9 @@ struct CallCount {
            : is_one_sided(call.kind)            ? Kind::signal
                                                 : Kind::collective;
   }
+  static constexpr std::int32_t peer_of(const Record& call) {
+    return kind_of(call) == Kind::collective ? 0 : call.peer;
+  }
 };
 
 /// A hash of a transfer's turn, and of what it must agree on with the calls that it meets. That is what
@@ -332,7 +335,7 @@ struct Header {
   Table links, frames, text;
   Table distinct_calls;
   std::uint64_t stacks_are_full = 0;  ///< 1 once an NCCL call's stack has found no room
-  std::uint64_t unlisted_calls = 0;   ///< for which that table had no room
+  std::uint64_t unlisted_calls = 0;   ///< those for which `distinct_calls` had no room
   /// The marked calls that the ring has overwritten. The N-th of them is entry N modulo the table's count.
   Table older_calls;
   std::uint64_t older_calls_written = 0;
@@ -344,8 +347,8 @@ struct Header {
   /// `finally` block, and the stack at which it was raised.
   std::array<char, 62> exception{};
   std::uint16_t raised_at = kNone;
-  std::array<char, 80>
-      no_python_frames{};  ///< why the process's Python gives none; empty if nothing is wrong
+  /// Why the recorder cannot read the process's Python frames; empty if nothing is wrong.
+  std::array<char, 80> no_python_frames{};
 
   // `watch` sets the rest. The recorder sets only `exit_status`, for a normal exit.
   Table sighting;                   ///< the bytes of a JSON text, which sighting.hpp explains

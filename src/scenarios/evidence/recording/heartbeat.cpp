@@ -12,11 +12,6 @@ constexpr std::uint64_t kLargestBeatBytes = 4096;
 constexpr double kMostBeatsPerSecond = 10;
 constexpr std::uint64_t kMostKernelsPerBeat = 4;
 
-Duration age_of(const Recording& recording, std::uint64_t time) {
-  const std::uint64_t now = recording.header.stamp.time;
-  return Duration(std::min<std::uint64_t>(now - std::min(time, now), INT64_MAX / 2));
-}
-
 bool is_large(const Record& call) { return call.count * size_of(DataType{call.type}) > kLargestBeatBytes; }
 
 /// When the process last launched a call that is no beat on these communicators, or its GPU started or ended
@@ -38,7 +33,7 @@ bool has_only_beaten(const Recording& recording, Duration lately, std::uint64_t 
   std::uint64_t beats = 0;
   std::uint64_t kernels = 0;
   for (const Record& record : recording.records) {
-    if (is_marked(record.kind) && age_of(recording, record.time) + kAtRest <= lately)
+    if (is_marked(record.kind) && recording.age_of(record.time) + kAtRest <= lately)
       beats += record.joined == 0 ? 1 : 0;
     if (record.kind == CallKind::own_work && record.name != kNone && beats > 0) kernels += record.count;
   }
@@ -50,11 +45,11 @@ bool has_only_beaten(const Recording& recording, Duration lately, std::uint64_t 
 void leave_out(Recording& recording, const std::set<std::uint16_t>& comms, Duration stuck_for) {
   std::erase_if(recording.threads, [&](const Thread& thread) {
     return comms.contains(thread.last_nccl.comm) &&
-           age_of(recording, thread.last_nccl.time) + kAtRest < stuck_for;
+           recording.age_of(thread.last_nccl.time) + kAtRest < stuck_for;
   });
   std::uint64_t latest = last_work(recording, comms);
   for (const Thread& thread : recording.threads) latest = std::max(latest, thread.last_nccl.time);
-  recording.quiet_beside_heartbeat = std::min(stuck_for, age_of(recording, latest));
+  recording.quiet_beside_heartbeat = std::min(stuck_for, recording.age_of(latest));
   std::vector<Record> records;
   std::vector<Timing> timings;
   std::set<std::uint16_t> busy;
@@ -93,7 +88,7 @@ std::optional<Heartbeat> find_heartbeat(const Recording& recording) {
   for (const Thread& thread : recording.threads) {
     if (thread.id == creator || thread.id == recording.header.pid) since = std::max(since, thread.call.time);
   }
-  heartbeat.stuck_for = age_of(recording, since);
+  heartbeat.stuck_for = recording.age_of(since);
   // A communicator with only small calls may be a listener's. Any kernel beside it may then be the job's
   // work.
   const bool carried_work = std::ranges::any_of(records, [&](const Record& record) {
@@ -124,7 +119,7 @@ bool leave_out_heartbeats(std::vector<Recording>& run) {
     }
   }
   for (const auto& [recording, comms] : members)
-    stuck_for = std::min(stuck_for, age_of(*recording, last_work(*recording, comms)));
+    stuck_for = std::min(stuck_for, recording->age_of(last_work(*recording, comms)));
   const bool is_heartbeat = !members.empty() && std::ranges::all_of(unseen_members, [](const auto& comm) {
     return comm.second <= 0;
   }) && std::ranges::all_of(members, [&](const auto& member) {

@@ -40,7 +40,7 @@ bool is_seen_elsewhere(const Recording& placeholder, const RecordedRun& run) {
     return std::ranges::any_of(other.comms,
                                [](const Comm& comm) { return comm.state != Comm::State::initialising; });
   };
-  return working_thread(placeholder) != nullptr && wait_on_host(placeholder).kind < HostWait::peers &&
+  return working_thread(placeholder) != nullptr && !is_for_other_ranks(wait_on_host(placeholder).kind) &&
          std::ranges::none_of(run.recordings, has_made_one);
 }
 
@@ -209,9 +209,7 @@ class FinishedPartners {
       if (!is_transfer(record.kind) || (cut && recording.has_finished(record))) continue;
       const auto open = unfinished_.find(channel_of(process, record));
       if (open == unfinished_.end() || record.turn + 1 < open->second.begin()->first) continue;
-      const CallCount::Kind kind = CallCount::kind_of(record);
-      own[{record.comm, kind, kind == CallCount::Kind::collective ? 0 : record.peer}].emplace(record.turn,
-                                                                                              record);
+      own[{record.comm, CallCount::kind_of(record), CallCount::peer_of(record)}].emplace(record.turn, record);
     }
     std::multimap<Channel, const CallCount*> sequences;
     for (const CallCount& sequence : recording.sequences) {

@@ -75,13 +75,12 @@ class RankStacks {
   /// A destructor that closes a communicator at exit has no line, and the transfer before it has.
   SiteId last_known_site(const Record& last_call) {
     const SiteId site = run_.site_of(process_, last_call);
+    if (!run_.sites[site].place.empty()) return site;
     const auto transfer =
         std::find_if(recording_.records.rbegin(), recording_.records.rend(), [&](const Record& record) {
           return is_marked(record.kind) && run_.rank_map.handles[process_][record.comm].rank == rank_;
         });
-    return run_.sites[site].place.empty() && transfer != recording_.records.rend()
-               ? run_.site_of(process_, *transfer)
-               : site;
+    return transfer != recording_.records.rend() ? run_.site_of(process_, *transfer) : site;
   }
 
   RecordedRun& run_;

@@ -105,9 +105,7 @@ class RankSteps {
 
   void note_last_call(const Record& call) {
     facts_.last_call = line_for(call);
-    const std::uint64_t now = recording().header.stamp.time;
-    if (call.time != 0)
-      facts_.since_last_call = Duration(std::min<std::uint64_t>(now - std::min(call.time, now), INT64_MAX));
+    if (call.time != 0) facts_.since_last_call = recording().age_of(call.time);
   }
 
   /// A barrier does not say who takes part, but only how many.

@@ -52,6 +52,11 @@ std::optional<Duration> Recording::wait_in_nccl() const {
   return longest;
 }
 
+Duration Recording::age_of(std::uint64_t time) const {
+  const std::uint64_t now = header.stamp.time;
+  return Duration(std::min<std::uint64_t>(now - std::min(time, now), INT64_MAX / 4));
+}
+
 Duration Recording::quiet() const {
   const bool current = header.stamp.progress == progress_of(header, streams);
   return std::max(Duration(current ? std::min<std::uint64_t>(header.stamp.quiet, INT64_MAX / 2) : 0),

@@ -61,6 +61,8 @@ struct Recording {
   [[nodiscard]] bool is_held_up() const;
   /// Empty unless it launches NCCL's kernels from calls that the recorder cannot see.
   [[nodiscard]] std::string why_nccl_is_hidden() const;
+  /// How long before the stamp that time lies; 0 for a later time.
+  [[nodiscard]] Duration age_of(std::uint64_t time) const;
   [[nodiscard]] std::string_view text_at(std::uint16_t first_piece) const;
   /// "host:pid"
   [[nodiscard]] std::string label() const;

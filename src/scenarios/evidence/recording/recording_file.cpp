@@ -133,8 +133,8 @@ void check_tables(Recording& file) {
             comm.size <= limits::kRanks && comm.rank < std::max(comm.size, 0));
   }
   for (const CallCount& sequence : file.sequences) require(sequence.comm < file.comms.size());
-  // A thread writes its own entry with no lock, so a call that it was entering may be half there.
   if (!is_sound_call(file, file.header.failure.call)) file.header.failure.call = {};
+  // A thread writes its own entry with no lock, so a call that it was entering may be half there.
   for (Thread& thread : file.threads) {
     if (file.header.version == 1) {
       thread.call = from_version_1(thread.call);

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "scenarios/frames/frame.hpp"
+#include "scenarios/frames/frameworks.hpp"
 #include "scenarios/support/units.hpp"
 
 namespace scn::recording {
@@ -23,6 +23,8 @@ struct Sighting {
     /// For how long it has been in one call, which a loop that comes back to the same stack is not. It is
     /// measured only while a thread of the process is in a barrier, or makes a process group.
     Duration in_one_call{};
+
+    [[nodiscard]] bool is_in_meeting() const { return is_meeting(host_wait_of(stack)); }
   };
 
   std::vector<Thread> threads;  ///< the process's main thread comes first

@@ -54,8 +54,7 @@ WaitOnHost wait_on_host(const Recording& recording) {
     if (thread.state != Thread::State::in_call || thread.call.kind != CallKind::host_barrier ||
         thread.call.shared == 0)
       continue;
-    const std::uint64_t since = std::min(std::max(thread.call.time, header.resumed), header.stamp.time);
-    return {HostWait::barrier, Duration(std::min<std::uint64_t>(header.stamp.time - since, INT64_MAX / 4))};
+    return {HostWait::barrier, recording.age_of(std::max(thread.call.time, header.resumed))};
   }
   const Sighting::Thread* const working = working_thread(recording);
   if (working == nullptr) return {};

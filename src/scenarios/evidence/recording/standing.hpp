@@ -19,8 +19,7 @@ struct WaitOnHost {
   Duration time{};                         ///< of a meeting
   const Sighting::Thread* seen = nullptr;  ///< null for MPI_Barrier, which the recorder sees
 
-  /// Whether it can end only when every member of some group has arrived.
-  [[nodiscard]] bool is_meeting() const { return kind >= HostWait::barrier; }
+  [[nodiscard]] bool is_meeting() const { return scn::is_meeting(kind); }
 };
 
 /// A meeting counts on any thread, and another wait only on the working thread. A process that waits in NCCL

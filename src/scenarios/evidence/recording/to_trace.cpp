@@ -95,7 +95,7 @@ void describe_run(const RecordedRun& run, Trace& trace) {
     if (hidden.empty()) hidden = recording.why_nccl_is_hidden();
     if (!recording.is_held_up()) continue;
     live.waited = std::max({live.waited, recording.wait_in_nccl().value_or(Duration()), Duration(1)});
-    live.timeout = Duration(std::min<std::uint64_t>(header.stamp.timeout, INT64_MAX));
+    live.timeout = to_duration(header.stamp.timeout);
     live.over &= recording.gone;
   }
   note_times(run, live);

@@ -20,7 +20,7 @@ std::vector<Standing> find_standings(const Trace& trace, const ModelledCalls& ca
                                      const Diagnosis& diagnosis) {
   std::vector<Standing> standings;
   for (const RankFacts& rank : trace.ranks) {
-    const bool waits = rank.host_wait >= HostWait::peers;
+    const bool waits = is_for_other_ranks(rank.host_wait);
     standings.push_back({waits ? rank.host_wait_site : rank.site(), nullptr, waits});
   }
   for (const Position& position : diagnosis.positions) {
@@ -51,7 +51,7 @@ int choose_peer(int rank, const Trace& trace, const ModelledCalls& calls, const 
     if (std::ranges::count(position.waits_for, rank) > 0) candidates.push_back(position.rank);
   }
   for (const std::vector<int>& more :
-       {trace.ranks_where([](const RankFacts& one) { return one.host_wait >= HostWait::barrier; }),
+       {trace.ranks_where([](const RankFacts& one) { return is_meeting(one.host_wait); }),
         trace.ranks_where(&RankFacts::seen)})
     candidates.insert(candidates.end(), more.begin(), more.end());
   std::erase(candidates, rank);

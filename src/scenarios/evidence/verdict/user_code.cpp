@@ -18,21 +18,16 @@ std::vector<LikeStacks> group_like_stacks(const Trace& trace, const std::vector<
       const auto [entry, is_new] =
           known.try_emplace({thread.role, thread.site, thread.raised_at}, groups.size());
       if (is_new) groups.push_back({thread});
-      std::vector<int>& ranks = groups[entry->second].ranks;
-      if (ranks.empty() || ranks.back() != rank) ranks.push_back(rank);
+      LikeStacks& group = groups[entry->second];
+      if (group.ranks.empty() || group.ranks.back() != rank) group.ranks.push_back(rank);
+      group.has_named_rank |= has_rank(named, rank);
     }
   }
-  std::vector<std::tuple<bool, bool, std::size_t, std::size_t>> order;
-  for (const LikeStacks& group : groups) {
-    const bool is_named = std::ranges::any_of(group.ranks, [&](int rank) { return has_rank(named, rank); });
-    order.emplace_back(group.first.role >= ThreadStack::Role::thread, !is_named, group.ranks.size(),
-                       order.size());
-  }
-  std::ranges::sort(order);
-  std::vector<LikeStacks> sorted;
-  sorted.reserve(order.size());
-  for (const auto& key : order) sorted.push_back(std::move(groups[std::get<3>(key)]));
-  return sorted;
+  std::ranges::stable_sort(groups, {}, [](const LikeStacks& group) {
+    return std::tuple(group.first.role >= ThreadStack::Role::thread, !group.has_named_rank,
+                      group.ranks.size());
+  });
+  return groups;
 }
 
 std::string SourceText::read(const std::string& path) const try {
@@ -54,9 +49,10 @@ std::string SourceText::line_at(const Frame& frame) {
   constexpr std::size_t kLongest = 200;
   const auto [file, is_new] = files_.try_emplace(frame.file);
   std::vector<std::string>& lines = file->second;
-  const std::string text = is_new ? read(frame.file) : "";
-  for (const std::string_view line : is_new ? split(text, '\n') : std::vector<std::string_view>())
-    lines.emplace_back(trim(line).substr(0, kLongest));
+  if (is_new) {
+    const std::string text = read(frame.file);
+    for (const std::string_view line : split(text, '\n')) lines.emplace_back(trim(line).substr(0, kLongest));
+  }
   return frame.line < 1 || frame.line > std::ssize(lines) ? "" : printable(lines[frame.line - 1]);
 }
 

@@ -10,6 +10,7 @@ namespace scn::evidence {
 struct LikeStacks {
   ThreadStack first;  ///< of the lowest rank
   std::vector<int> ranks;
+  bool has_named_rank = false;
 };
 
 /// What a report shows of the job's own code.

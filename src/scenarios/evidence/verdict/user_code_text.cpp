@@ -1,5 +1,4 @@
 // Prints the paths and the stacks for a terminal.
-#include "scenarios/blame/situation/rank_sets.hpp"
 #include "scenarios/evidence/verdict/user_code.hpp"
 
 namespace scn::evidence {
@@ -145,9 +144,8 @@ std::string format_stacks(const UserCode& code, const std::vector<int>& named) {
   // The other threads and the children of the named ranks come right after those ranks, if they stand out.
   std::multimap<int, const LikeStacks*> shown;
   for (const LikeStacks& group : code.stacks) {
-    const bool is_named = std::ranges::any_of(group.ranks, [&](int rank) { return has_rank(named, rank); });
     if (group.first.role < StackRole::thread) {
-      shown.emplace(is_named ? 0 : 2, &group);
+      shown.emplace(group.has_named_rank ? 0 : 2, &group);
     } else if (std::ranges::includes(named, group.ranks) &&
                std::ranges::any_of(code.stacks_from->history.sites[group.first.site].stack, is_users)) {
       shown.emplace(1, &group);
