@@ -469,6 +469,31 @@ TEST(WhomToBlame, EachDoubtTurnsCulpritsIntoSuspects) {
   for (const Row& row : rows) expect_row(row);
 }
 
+TEST(WhomToBlame, APairThatDiffersInAnAllToAllAwaitsTheOtherPeers) {
+  const std::string pair =
+      "rank 0:;group_start;recv from=1 count=8;recv from=2 count=8;group_end;rank 1:;send to=0 count=4";
+  const Trace whole = watched(3, pair + ";rank 2:;send to=0 count=8");
+  const auto still_moving = [&](int rank) {
+    return with(whole, [&](Trace& trace) { trace.ranks[rank].gap = Doubt{DoubtKind::still_progressing}; });
+  };
+  const std::vector<Row> rows{
+      {"the other peer agrees", whole, Kind::mismatch, {0, 1}},
+      {"the other peer has not called",
+       watched(3, pair),
+       Kind::mismatch,
+       {},
+       {0, 1},
+       DoubtKind::too_few_votes},
+      {"the other peer still moves", still_moving(2), Kind::mismatch, {}, {0, 1}, DoubtKind::too_few_votes},
+      {"one of the pair still moves", still_moving(1), Kind::mismatch, {}, {0, 1}, DoubtKind::too_few_votes},
+  };
+  for (const Row& row : rows) {
+    expect_row(row);
+    // `watch` reports at once only what is certain.
+    EXPECT_EQ(conclude(row.trace, model_live_calls(row.trace)).certain, !row.doubt) << row.name;
+  }
+}
+
 TEST(WhomToBlame, ACallThatAWholeGroupAddsOnceIsNoDeparture) {
   const std::string pair_logs =
       "repeat 3;all_reduce count=8;all_gather count=8;end;rank 0,1:;group_start;"

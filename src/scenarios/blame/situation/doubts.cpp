@@ -24,19 +24,46 @@ bool no_thread_can_help(const ModelledCalls& calls) {
   });
 }
 
+/// A send and a receive that differ show no majority. In an all-to-all, the calls of the group's other peers
+/// may show which of the two ranks is wrong. This returns whether some of those calls may yet be lacking.
+bool lacks_calls_of_other_peers(const Trace& trace, const ModelledCalls& calls) {
+  const Program& program = calls.program;
+  const std::vector<Call>& pair = calls.facts.findings[0].calls;
+  const std::vector<int> disputing = ranks_of(pair);
+  const auto is_complete = [&](int rank) { return trace.ranks[rank].is_complete(); };
+  for (const Call call : pair) {
+    for (const Step& step : program.steps_of(call.rank)) {
+      const std::optional<Sequence> sequence = sequence_of(program, step);
+      if (!sequence || !sequence->is_p2p() || has_rank(disputing, sequence->peer) ||
+          step.launched_by != step_at(program, call).launched_by)
+        continue;
+      const auto meets_it = [&](const Step& other) {
+        return sequence_of(program, other) == sequence->opposite(call.rank);
+      };
+      if (!is_complete(sequence->peer) || !std::ranges::all_of(disputing, is_complete) ||
+          std::ranges::none_of(program.steps_of(sequence->peer), meets_it))
+        return true;
+    }
+  }
+  return false;
+}
+
 /// How the calls of a mismatch divide among the members of their communicator.
 struct Votes {
   explicit Votes(const ModelledCalls& modelled)
-      : step(step_at(modelled.program, modelled.facts.findings[0].calls[0])),
+      : source(modelled),
+        step(step_at(modelled.program, modelled.facts.findings[0].calls[0])),
         members(modelled.program.comms[step.comm].members().size()),
         calls(modelled.facts.findings[0].calls.size()),
         against(calls - std::min(calls, modelled.situation.ends.size())) {}
 
   /// Whether the calls that are still lacking could change the outcome.
-  [[nodiscard]] bool are_open() const {
-    return !is_p2p(step.op) && 2 * against <= members && calls != members;
+  [[nodiscard]] bool are_open(const Trace& trace) const {
+    if (is_p2p(step.op)) return against == 0 && lacks_calls_of_other_peers(trace, source);
+    return 2 * against <= members && calls != members;
   }
 
+  const ModelledCalls& source;
   const Step& step;
   std::size_t members;
   std::size_t calls;
@@ -46,7 +73,8 @@ struct Votes {
 bool has_too_few_votes(const Trace& trace, const ModelledCalls& calls) {
   const Votes votes(calls);
   if (trace.live)
-    return votes.are_open() && !(votes.against > 0 && trace.is_complete() && trace.live->waited_enough());
+    return votes.are_open(trace) &&
+           !(votes.against > 0 && trace.is_complete() && trace.live->waited_enough());
   // With members lacking, a split in which no side is larger may only look even.
   const auto lacks_partner = [&](const Position& position) {
     const CallFacts& facts = trace.facts(calls.step_of(position));
@@ -184,7 +212,7 @@ bool is_closed_cycle(const LiveState& live, const Facts& facts) {
 bool is_certain(const Trace& trace, const ModelledCalls& calls) {
   const Situation& situation = calls.situation;
   if (!trace.live || !trace.live->waits_in_nccl() || !calls.settled) return false;
-  if (situation.cause == Cause::mismatch) return !Votes(calls).are_open();
+  if (situation.cause == Cause::mismatch) return !Votes(calls).are_open(trace);
   if (situation.cause != Cause::cycle && situation.cause != Cause::absent_rank) return false;
   const auto all_ends = [&](auto holds) {
     return std::ranges::all_of(situation.ends,
