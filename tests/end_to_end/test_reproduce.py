@@ -115,9 +115,21 @@ class ReproduceTest(ToolTest):
     def test_a_secret_in_the_environment_is_withheld_unasked(self) -> None:
         settings = {"NCCL_PLUGIN_API_TOKEN": "hunter2", "NCCL_IB_PKEY": "0x8001"}
         self.reproduce(ABSENT, "--repeat", 1, "--no-switches", env=settings)
-        self.assertIn("NCCL_IB_PKEY: 0x8001\nNCCL_PLUGIN_API_TOKEN: (withheld)", self.read("issue.md"))
+        self.assertIn("NCCL_IB_PKEY: 0x8001\nNCCL_PLUGIN_API_TOKEN: WITHHELD", self.read("issue.md"))
         for path in (self.folder / "repro-job").iterdir():
             self.assertNotIn("hunter2", path.read_text(), path)
+
+    def test_a_secret_is_withheld_from_the_scenario_and_from_what_was_logged(self) -> None:
+        fault = "error call=all_reduce rank=1 message=the plugin refused hunter2"
+        settings = {"NCCL_PLUGIN_API_TOKEN": "hunter2", "NCCL_SCENARIOS_SIM_FAULT": fault}
+        secrets = "env NCCL_A_SECRET=swordfish\nenv NCCL_B_KEY=opensesame ranks=1\n"
+        self.reproduce(
+            f"ranks 2\n{secrets}rank all:\nall_reduce count=1\n", "--repeat", 1, "--no-switches", env=settings
+        )
+        self.assertIn("the plugin refused WITHHELD", self.read("diagnosis.txt"))
+        for path in (self.folder / "repro-job").iterdir():
+            self.assertNotRegex(path.read_text(), "hunter2|swordfish|opensesame", path)
+        self.tool("check", "repro-job/original.scn")
 
     def test_without_a_fault_nothing_is_written(self) -> None:
         self.assertIn("completed in 3 of 3 runs", self.reproduce(JOB, "--repeat", 3, code=0))

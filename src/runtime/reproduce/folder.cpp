@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "runtime/report/console.hpp"
 #include "runtime/report/formats.hpp"
@@ -23,20 +24,31 @@ std::string system_facts(const Report& header) {
   return text + describe_platform();
 }
 
+constexpr std::string_view kWithheld = "WITHHELD";  // a scenario takes it as a value
+
 /// Plugins take their settings from NCCL_* variables too, and the folder is meant to be published.
-void withhold_secrets(Environment& variables) {
+bool names_secret(std::string_view variable) {
   constexpr auto kSigns =
       std::to_array<std::string_view>({"TOKEN", "SECRET", "PASSW", "CREDENTIAL", "_AUTH", "_KEY", "APIKEY"});
-  for (auto& variable : variables) {
-    const auto shows = [&](std::string_view sign) { return variable.first.find(sign) != std::string::npos; };
-    if (std::ranges::any_of(kSigns, shows)) variable.second = "(withheld)";
+  return std::ranges::any_of(kSigns, [&](std::string_view sign) { return contains(variable, sign); });
+}
+
+/// A secret's value also stands in a scenario's `env` line, and wherever NCCL or a plugin has logged it.
+void withhold_values(const Environment& variables, Files& files) {
+  constexpr std::size_t kShortestSecret = 6;  // a shorter value, such as 1 or true, is a switch
+  for (const auto& [name, value] : variables) {
+    if (!names_secret(name) || value.size() < kShortestSecret) continue;
+    for (auto& file : files) boost::replace_all(file.second, value, kWithheld);
   }
 }
 
 }  // namespace
 
 Files folder_files(Reproduction reproduction) {
-  withhold_secrets(reproduction.header.environment);
+  const Environment inherited = reproduction.header.environment;
+  for (auto& [name, value] : reproduction.header.environment) {
+    if (names_secret(name)) value = kWithheld;
+  }
   const Reproduced& finding = *reproduction.finding;
   const Specimen& minimal = finding.minimal;
   Files files = finding.evidence;
@@ -58,6 +70,10 @@ Files folder_files(Reproduction reproduction) {
     files["no-repro.txt"] = strformat("There is no stand-alone program: {}.\n", refusal.what());
   }
   files["issue.md"] = format_issue(reproduction, files);
+  withhold_values(inherited, files);
+  withhold_values(finding.original.program.environment, files);
+  for (const auto& of_rank : finding.original.program.rank_environments)
+    withhold_values(of_rank.second, files);
   return files;
 }
 
