@@ -65,15 +65,8 @@ struct Command {
   std::string_view summary;  ///< one sentence; empty hides the command
   Flags (*flags)();
   Exit (*run)(const Arguments&);
+  std::string_view examples = {};  ///< a command on each line, without the program's name
 };
-
-/// "nccl-scenarios show NAME [FLAGS]"
-inline std::string usage_of(const Command& command) {
-  if (command.words == kTakesCommand)
-    return strformat("nccl-scenarios {} [FLAGS] {}", command.name, command.words);
-  return strformat("nccl-scenarios {} {}{}[FLAGS]", command.name, command.words,
-                   command.words.empty() ? "" : " ");
-}
 
 /// Each file in tools/commands defines one of these, so adding a command edits no other file.
 class Registration {

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
+#include "cli/help.hpp"
 #include "runtime/backend/backend.hpp"
 #include "runtime/process/signals.hpp"
 #include "scenarios/support/files.hpp"
@@ -19,40 +20,13 @@ std::vector<Command>& registry() {
 
 std::ptrdiff_t help_order(const Command& command) {
   constexpr auto kOrder =
-      std::to_array<std::string_view>({"list", "show", "run", "check", "report", "compare", "bench", "fuzz",
-                                       "watch", "analyze", "reproduce", "export"});
+      std::to_array<std::string_view>({"watch", "analyze", "run", "compare", "report", "reproduce", "export",
+                                       "list", "show", "check", "bench", "fuzz"});
   return std::find(kOrder.begin(), kOrder.end(), command.name) - kOrder.begin();
 }
 
-std::string overview() {
-  std::string text =
-      "Usage: nccl-scenarios COMMAND [ARGUMENTS]\n\n"
-      "Runs deadlock-prone NCCL and CUDA patterns under a watchdog, and says who waits for whom.\n\n";
-  for (const Command& command : commands()) {
-    if (!command.summary.empty()) text += strformat("  {:11}{}\n", command.name, command.summary);
-  }
-  return text +
-         "\n  --list     The same as list.\n  --version  Prints the version.\n"
-         "  --help     This text. After a command, that command's flags.\n\n"
-         "Exit codes: 0 nothing wrong; 1 a failure, regression or fault found; 2 bad usage or input;\n"
-         "3 the tool itself failed; 77 nothing could run.\n";
-}
-
-std::string help_for(const Command& command) {
-  constexpr std::size_t kColumn = 28;
-  std::string text = strformat("Usage: {}\n\n{}\n\n", usage_of(command), command.summary);
-  for (const Flag& flag : command.flags()) {
-    const auto names = split(flag.name, ',');
-    const std::string label =
-        strformat("  {}--{} {}", names.size() > 1 ? strformat("-{}, ", names[1]) : "", names[0], flag.value);
-    const std::string help = wrap(flag.help, kColumn);
-    text += label + (label.size() < kColumn ? help.substr(label.size()) : '\n' + help);
-  }
-  return text;
-}
-
 Exit dispatch(std::vector<std::string> words) {
-  if (words.empty()) throw InputError("no command given\n\n" + overview());
+  if (words.empty()) throw InputError("no command given\n\n" + program_help());
   const auto list = std::ranges::find(words, "--list");
   const auto command_word = list != words.end() && words.front().starts_with('-') ? list : words.begin();
   std::string name = *command_word;
@@ -63,7 +37,7 @@ Exit dispatch(std::vector<std::string> words) {
   }
   if (name == "--help" || name == "-h" || name == "help") {
     if (words.empty() || words.front() == "--help") {
-      print(overview());
+      print(program_help());
       return Exit::ok;
     }
     name = words.front();
@@ -76,7 +50,7 @@ Exit dispatch(std::vector<std::string> words) {
     if (command.name != name) continue;
     const Arguments arguments = parse_arguments(command, words);
     if (!arguments.has("help")) return command.run(arguments);
-    print(help_for(command));
+    print(command_help(command));
     return Exit::ok;
   }
   if (name.starts_with('-') || lowercase(name).ends_with(".scn")) {

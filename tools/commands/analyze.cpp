@@ -39,7 +39,9 @@ Exit analyze_command(const Arguments& arguments) {
 
 const Registration kAnalyze({"analyze", "PATH...",
                              "Finds the culprit in a job's console, logs, dumps, stacks or recordings.",
-                             analyze_command_flags, analyze_command});
+                             analyze_command_flags, analyze_command,
+                             "analyze slurm-1234.out\n"
+                             "analyze recordings --html hang.html --emit hang.scn"});
 
 }  // namespace
 }  // namespace scn

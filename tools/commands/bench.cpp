@@ -19,8 +19,7 @@ Flags bench_command_flags() {
                {"op,o", "OP", "Operators, separated by commas, or all. sum by default."},
                {"ngpus,g", "N", "Ranks in each process. Without MPI it is the same as --ranks."},
                {"root,r", "RANK", "Of the calls that have one. 0 by default."},
-               {"samples", "N",
-                "A row is the median of this many. 5 by default, the fewest that compare judges."},
+               {"samples", "N", "A row is the median of this many. 5 by default; compare needs at least 3."},
                {"in-place", "", "Uses one buffer for input and output, where the call allows it."}} +
          run_flags() + report_flags();
 }
@@ -91,7 +90,7 @@ Exit bench(const Arguments& arguments) {
 
 const Registration kBench({"bench", "[CALL...]",
                            "Times collectives and send/recv over a range of sizes, with nccl-tests' flags.",
-                           bench_command_flags, bench});
+                           bench_command_flags, bench, "bench all_reduce -b 8 -e 1M -f 8"});
 
 }  // namespace
 }  // namespace scn

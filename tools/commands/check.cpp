@@ -61,8 +61,10 @@ Exit check_command(const Arguments& arguments) {
 
 const Registration kCheck(
     {"check", "[NAME|GLOB|FILE...]",
-     "Predicts with no GPU what each scenario does. Exits 1 unless that is what it expects.",
-     check_command_flags, check_command});
+     "Predicts with no GPU what each scenario does. Exits 1 if a scenario expects otherwise.",
+     check_command_flags, check_command,
+     "check 'comms/*'\n"
+     "check hang.scn"});
 
 }  // namespace
 }  // namespace scn

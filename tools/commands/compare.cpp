@@ -127,7 +127,9 @@ Exit compare_command(const Arguments& arguments) {
 
 const Registration kCompare({"compare", "[OLD.json] NEW.json|FOLDER...",
                              "Says what changed between two reports, or which nodes of a fleet are bad.",
-                             compare_command_flags, compare_command});
+                             compare_command_flags, compare_command,
+                             "compare old.json new.json\n"
+                             "compare reports/ --drain-list drain.txt"});
 
 }  // namespace
 }  // namespace scn

@@ -31,7 +31,7 @@ Exit export_command(const Arguments& arguments) {
 
 const Registration kExport({"export", "NAME|FILE",
                             "Writes a scenario as a program that needs only CUDA and NCCL.",
-                            export_command_flags, export_command});
+                            export_command_flags, export_command, "export hang.scn --out repro.cu"});
 
 }  // namespace
 }  // namespace scn

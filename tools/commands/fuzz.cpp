@@ -60,7 +60,7 @@ Exit fuzz_command(const Arguments& arguments) {
 
 const Registration kFuzz({"fuzz", "",
                           "Runs random programs that should complete, and saves any that does not.",
-                          fuzz_command_flags, fuzz_command});
+                          fuzz_command_flags, fuzz_command, "fuzz --count 20"});
 
 }  // namespace
 }  // namespace scn

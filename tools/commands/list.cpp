@@ -75,7 +75,9 @@ Exit list_command(const Arguments& arguments) {
 const Registration kList(
     {"list", "[NAME|GLOB|FILE|WORD...]",
      "Lists the scenarios. A word or an issue number searches their stories and sources.", list_command_flags,
-     list_command});
+     list_command,
+     "list --tag quick\n"
+     "list pageable"});
 
 }  // namespace
 }  // namespace scn

@@ -33,7 +33,7 @@ Exit report_command(const Arguments& arguments) {
 
 const Registration kReport({"report", "REPORT.json",
                             "Shows a saved report again, or writes it as HTML or JUnit XML.",
-                            report_command_flags, report_command});
+                            report_command_flags, report_command, "report node.json --html node.html"});
 
 }  // namespace
 }  // namespace scn

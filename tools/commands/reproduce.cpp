@@ -72,7 +72,8 @@ Exit reproduce_command(const Arguments& arguments) {
 
 const Registration kReproduce({"reproduce", "NAME|FILE",
                                "Measures a hang's rate, shrinks it, and writes a report to file.",
-                               reproduce_command_flags, reproduce_command});
+                               reproduce_command_flags, reproduce_command,
+                               "reproduce hang.scn --mask-hosts"});
 
 }  // namespace
 }  // namespace scn

@@ -90,7 +90,9 @@ Exit run_command(const Arguments& arguments) {
 
 const Registration kRun({"run", "[NAME|GLOB|FILE...]",
                          "Runs scenarios under the watchdog; with no name, the default suite.",
-                         run_command_flags, run_command});
+                         run_command_flags, run_command,
+                         "run --tag quick --json node.json\n"
+                         "run p2p/one-to-many:pageable --repeat 5"});
 
 }  // namespace
 }  // namespace scn

@@ -68,7 +68,7 @@ Exit show_command(const Arguments& arguments) {
 
 const Registration kShow({"show", "NAME|FILE...",
                           "Explains a scenario: its story, its ranks side by side, its verdict and the fix.",
-                          show_command_flags, show_command});
+                          show_command_flags, show_command, "show p2p/one-to-many"});
 
 }  // namespace
 }  // namespace scn

@@ -10,15 +10,20 @@ namespace {
 
 Flags watch_command_flags() {
   return Flags{
-             {"out", "FOLDER", "Keeps the recordings there. The nodes of one job must share it."},
-             {"timeout", "TIME", "How long ranks may wait for another before that is reported (60s)."},
+             {"out", "FOLDER",
+              "Keeps the recordings there. The nodes of one job must share it. Without it, they stay in a "
+              "temporary folder if there was a report."},
+             {"timeout", "TIME",
+              "How long ranks may wait for another before that is reported. 60s by default."},
              {"idle-at", "FILE:LINE",
               "Reports no wait by or for ranks that stand at this line, as an idle server's do.", true},
              {"check", "",
               "Also finds calls that could hang, and slow ranks. A job that exits with 0 then gives 1 if it "
               "has wrong data or could hang."},
-             {"kill", "", "Ends the job after a report, with exit code 1."},
-             {"kill-ranks", "", "Ends the ranks after a report, and leaves their launcher to restart them."},
+             {"kill", "",
+              "Ends the job after a report, with exit code 1. It sends SIGTERM, and SIGKILL 5 s later."},
+             {"kill-ranks", "",
+              "Ends the ranks after a report, by SIGKILL, and leaves their launcher to restart them."},
              {"on-report", "COMMAND",
               "Starts this shell command for each report. $NCCL_SCENARIOS_REPORT is the path of its JSON."}} +
          AnalysisFiles::flags();
@@ -64,7 +69,9 @@ Exit watch_command(const Arguments& arguments) {
 
 const Registration kWatch({"watch", kTakesCommand,
                            "Runs any program, and explains its NCCL hang as it happens.", watch_command_flags,
-                           watch_command});
+                           watch_command,
+                           "watch --out recordings -- torchrun --nproc-per-node 8 train.py\n"
+                           "watch --kill --html hang.html -- torchrun --nproc-per-node 8 train.py"});
 
 }  // namespace
 }  // namespace scn

@@ -4,18 +4,14 @@
 namespace scn {
 namespace {
 
-std::string label_of(const Flag& flag) {
-  return join(flag_spellings(flag), ", ") + (flag.value.empty() ? "" : " ") + std::string(flag.value);
-}
-
-std::string help_of(const Flag& flag) {
-  return std::string(flag.help) + (flag.repeats ? " May be repeated." : "");
-}
-
 std::string roff(std::string_view text) {
   std::string escaped = "\\&";  // so that a leading full stop is not a request
   for (const char c : text) escaped += c == '\\' ? "\\e" : c == '-' ? "\\-" : std::string(1, c);
   return escaped;
+}
+
+std::string roff_examples(std::string_view examples) {
+  return strformat(".EX\n{}.EE\n", roff(command_lines(examples, "")));
 }
 
 std::string backslashed(std::string_view text, std::string_view special) {
@@ -29,33 +25,30 @@ std::string backslashed(std::string_view text, std::string_view special) {
 
 }  // namespace
 
-std::vector<std::string> flag_spellings(const Flag& flag) {
-  const auto names = split(flag.name, ',');
-  if (names.size() == 1) return {strformat("--{}", names[0])};
-  return {strformat("-{}", names[1]), strformat("--{}", names[0])};
-}
-
 std::string man_page(const std::vector<Command>& commands) {
   std::string text = strformat(R"(.TH NCCL\-SCENARIOS 1 "" "nccl\-scenarios {}"
 .nh
 .ad l
 .SH NAME
-nccl\-scenarios \- run deadlock-prone NCCL and CUDA patterns and explain the hangs
+nccl\-scenarios \- explain NCCL hangs: who waits for whom, why, and how to fix it
 .SH SYNOPSIS
 .B nccl\-scenarios
 .IR COMMAND " [" ARGUMENTS ]
 .br
 .BR nccl\-scenarios " \-\-list | \-\-version | \-\-help"
 .SH DESCRIPTION
-A scenario lists NCCL and CUDA calls for each rank. This program runs scenarios under a watchdog, predicts them
-without a GPU, or derives them from the logs of a hung job. For a hang it says who waits for whom, why, and the fix.
-.SH COMMANDS
+This program explains the hang of a job, as it happens or from what the job left. It also runs deadlock-prone
+NCCL and CUDA patterns, called scenarios, to qualify a node or an upgrade and to reproduce a hang.
 )",
                                tool_version());
+  for (const UserTask& task : kTasks)
+    text += strformat(".SS {}\n{}", roff(task.title), roff_examples(task.commands));
+  text += ".SH COMMANDS\n";
   for (const Command& command : commands) {
-    text += strformat(".SS {}\n{}\n", roff(usage_of(command)), roff(command.summary));
+    text += strformat(".SS {}\n{}\n.PP\n{}", roff(usage_of(command)), roff(command.summary),
+                      roff_examples(command.examples));
     for (const Flag& flag : command.flags()) {
-      text += strformat(".TP\n\\fB{}\\fR\n{}\n", roff(label_of(flag)), roff(help_of(flag)));
+      text += strformat(".TP\n\\fB{}\\fR\n{}\n", roff(label_of(flag)), roff(meaning_of(flag)));
     }
   }
   text += ".SH EXIT STATUS\n";
@@ -78,11 +71,12 @@ std::string markdown_page(const std::vector<Command>& commands) {
   for (const auto& [code, meaning] : kExitCodes)
     text += strformat("| {} | {} |\n", static_cast<int>(code), meaning);
   for (const Command& command : commands) {
-    text += strformat("\n## {}\n\n```text\n{}\n```\n", command.name, usage_of(command));
+    text += strformat("\n## {}\n\n`{}`\n\n```sh\n{}```\n", command.name, usage_of(command),
+                      command_lines(command.examples, ""));
     if (!command.flags().empty()) text += "\n| Flag | Meaning |\n|---|---|\n";
     for (const Flag& flag : command.flags()) {
-      text +=
-          strformat("| `{}` | {} |\n", backslashed(label_of(flag), "|"), backslashed(help_of(flag), "|*<"));
+      text += strformat("| `{}` | {} |\n", backslashed(label_of(flag), "|"),
+                        backslashed(meaning_of(flag), "|*<"));
     }
   }
   return text;
