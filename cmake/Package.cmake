@@ -6,7 +6,7 @@ install(PROGRAMS tools/nccl-scenarios-health-check TYPE BIN COMPONENT tool)
 install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tool)
 install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tool)
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool OPTIONAL)
+install(FILES LICENSE README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool OPTIONAL)
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT tool)
 
 # install_gtest_package(PREFIX COMPONENT): what find_package(nccl-scenarios) needs. PREFIX is empty, or ends in a slash.
@@ -32,6 +32,8 @@ if(SKBUILD)
   install(FILES ${manual}/nccl-scenarios.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1 COMPONENT wheel)
   install(FILES ${manual}/nccl-scenarios.bash RENAME nccl-scenarios
           DESTINATION ${SKBUILD_DATA_DIR}/share/bash-completion/completions COMPONENT wheel)
+  install(FILES README.md CHANGELOG.md DESTINATION ${SKBUILD_DATA_DIR}/share/doc/nccl-scenarios COMPONENT wheel)
+  install(DIRECTORY docs examples DESTINATION ${SKBUILD_DATA_DIR}/share/doc/nccl-scenarios COMPONENT wheel)
   install_gtest_package(${SKBUILD_DATA_DIR}/ wheel)
 endif()
 

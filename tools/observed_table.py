@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the table of docs/observed.md: what each broken scenario did, with a column for each stack.
+"""Prints the table of docs/outcomes.md: what each broken scenario did, with a column for each stack.
 
 Reports of the same NCCL version, layout and kind of placement share a column, and their runs add up.
 """

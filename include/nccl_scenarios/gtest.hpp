@@ -23,15 +23,16 @@ namespace nccl_scenarios {
 enum class Expect {
   completes,
   hang,      ///< the test fails unless every run hangs
-  may_hang,  ///< a hang is printed, and is no failure
+  may_hang,  ///< a hang is printed, and is no failure; the XML property `hangs` counts them
 };
 
 /// Give the fields in this order, as C++ requires.
 struct Options {
+  /// Rank N uses GPU N, modulo the number of GPUs.
   int ranks = 2;
-  /// How long the ranks may go with no NCCL work launched, started or ended. Set-up does not count.
+  /// How long the ranks may go with no NCCL work launched, started or ended. Set-up has two minutes.
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
-  /// Each run has a new process. The first that fails ends the test.
+  /// Each run has a new process, and starts each rank up to 2 ms late. The first that fails ends the test.
   int repeats = 1;
   /// Set for this test's process, before it starts.
   std::map<std::string, std::string> environment = {};

@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 from harness import BINARY, ROOT, ToolTest
+from watching import needs_stand_ins, python_line, report_outside_checkout
 
 BUILD = BINARY.parent
 MANUAL = BUILD / "tools" / "manual"
@@ -43,6 +44,12 @@ class PackageTest(ToolTest):
     def test_install(self) -> None:
         self.output_of("cmake", "--install", BUILD, "--component", "tool", "--prefix", self.folder / "prefix")
         self.assert_works_from(self.folder / "prefix")
+
+    @needs_stand_ins
+    def test_an_install_watches_a_python_job(self) -> None:
+        self.output_of("cmake", "--install", BUILD, "--component", "tool", "--prefix", self.folder)
+        said = report_outside_checkout(self.folder / "bin/nccl-scenarios", self.folder)
+        self.assertRegex(said, f"culprit: rank 2 .*backward at {python_line('backward')}")
 
     def test_tarball(self) -> None:
         self.output_of("tar", "--strip-components=1", "-xf", self.package("TGZ", "*.tar.gz"))

@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 from harness import ROOT, ToolTest
+from watching import STAND_IN, python_line, report_outside_checkout
 
 OLDEST_GLIBC = (2, 28)
 C_LIBRARY = {"libc", "libm", "libdl", "librt", "libpthread", "ld"}
@@ -64,11 +65,20 @@ class ReleaseTest(ToolTest):
         )
         self.assertEqual(report["verdict"]["state"], "passed")
 
-    def test_the_wheel_installs_in_a_fresh_environment(self) -> None:
+    def install_wheel(self) -> Path:
         wheel = self.released("*-py3-none-manylinux_2_28_*.whl")
         self.output_of(sys.executable, "-m", "venv", "venv")
         self.output_of("venv/bin/python", "-m", "pip", "install", "--no-index", wheel)
-        self.assert_portable(self.folder / "venv/bin/nccl-scenarios")
+        return self.folder / "venv/bin/nccl-scenarios"
+
+    @unittest.skipUnless(STAND_IN.exists(), "the stand-in libraries are absent; tools/run-tests builds them")
+    def test_the_wheel_watches_a_python_job(self) -> None:
+        said = report_outside_checkout(self.install_wheel(), self.folder)
+        self.assertRegex(said, f"culprit: rank 2 .*backward at {python_line('backward')}")
+
+    def test_the_wheel_installs_in_a_fresh_environment(self) -> None:
+        self.assert_portable(self.install_wheel())
+        self.assertTrue((self.folder / "venv/share/doc/nccl-scenarios/docs/watch.md").exists())
         self.assertTrue(os.access(self.folder / "venv/bin/nccl-scenarios-health-check", os.X_OK))
         self.assertTrue((self.folder / "venv/share/man/man1/nccl-scenarios.1").exists())
 

@@ -23,7 +23,7 @@ BRIEF = {"STAND_IN_BRIEF": "1"}
 
 def unseen_by_manual() -> list[str]:
     """The starts of the names of those scenarios whose fault the manual says that a recording cannot show."""
-    section = (ROOT / "docs/check.md").read_text().partition("## What a check cannot see")[2]
+    section = (ROOT / "docs/limits.md").read_text().split("## What a check cannot see")[1].split("\n## ")[0]
     return [name.rstrip("*") for name in re.findall(r"`([a-z0-9-]+/[a-z0-9:*-]+)`", section)]
 
 

@@ -59,14 +59,18 @@ class Watched:
     """One `watch` in a scratch folder. Leaving the `with` block kills it and its job."""
 
     def __init__(
-        self, *arguments: object, env: dict[str, str] | None = None, before: Sequence[object] = ()
+        self,
+        *arguments: object,
+        env: dict[str, str] | None = None,
+        before: Sequence[object] = (),
+        binary: Path = BINARY,
     ) -> None:
         """`before` is a command that starts `watch`."""
         self.scratch = tempfile.TemporaryDirectory(prefix="scn tést ")
         self.folder = Path(self.scratch.name)
         with (self.folder / "stdout").open("w") as out, (self.folder / "stderr").open("w") as errors:
             self.process = subprocess.Popen(
-                [*map(str, before), BINARY, "watch", *map(str, arguments)],
+                [*map(str, before), binary, "watch", *map(str, arguments)],
                 cwd=self.folder,
                 env=os.environ | {"LD_LIBRARY_PATH": str(STAND_IN)} | (env or {}),
                 stdin=subprocess.DEVNULL,
@@ -128,6 +132,19 @@ ON_FAKE_TORCH = {
 def python_ranks(mistake: str, ranks: str = "0 1 2 3") -> list[object]:
     """Like ranks_of(), for the Python job. It needs ON_FAKE_TORCH."""
     return [ROOT / "tests/stand_in/launch", ranks, sys.executable, PYTHON_JOBS / "job.py", mistake, 2]
+
+
+def report_outside_checkout(binary: Path, folder: Path) -> str:
+    """What an installed program says of the Python job. All that the job needs is copied to the folder."""
+    jobs = shutil.copytree(PYTHON_JOBS, folder / "jobs")
+    launch = shutil.copy(ROOT / "tests/stand_in/launch", jobs)
+    for library in STAND_IN.glob("*.so*"):
+        shutil.copy(library, jobs)
+    env = {"LD_LIBRARY_PATH": str(jobs), "PYTHONPATH": str(jobs / "site-packages")}
+    command = [launch, "0 1 2 3", sys.executable, jobs / "job.py", "skips-backward", 2]
+    with Watched("--kill", "--out", "out", "--", *command, env=env, binary=binary) as job:
+        job.finish()
+        return job.said
 
 
 def python_line(comment: str, file: str = "job.py") -> str:

@@ -31,7 +31,8 @@ constexpr std::string_view kIntroduction = R"(# Catalogue
 
 <!-- Generated from the scenarios: cmake --build build --target update-scenario-pages -->
 
-These scenarios are built into the binary. Each broken variant has a fixed twin in the same file.
+These scenarios are built into the program. A scenario's full name starts with its family, as in `basic/ring`.
+Each broken variant has a fixed twin in the same file.
 
 | Command | Gives |
 |---|---|
@@ -40,7 +41,10 @@ These scenarios are built into the binary. Each broken variant has a fixed twin 
 | `nccl-scenarios run NAME` | What the scenario does on this machine |
 
 The verdicts are model-labelled, from NCCL's source and guide and the cited reports; tests hold them to the checker.
-[observed.md](observed.md) has what happened on hardware.
+[outcomes.md](outcomes.md) has what they did on a GPU.
+
+| Family | Subject | Scenarios |
+|---|---|---|
 )";
 
 constexpr std::string_view kLimits = R"(
@@ -55,27 +59,28 @@ part named.
 | [pytorch/pytorch#50925](https://github.com/pytorch/pytorch/issues/50925) | The `single-thread` layout has no helper thread to free memory between two launches. A thread per GPU opens the same gap. | `cuda/free-on-late-rank` |
 | [NVIDIA/nccl#863](https://github.com/NVIDIA/nccl/issues/863), [#1013](https://github.com/NVIDIA/nccl/issues/1013) | A rank can stop calling, but its process does not die. | `teardown/some-ranks-only`, `teardown/abort-order` |
 | [NVIDIA/nccl#195](https://github.com/NVIDIA/nccl/issues/195) | It took 128 threads on each GPU. A rank has at most 8 helpers. | `threads/two-communicators` |
-| [NVIDIA/nccl#1772](https://github.com/NVIDIA/nccl/issues/1772), [#788](https://github.com/NVIDIA/nccl/issues/788), [#696](https://github.com/NVIDIA/nccl/issues/696), [vllm-project/vllm#52504](https://github.com/vllm-project/vllm/issues/52504) | The calls are here, but the reports concern several nodes or NCCL's network proxy. Run them [under MPI](clusters.md). | `comms/run-ahead`, `p2p/uneven-all-to-all`, `graph/mixed-with-direct` |
+| [NVIDIA/nccl#1772](https://github.com/NVIDIA/nccl/issues/1772), [#788](https://github.com/NVIDIA/nccl/issues/788), [#696](https://github.com/NVIDIA/nccl/issues/696), [vllm-project/vllm#52504](https://github.com/vllm-project/vllm/issues/52504) | The calls are here, but the reports concern several nodes or NCCL's network proxy. Run them [under MPI](clusters.md#under-mpi). | `comms/run-ahead`, `p2p/uneven-all-to-all`, `graph/mixed-with-direct` |
 | [NVIDIA/nccl#1472](https://github.com/NVIDIA/nccl/issues/1472) | A non-blocking communicator cannot be split. | `misuse/unpolled` |
-| [ROCm/rccl#2191](https://github.com/ROCm/rccl/issues/2191), [ROCm/rocm-systems#10796](https://github.com/ROCm/rocm-systems/pull/10796) | They concern RCCL, for which there is no backend. The same calls run on NCCL. | `comms/same-order-overlap`, `init/nonblocking-timeout` |
+| [ROCm/rccl#2191](https://github.com/ROCm/rccl/issues/2191), [ROCm/rocm-systems#10796](https://github.com/ROCm/rocm-systems/pull/10796) | They concern RCCL, whose [backend](vendors.md) has not run on AMD hardware. | `comms/same-order-overlap`, `init/nonblocking-timeout` |
 
 Hangs that come from the machine, such as broken peer-to-peer access, a small `/dev/shm` or the wrong network
-interface, have no pattern of calls. `run` looks for those first: see [the platform triage](nodes.md#checks-of-the-platform).
+interface, have no pattern of calls. `run` looks for those first: see [the checks of the platform](nodes.md#checks-of-the-platform).
 )";
 
 }  // namespace
 
 std::string catalogue_page() {
-  std::map<std::string_view, std::vector<std::shared_ptr<const Scenario>>> unlisted;
-  for (const auto& scenario : catalog()) unlisted[split(scenario->name, '/').front()].push_back(scenario);
+  std::map<std::string_view, std::vector<std::string>> unlisted;
+  for (const auto& scenario : catalog()) {
+    const auto parts = split(scenario->name, '/');
+    unlisted[parts.front()].push_back(strformat("`{}`", parts.back()));
+  }
 
   std::string index;
   for (const auto& [family, subject] : kFamilies) {
     const auto members = unlisted.extract(family);
     if (members.empty()) continue;
-    index += strformat("\n## {}\n\n{}.\n\n", family, subject);
-    for (const auto& scenario : members.mapped())
-      index += strformat("- `{}`: {}\n", scenario->name, scenario->summary());
+    index += strformat("| `{}` | {} | {} |\n", family, subject, join(members.mapped(), ", "));
   }
   if (!unlisted.empty()) {
     throw InputError(strformat("the family '{}' needs a line in {}", unlisted.begin()->first, __FILE__));

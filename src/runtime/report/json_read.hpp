@@ -9,7 +9,7 @@
 // Both functions throw InputError, naming the file, the place in it and the cause.
 namespace scn {
 
-/// docs/reports.md lists these.
+/// A report past any of these is refused.
 namespace limits {
 inline constexpr std::size_t kReportBytes = 128U << 20U;
 inline constexpr std::size_t kReportNesting = 32;

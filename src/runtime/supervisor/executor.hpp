@@ -21,6 +21,8 @@ struct Task {
 
 /// Runs one task at a time under the watchdog, and keeps workers and communicators warm where that is safe.
 /// A worker that has recovered from a faulty program takes only further faulty ones.
+/// Destroying a communicator takes half a second. So a worker leaves used ones idle, and is replaced once it
+/// holds too many.
 class Executor {
  public:
   Executor(const RunOptions& options, WorkerPools& pools) : options_(options), pools_(pools) {}

@@ -5,6 +5,13 @@
 
 // A worker can recover from a program that is faulty on purpose, which is much faster than starting another.
 // It stops the program's communicators, waits for its threads and its GPUs, and makes new communicators.
+// It frees nothing, because a free would wait for the next case's kernels.
+//
+// These rules keep one case from spoiling another:
+// - A correct case never gets a recovered worker.
+// - A failure in a recovered worker does not count, nor does a hang that the rules cannot explain. A fresh
+//   worker runs the case again.
+// - After any other fault, the worker is killed.
 namespace scn {
 
 /// Whether the worker is likely to recover from whatever this program does.

@@ -11,6 +11,9 @@
 // turn and are all busy. So the ranks claim their queues in that way before the first step. An idle stream
 // loses its queue once many other streams have been used, which NCCL does to connect or to make a window.
 // Copies have queues of their own, and the same holds for them.
+//
+// A program with helper threads or non-blocking communicators has no moment at which nothing is queued, so
+// its ranks cannot claim their queues again.
 namespace scn {
 
 /// Whether threads of this process run several ranks on one GPU.

@@ -23,7 +23,10 @@ class Evidence {
   /// One file, which messages call `name`.
   void add_file(const std::string& name, const std::string& path);
 
-  /// A Trace for each run and each kind of evidence. The kinds that show most come last.
+  /// A Trace for each run and each kind of evidence. The kinds that show most come last. A new run begins:
+  /// - in logs and recordings, with communicators that share no rank with the earlier ones;
+  /// - in dumps, after a gap in their times that one run cannot have, or else in another folder;
+  /// - in a console, when the launcher starts again, or a timeout comes a whole timeout after the first.
   /// Throws InputError if every file was skipped.
   std::vector<Trace> traces(const recording::Symbolizer& symbolizer = {}) &&;
 

@@ -5,18 +5,20 @@
 
 #include "scenarios/program/limits.hpp"
 
-/// docs/analyze.md lists these.
 #include "scenarios/support/input_error.hpp"
 #include "scenarios/support/text.hpp"
 
+/// The most that `analyze` takes. A dump is measured before it is read, so refusing one takes little memory.
+/// Logs are streamed, so their limits apply only once that much has been read.
 namespace scn::limits {
-inline constexpr std::size_t kLogLineBytes = 1U << 20U;
+inline constexpr std::size_t kLogLineBytes = 1U << 20U;  ///< a longer line is read in pieces
 inline constexpr std::uint64_t kLogLines = 2'000'000'000;
 inline constexpr std::uint64_t kEvidenceCalls = 200'000'000;
 inline constexpr std::size_t kEvidenceComms = 65'000;
 inline constexpr std::size_t kMemberships = 4'000'000;
 /// These cost memory, and a line of a log can claim any number.
 inline constexpr std::size_t kUnseenMemberships = 300'000;
+/// If more ranks left no evidence, only a mismatch is looked for.
 inline constexpr std::ptrdiff_t kUnseenRanksModelled = 32'768;
 inline constexpr std::uint64_t kCallElements = (1ULL << 40U) - 1;
 inline constexpr std::size_t kDumpBytes = 64U << 20U;

@@ -5,6 +5,12 @@
 #include <vector>
 
 // The settings that let ranks share a GPU. `run` makes them for its workers, and `export` writes them out.
+//
+// Before NCCL 2.30, each rank must pass for a host. Each thread then loads its own copy of the library, which
+// takes about 250 MB.
+//
+// Callers also limit NCCL_MAX_CTAS. A kernel holds a multiprocessor for each CTA until its peers have run, so
+// a rank that is ahead on several communicators could fill the GPU and keep its peers out.
 namespace scn {
 
 /// The first NCCL that lets ranks of one host share a GPU.

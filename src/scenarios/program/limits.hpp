@@ -3,7 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 
-/// Past any of these a scenario is refused before it costs time or memory. docs/scenarios.md lists them.
+/// Past any of these a scenario is refused before it costs time or memory.
+///
+/// Loops with variable bounds are slow to count, so they use up kSteps faster. Each round of a `for` around
+/// such a loop counts as 8 steps, and each new value of the bounds as 64. In a file with `if`, `use`, a `let`
+/// in a block or a loop with `comm=`, every line that is passed counts as a step. A `use`, and a line whose
+/// variables have new values, count as 8.
 namespace scn::limits {
 
 inline constexpr std::size_t kFileBytes = 8U << 20U;

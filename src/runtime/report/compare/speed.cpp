@@ -1,3 +1,7 @@
+// A timer is slower only if all of this holds for its host time:
+// - Its median rose by more than the threshold, and by more than the host's own jitter.
+// - The rise is beyond the noise of both reports' samples. That margin grows with the number of timers.
+// - Even its best new sample is slower than the old median.
 #include "runtime/report/compare/pairing.hpp"
 
 #include <algorithm>
