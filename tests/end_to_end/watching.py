@@ -142,7 +142,7 @@ def report_outside_checkout(binary: Path, folder: Path) -> str:
         shutil.copy(library, jobs)
     env = {"LD_LIBRARY_PATH": str(jobs), "PYTHONPATH": str(jobs / "site-packages")}
     command = [launch, "0 1 2 3", sys.executable, jobs / "job.py", "skips-backward", 2]
-    with Watched("--kill", "--out", "out", "--", *command, env=env, binary=binary) as job:
+    with Watched("--timeout", "15s", "--kill", "--out", "out", "--", *command, env=env, binary=binary) as job:
         job.finish()
         return job.said
 
