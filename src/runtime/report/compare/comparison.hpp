@@ -7,7 +7,7 @@
 #include "runtime/report/compare/statistics.hpp"
 #include "runtime/report/result.hpp"
 
-// What changed between two reports. docs/qualify.md gives the rules.
+// What changed between two reports. docs/qualify.md lists the regressions.
 namespace scn {
 
 /// In the order that they are shown.

@@ -1,7 +1,9 @@
-// A timer is slower only if all of this holds for its host time:
+// A timer is slower if all of this holds for its host time:
 // - Its median rose by more than the threshold, and by more than the host's own jitter.
 // - The rise is beyond the noise of both reports' samples. That margin grows with the number of timers.
-// - Even its best new sample is slower than the old median.
+// - Even its best new sample is slower than the old median. Or over three quarters of its new samples take
+//   ten times as long.
+// Timers with too few samples count only if every timer of several cases takes ten times as long.
 #include "runtime/report/compare/pairing.hpp"
 
 #include <algorithm>
