@@ -78,6 +78,10 @@ class Spreading(RunTest):
         self.assertEqual(report["results"][0]["name"], "platform/gpu-pairs")
         self.assertIn("Every pair that fails includes GPU 2", report["results"][0]["reason"])
 
+    def test_faults_of_a_sender_and_its_receiver_do_not_cancel(self) -> None:
+        result = self.sim("basic/ring", env=fault("corrupt"), code=1)["results"][0]
+        self.assert_ends(result, "fail", "wrong-data")
+
     def test_a_case_with_too_many_steps_for_these_ranks_is_skipped_alone(self) -> None:
         self.write("wide.scn", "ranks 2..\nrank all:\n repeat 300*(ranks-2)*10000+1\n  barrier\n end\n")
         wide, fine = self.sim("wide.scn", "fine.scn")["results"]

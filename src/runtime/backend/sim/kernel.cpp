@@ -83,14 +83,15 @@ void Kernel::run() const {
   }
   // A send has no output, so its input is wrong while it runs.
   for (const auto& [transfer, index] : corruptions) {
-    if (transfer->step.op == Op::send) corrupt(*transfer, index);
+    if (transfer->step.op == Op::send) corrupt(*transfer, index, 1);
   }
   for (const Transfer& transfer : transfers_) {
     if (!run_collective(transfer)) return;
   }
   for (const auto& [source, target] : own_copies_) copy(source, target);
   if (!messages_.empty() && !move(Lane::p2p, messages_)) return;
-  for (const auto& [transfer, index] : corruptions) corrupt(*transfer, index);
+  for (const auto& [transfer, index] : corruptions)
+    corrupt(*transfer, index, transfer->step.op == Op::send ? -1 : 1);
 }
 
 bool Kernel::run_collective(const Transfer& transfer) const {
@@ -174,12 +175,13 @@ void Kernel::copy(std::span<const std::byte> from, std::span<std::byte> to) cons
   std::memmove(to.data(), from.data(), bytes);
 }
 
-void Kernel::corrupt(const Transfer& transfer, std::uint64_t index) const {
+void Kernel::corrupt(const Transfer& transfer, std::uint64_t index, int added) const {
   const std::span<std::byte> data = transfer.step.op == Op::send ? input_of(transfer) : output_of(transfer);
   if (data.empty()) return;
   const std::size_t element = size_of(transfer.step.type);
   const auto lock = machine_->context(owner_.gpu).lock_memory();
-  data[std::min<std::uint64_t>(index, data.size() / element - 1) * element] ^= std::byte{1};
+  std::byte& low = data[std::min<std::uint64_t>(index, data.size() / element - 1) * element];
+  low = static_cast<std::byte>(std::to_integer<int>(low) + added);
 }
 
 std::vector<int> Kernel::peers() const {

@@ -35,7 +35,8 @@ class Kernel {
                             std::vector<Message> messages) const;
   [[nodiscard]] bool move(Lane lane, std::vector<Message> messages) const;
   void copy(std::span<const std::byte> from, std::span<std::byte> to) const;
-  void corrupt(const Transfer& transfer, std::uint64_t index) const;
+  /// Adds to the element's low byte. A flipped bit would be mended by the next fault on the data's way.
+  void corrupt(const Transfer& transfer, std::uint64_t index, int added) const;
   [[nodiscard]] std::vector<int> peers() const;
 
   std::shared_ptr<Machine> machine_;
