@@ -172,6 +172,15 @@ class AnalyzeTest(ToolTest):
         self.write("job/notes.txt", "It hung again.\n")
         self.assertIn("Skipped job/notes.txt: it has no line", self.tool("analyze", "job", code=1).stdout)
 
+    def test_links_to_recordings_on_another_node_are_explained(self) -> None:
+        (self.folder / "job").mkdir()
+        for name in ("node2-41", "node2-42"):
+            (self.folder / "job" / name).symlink_to(self.folder / "elsewhere" / name)
+        message = "job: 2 links cannot be followed on this machine"
+        self.assertIn(message, self.tool("analyze", "job", code=2).stderr)
+        shutil.copytree(ABSENT_DUMPS, self.folder / "job", dirs_exist_ok=True)
+        self.assertIn(message, self.tool("analyze", "job", code=1).stdout)
+
     def test_bad_input_is_exit_2(self) -> None:
         (self.folder / "nothing").mkdir()
         (self.folder / "object_0").write_bytes(pickle.dumps({"entries": self.folder}))

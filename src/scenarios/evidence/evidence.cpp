@@ -37,8 +37,13 @@ std::string whole_dump(ByteSource& source) {
   return bytes;
 }
 
-std::vector<std::string> files_below(const std::string& folder) {
+struct Listing {
   std::vector<std::string> files;
+  std::size_t broken_links = 0;
+};
+
+Listing list_below(const std::string& folder) {
+  Listing listing;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error),
        end;
@@ -47,12 +52,14 @@ std::vector<std::string> files_below(const std::string& folder) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file(ignored)) {
-      files.push_back(entry->path().string());
+      listing.files.push_back(entry->path().string());
+    } else if (entry->is_symlink(ignored) && !entry->exists(ignored)) {
+      ++listing.broken_links;
     }
   }
   if (error) throw InputError(strformat("cannot read {}: {}", folder, error.message()));
-  std::ranges::sort(files, naturally_before);
-  return files;
+  std::ranges::sort(listing.files, naturally_before);
+  return listing;
 }
 
 bool is_known_message(std::string_view head) {
@@ -83,9 +90,16 @@ void Evidence::add_paths(const std::vector<std::string>& paths, const ForEach& f
     std::error_code error;
     const bool folder = path != "-" && fs::is_directory(fs::status(path, error));
     if (error) throw InputError(strformat("cannot read {}: {}", path, error.message()));
-    const std::vector<std::string> below = folder ? files_below(path) : std::vector{path};
-    if (below.empty()) skipped_.push_back(path + ": a folder with no files");
-    files.insert(files.end(), below.begin(), below.end());
+    const Listing below = folder ? list_below(path) : Listing{.files = {path}};
+    if (below.broken_links > 0) {
+      skipped_.push_back(strformat(
+          "{}: {} cannot be followed on this machine. While a job runs, `watch --out` leaves links that work "
+          "only on the job's node. It replaces them with copies on a stall, a signal or an exit.",
+          path, counted(below.broken_links, "link")));
+    } else if (below.files.empty()) {
+      skipped_.push_back(path + ": a folder with no files");
+    }
+    files.insert(files.end(), below.files.begin(), below.files.end());
   }
   constexpr std::size_t kOpenAtOnce = 128;
   for (std::size_t first = 0; first < files.size(); first += kOpenAtOnce) {
