@@ -29,6 +29,8 @@ MPIRUN = [
 
 
 def is_sanitized() -> bool:
+    if not BINARY.exists():  # the release's tests run without this build
+        return False
     with BINARY.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
         return content.find(b"san_init") >= 0
 
