@@ -40,7 +40,9 @@ Specimen read_back(std::string text, std::vector<int> original_rank, const Shrin
 /// What must not change while a scenario shrinks.
 struct Signature {
   explicit Signature(const Specimen& specimen)
-      : verdict(specimen.prediction.verdict), cause(specimen.prediction.diagnosis.cause) {
+      : verdict(specimen.prediction.verdict),
+        cause(specimen.prediction.diagnosis.cause),
+        lacks_call(std::ranges::any_of(specimen.prediction.diagnosis.waits, &Wait::for_absent_call)) {
     const Diagnosis& diagnosis = specimen.prediction.diagnosis;
     for (const int rank : diagnosis.named()) named.insert(specimen.original_rank[rank]);
     for (const Position& position : diagnosis.positions) {
@@ -51,7 +53,7 @@ struct Signature {
   }
 
   [[nodiscard]] bool covers(const Signature& smaller) const {
-    return verdict == smaller.verdict && cause == smaller.cause &&
+    return verdict == smaller.verdict && cause == smaller.cause && (lacks_call || !smaller.lacks_call) &&
            std::includes(named.begin(), named.end(), smaller.named.begin(), smaller.named.end()) &&
            std::includes(operations.begin(), operations.end(), smaller.operations.begin(),
                          smaller.operations.end());
@@ -59,6 +61,7 @@ struct Signature {
 
   Verdict verdict;
   Cause cause;
+  bool lacks_call;  ///< calls in the wrong order must not shrink to a call that is missing
   std::set<int> named;
   std::set<Op> operations;
 };

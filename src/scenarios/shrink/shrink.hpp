@@ -36,7 +36,8 @@ struct ShrinkOptions {
 Specimen make_specimen(const Case& the_case, int ranks, const ShrinkOptions& options);
 
 /// Removes ranks, steps and settings and lowers sizes for as long as the same fault remains: the same verdict
-/// and cause, no new culprit, and no new kind of operation at the heart of it.
+/// and cause, no new culprit, no new kind of operation at the heart of it, and no new wait for a missing
+/// call.
 Specimen shrink(Specimen specimen, const ShrinkOptions& options);
 
 }  // namespace scn

@@ -52,12 +52,24 @@ TEST(Shrink, AMismatchKeepsAMajoritySoThatTheCulpritStays) {
   EXPECT_EQ(written_steps(minimal.program), 3U);
 }
 
+TEST(Shrink, SwappedCallsDoNotBecomeAMissingOne) {
+  const Specimen minimal =
+      shrunk(kTraining +
+             "rank 0..4,6..:\n all_reduce count=8\n stream_sync\n all_reduce count=8 comm=data\n"
+             "rank 5:\n all_reduce count=8 comm=data\n stream_sync\n all_reduce count=8\n");
+  EXPECT_EQ(original_culprits(minimal), std::vector{5});
+  EXPECT_EQ(written_steps(minimal.program), 2U * minimal.program.ranks());
+  EXPECT_TRUE(contains(minimal.prediction.diagnosis.explanation, "swapped two calls"));
+}
+
 TEST(Shrink, ARingStaysACycle) {
   const Specimen minimal =
       shrunk(kTraining + "rank all:\n recv from=prev count=99\n send to=next count=99\n");
   EXPECT_EQ(minimal.prediction.diagnosis.cause, Cause::cycle);
   EXPECT_EQ(minimal.program.ranks(), 2);
-  EXPECT_EQ(written_steps(minimal.program), 4U);
+  EXPECT_TRUE(std::ranges::none_of(minimal.prediction.diagnosis.waits, &Wait::for_absent_call));
+  // One message comes first. Without it, the two receives would also differ in what they connect.
+  EXPECT_EQ(written_steps(minimal.program), 6U);
 }
 
 TEST(Shrink, GraphsAndHelperThreadsGoWhole) {
