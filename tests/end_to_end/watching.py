@@ -47,11 +47,11 @@ def with_own_mounts(script: str) -> list[str]:
 def processes_in(session: int) -> list[int]:
     """Those that are running. A process shows as a zombie once its main thread has ended."""
     found = []
-    for file in Path("/proc").glob("[0-9]*/stat"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            state, _, _, own_session = file.read_text().rpartition(")")[2].split()[:4]
-            if int(own_session) == session and (state != "Z" or len(os.listdir(file.parent / "task")) > 1):
-                found.append(int(file.parent.name))
+            state, _, _, own_session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
+            if int(own_session) == session and (state != "Z" or len(os.listdir(folder / "task")) > 1):
+                found.append(int(folder.name))
     return found
 
 
