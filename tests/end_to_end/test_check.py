@@ -24,7 +24,7 @@ class Check(ToolTest):
         text = self.tool("check", "mön job.scn", "--dot", "waits.dot", code=1).stdout
         self.assertRegex(text, r"rank 1 +host +line 7 +barrier +waits for rank 0")
         self.assertIn("not reached: line 8  all_reduce count=1024", text)
-        self.assertIn("See: show host/barrier-after-sync", text)
+        self.assertIn("See: nccl-scenarios show host/barrier-after-sync", text)
         self.assertIn('[label="barrier", color=red]', (self.folder / "waits.dot").read_text())
         (result,) = self.tool_json("check", "mön job.scn", code=1)["results"]
         self.assertEqual((result["verdict"], result["culprits"]), ("hang", [0, 1]))

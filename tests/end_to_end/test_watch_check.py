@@ -54,6 +54,20 @@ class CheckTest(ToolTest):
                 "emitted": (watched.folder / "o.scn").read_text(),
             }
 
+    def test_a_folder_that_is_used_again_gives_the_latest_run(self) -> None:
+        for folder, culprit, code in (("out", 2, 1), ("out", -1, 0), ("other", 2, 1), ("third", -1, 0)):
+            job = latent("crossed-once", culprit=culprit)
+            with Watched("--check", "--out", self.folder / folder, *job, env=ON_FAKE_TORCH) as watched:
+                self.assertEqual(watched.finish(), code, watched.said)
+        text = " ".join(self.tool("analyze", "--check", "out").stdout.split())
+        self.assertIn("The recordings are of 2 runs. This answer is about the latest", text)
+        earlier = re.findall(r"include (\S+) say: no-fault. The job was then run again", text)
+        text = " ".join(self.tool("analyze", "--check", "out", "--run", *earlier, code=1).stdout.split())
+        self.assertIn("The job did not hang, but its calls have 1 finding", text)
+        self.assertRegex(text, r"on 'comm\d' is held behind its own all_reduce \S+ on 'comm\d'")
+        self.assertIn("no recording is of", self.tool("analyze", "out", "--run", "x:1", code=2).stderr)
+        self.tool("analyze", "--check", "other", "third", code=1)
+
     def only_fault(self, report: Any, kind: str, ranks: list[int], *comments: str) -> Any:
         (finding,) = (one for one in report["findings"] if kind == "slow-rank" or one["kind"] != "slow-rank")
         self.assertEqual((finding["kind"], finding["ranks"]), (kind, ranks), report["said"])

@@ -315,6 +315,15 @@ class FailureTest(PythonJobTest):
         with self.hung("raises-after-survived-error", env=LIKE_TORCHRUN) as (_, report):
             self.assertEqual((report["culprits"], report["suspects"]), ([], [0]))
 
+    def test_a_mended_job_is_not_blamed_for_its_earlier_hang(self) -> None:
+        flags = ["--timeout", "2s", "--out", self.folder / "out", "--"]
+        with Watched(*flags, *python_ranks("skips-backward"), env=ON_FAKE_TORCH) as job:
+            job.wait_for("the job is still running")
+        self.assertEqual(self.tool_json("analyze", "out", code=1)["culprits"], [2])
+        with Watched("--out", self.folder / "out", "--", *python_ranks("step"), env=ON_FAKE_TORCH) as job:
+            self.assertEqual(job.finish(), 0, job.said)
+        self.assertEqual(self.tool_json("analyze", "out")["verdict"], "no-fault")
+
     def test_a_rank_that_exits_normally_has_its_exit_code(self) -> None:
         with self.hung("exits") as (job, _):
             self.assertIn("rank 2, which has ended with exit code 0.", job.said)

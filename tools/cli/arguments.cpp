@@ -77,8 +77,10 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
   const auto dashes = takes_command ? std::ranges::find(words, "--") : words.end();
   const auto asks_for_help = [](const std::string& word) { return word == "--help" || word == "-h"; };
   if (takes_command && words.end() - dashes < 2 && (words.empty() || !asks_for_help(words.front())))
-    throw InputError(
-        strformat("give the command after --, as in: nccl-scenarios {} -- python3 train.py", command.name));
+    throw InputError(strformat(
+        "give the command after --, as in: nccl-scenarios {} -- python3 train.py\n"
+        "It cannot attach to a job that is running. For that, give `analyze` each rank's `py-spy dump`.",
+        command.name));
   for (const po::option& option : recognise(flags, {words.begin(), dashes})) {
     const std::string value = option.value.empty() ? "" : option.value.front();
     if (option.string_key.empty()) {

@@ -45,7 +45,8 @@ std::string program_help() {
       "  --help     This text. After a command, that command's examples and flags.\n\nExit codes:\n";
   for (const auto& [code, meaning] : kExitCodes)
     text += strformat("  {:<11}{}\n", static_cast<int>(code), meaning);
-  return text;
+  return text +
+         "\nThe manual is in share/doc/nccl-scenarios, beside the bin folder that holds this program.\n";
 }
 
 std::string command_help(const Command& command) {

@@ -30,7 +30,7 @@ inline constexpr auto kTasks = std::to_array<UserTask>({
 });
 
 inline constexpr auto kExitCodes = std::to_array<std::pair<Exit, std::string_view>>({
-    {Exit::ok, "Nothing is wrong."},
+    {Exit::ok, "No fault was found. For analyze, no rank is a culprit, though the job may have hung."},
     {Exit::found_fault, "A failure, regression or fault was found."},
     {Exit::bad_input, "Bad usage or input."},
     {Exit::tool_failed, "The tool itself failed."},

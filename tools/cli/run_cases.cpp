@@ -45,6 +45,8 @@ class Reporters final : public Reporter {
     report.stack = {.backend = options.backend, .host = node_name(), .hostname = host_name()};
     report.layout = options.layout;
     suite_ended(report);
+    if (!files_.empty() && !files_.owns_standard_output())
+      complain("the run did not start, and its report files now say only that");
   }
 
  private:

@@ -13,6 +13,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// For a user who gives a job, or what a job has left, in place of a scenario.
+constexpr std::string_view kOnlyScenarios =
+    "\nThis command takes scenarios. For a job, run: nccl-scenarios watch --check -- COMMAND"
+    "\nFor a job's recordings or logs, run: nccl-scenarios analyze PATH --emit hang.scn";
+
+std::shared_ptr<const Scenario> read_named_file(const std::string& path) try {
+  return read_scenario(path);
+} catch (const InputError& error) {
+  if (path == "-" || lowercase(path).ends_with(".scn")) throw;
+  throw InputError(strformat("{}{}", trim(error.what()), kOnlyScenarios));
+}
+
 bool matches(std::string_view pattern, const Case& candidate) {
   return selects(pattern, {candidate.scenario->name, candidate.variant_name(), candidate.name()});
 }
@@ -22,11 +34,16 @@ bool excludes(const std::string& word, const Case& candidate) {
 }
 
 /// A number, as in "479" or "nccl#479", stands for an issue or pull request among the sources.
+bool is_issue_number(const std::string& word) {
+  const std::string number = word.substr(word.find('#') + 1);
+  return !number.empty() && number.find_first_not_of("0123456789") == std::string::npos;
+}
+
 bool mentions(const Case& candidate, const std::string& word) {
   const std::string wanted = lowercase(word);
-  const std::size_t hash = wanted.find('#');
-  const std::string number = wanted.substr(hash + 1);
-  if (!number.empty() && number.find_first_not_of("0123456789") == std::string::npos) {
+  if (is_issue_number(word)) {
+    const std::size_t hash = wanted.find('#');
+    const std::string number = wanted.substr(hash + 1);
     const std::string project = hash == std::string::npos ? "" : wanted.substr(0, hash);
     return std::ranges::any_of(candidate.sources, [&](const std::string& url) {
       return url.ends_with('/' + number) && contains(lowercase(url), project);
@@ -115,7 +132,7 @@ class Selection {
   }
 
   void add_file(const std::string& path, const std::string& word) {
-    const auto scenario = read_scenario(path);
+    const auto scenario = read_named_file(path);
     bool found = false;
     for (Case& candidate : cases_of(scenario, overrides_)) {
       if (word != path && !matches(word, candidate)) continue;
@@ -147,14 +164,17 @@ class Selection {
     }
     if (is_folder(word)) {
       const std::vector<std::string> paths = scenario_files_in(word);
-      if (paths.empty()) throw InputError(strformat("{}: a folder with no .scn file", word));
+      if (paths.empty())
+        throw InputError(strformat("{}: a folder with no .scn file{}", word, kOnlyScenarios));
       for (const std::string& path : paths) add_file(path, path);
       return;
     }
     if (lowercase(word).ends_with(".scn")) return add_file(word, word);
-    if (searches_ && add_from_catalog([&](const Case& c) { return mentions(c, word); })) return;
-    throw InputError(
-        strformat("no scenario or file matches '{}'{} (--list shows the catalogue)", word, closest(word)));
+    const bool searches = searches_ || is_issue_number(word);
+    if (searches && add_from_catalog([&](const Case& c) { return mentions(c, word); })) return;
+    const std::string near = closest(word);
+    throw InputError(strformat("no scenario or file matches '{}'{} (--list shows the catalogue){}", word,
+                               near, searches || !near.empty() ? "" : kOnlyScenarios));
   }
 
   /// The names of the catalogue's scenarios and of their variants.

@@ -11,7 +11,8 @@ namespace {
 
 using evidence::JobDiagnosis;
 
-JobDiagnosis analyze_paths(std::vector<std::string> paths) {
+JobDiagnosis analyze_paths(const Arguments& arguments) {
+  std::vector<std::string> paths = arguments.words;
   if (paths.empty() && isatty(STDIN_FILENO) != 0)
     throw InputError("analyze needs a file, a folder or standard input");
   if (paths.empty()) paths.emplace_back("-");
@@ -21,18 +22,25 @@ JobDiagnosis analyze_paths(std::vector<std::string> paths) {
   mallopt(M_MXFAST, 0);  // a wide job frees millions of small blocks, and merging them later is slower
   evidence::Evidence files;
   files.add_paths(paths, for_each_in_parallel);
+  files.keep_run_of(arguments.text("run"));
   return evidence::analyze(std::move(files).traces(watch::make_symbolizer()));
 }
 
 Flags analyze_command_flags() {
-  return Flags{{"check", "", "Also exits with 1 if recorded calls could hang."}} + AnalysisFiles::flags();
+  return Flags{{"check", "", "Also exits with 1 if recorded calls could hang."},
+               {"run", "HOST:PID",
+                "Of recordings of several runs, reads only the run that has this process."}} +
+         AnalysisFiles::flags();
 }
 
 Exit analyze_command(const Arguments& arguments) {
   const AnalysisFiles outputs(arguments);
-  const JobDiagnosis analysis = analyze_paths(arguments.words);
+  const JobDiagnosis analysis = analyze_paths(arguments);
   if (!outputs.owns_standard_output()) print(format_analysis(analysis));
   outputs.save(analysis);
+  if (arguments.has("emit") && !outputs.owns_standard_output())
+    print(strformat("\nWrote {}. Give it to `nccl-scenarios reproduce` or `run`.\n",
+                    printable(arguments.text("emit"))));
   const bool fails_check = arguments.has("check") && analysis.checked && analysis.checked->fails();
   return analysis.diagnosis.culprits.empty() && !fails_check ? Exit::ok : Exit::found_fault;
 }

@@ -112,6 +112,11 @@ Exit compare_command(const Arguments& arguments) {
   if (words.size() < (has_baseline ? 2 : 1))
     throw InputError(
         "compare takes OLD.json NEW.json, or a baseline and many reports, or a folder of reports");
+  if (std::error_code ignored; has_baseline && words[0] != "-" && !std::filesystem::exists(words[0], ignored))
+    throw InputError(
+        strformat("cannot read {0}: No such file. To make a baseline, run this before the upgrade:\n"
+                  "  nccl-scenarios run --json {0}",
+                  words[0]));
   const CompareOptions options{.old_file = has_baseline ? words[0] : "the typical node",
                                .new_file = words.back(),
                                .threshold = arguments.parsed("threshold", parse_threshold),

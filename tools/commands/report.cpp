@@ -2,6 +2,7 @@
 #include "runtime/report/console_reporter.hpp"
 #include "runtime/report/fleet/fleet.hpp"
 #include "runtime/report/json_read.hpp"
+#include "scenarios/support/files.hpp"
 
 namespace scn {
 namespace {
@@ -14,7 +15,8 @@ Flags report_command_flags() {
 }
 
 Exit report_command(const Arguments& arguments) {
-  if (arguments.words.size() != 1) throw InputError("report takes one file that `run --json` wrote");
+  if (arguments.words.size() != 1 || is_folder(arguments.words.front()))
+    throw InputError("report takes one file that `run --json` wrote; `analyze` reads a job's recordings");
   ConsoleReporter console(console_options(arguments));
   const OutputFiles outputs(arguments, {"json", "junit", "html", "dot", "drain-list"});
   outputs.protect_reports();

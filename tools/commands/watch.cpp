@@ -19,7 +19,7 @@ Flags watch_command_flags() {
               "Reports no wait by or for ranks that stand at this line, as an idle server's do.", true},
              {"check", "",
               "Also finds calls that could hang, and slow ranks. A job that exits with 0 then gives 1 if it "
-              "has wrong data or could hang."},
+              "has wrong data or could hang, and 77 if it made no communicator."},
              {"kill", "",
               "Ends the job after a report, with exit code 1. It sends SIGTERM, and SIGKILL 5 s later."},
              {"kill-ranks", "",
@@ -44,6 +44,10 @@ Exit watch_command(const Arguments& arguments) {
   set_own_disposition(SIGXFSZ, SIG_IGN);
   if (arguments.has("kill") && arguments.has("kill-ranks"))
     throw InputError("give --kill or --kill-ranks, not both");
+  // Other flags may well be the job's own, but the silence after this one would pass for a clean check.
+  if (!arguments.has("check") && std::ranges::count(arguments.words, "--check") != 0)
+    complain(
+        "the job gets the --check that follows --, so `watch` checks nothing; to check, put it before --");
   watch::Options options{
       .command = arguments.words,
       .timeout = arguments.parsed("timeout", parse_timeout).value_or(std::chrono::minutes(1)),

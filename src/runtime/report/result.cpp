@@ -1,8 +1,7 @@
 #include "runtime/report/result.hpp"
 
-#include <iomanip>
-
 #include "scenarios/support/host.hpp"
+#include "scenarios/support/units.hpp"
 #include "scenarios/support/version.hpp"
 
 namespace scn {
@@ -22,10 +21,8 @@ void turn_into_skip(Result& result) {
 }
 
 Report new_report() {
-  const std::time_t now = std::time(nullptr);
-  std::tm utc{};
   return {.tool_version = std::string(tool_version()),
-          .started = (std::ostringstream() << std::put_time(gmtime_r(&now, &utc), "%FT%TZ")).str(),
+          .started = format_utc(std::chrono::system_clock::now().time_since_epoch()),
           .job = job_id(),
           .job_nodes = job_nodes(),
           .verified_collectives = std::vector<std::string>()};

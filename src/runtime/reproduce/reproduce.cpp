@@ -110,7 +110,8 @@ class Reproducer {
     if (predicted != Verdict::ok) counted_case.expect = {.verdict = predicted};
     std::map<Outcome, Result> faults;
     out_.rate = tally(counted_case, options_.run.repeat, 1, &faults);
-    options_.say(strformat("{}: {}. Predicted: {}.", out_.name, out_.rate.words(), name_of(predicted)));
+    options_.say(strformat("{}: {}. Predicted: {}{}.", out_.name, out_.rate.words(), name_of(predicted),
+                           predicted == Verdict::undefined ? " behaviour" : ""));
     faults.erase(Outcome::completed);
     if (faults.empty()) return std::nullopt;
     const auto& [outcome, result] = *faults.begin();

@@ -170,6 +170,8 @@ void Reporter::finish_report(const Notice& notice) {
   warnings_.guard([&] { say_where_recordings_are(node_.keep_recordings()); });
   idle_at_ = notice.idle_at;
   if (options_.kill == Options::Kill::ranks) kill_ranks(notice);
+  if (options_.kill == Options::Kill::nothing && !notice.details.empty() && !node_.running().empty())
+    say("the job is still running, since --kill was not given");
 }
 
 // The command may outlast the next report, so each gets files of its own. Its output stays off our standard

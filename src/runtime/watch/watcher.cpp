@@ -23,6 +23,9 @@ using Clock = std::chrono::steady_clock;
 /// How long a wait must last before one node reads the others' recordings, to find a deadlock between nodes.
 constexpr Duration kFirstMerge = 1500ms;
 
+/// The exit code of a check that saw no communicator. With 0, it would pass for a clean one.
+constexpr int kNothingChecked = 77;
+
 bool is_worth_reporting(const JobDiagnosis& result) {
   const LiveState& seen = result.trace->live.value();
   const bool names_rank = !result.diagnosis.named().empty();
@@ -49,6 +52,7 @@ class Watcher {
         close_node();
       }
       if (status == 0 && checker_.fails()) return W_EXITCODE(1, 0);
+      if (status == 0 && options_.check && !node_.saw_nccl()) return W_EXITCODE(kNothingChecked, 0);
       if (status || kills) return status;
     }
   }

@@ -196,7 +196,8 @@ struct Trace {
   std::optional<LiveState> live;
   std::optional<RunOutline> outline;       ///< if the run is to be checked
   std::optional<RunOutline> latest_calls;  ///< in full, if `outline` lacks some calls or sizes
-  bool was_restarted = false;  ///< the same command began a later attempt after this one had ended
+  bool was_restarted = false;              ///< a later attempt began after this one had ended
+  bool was_run_again = false;              ///< the user began that attempt, and may have mended the job first
 
   [[nodiscard]] const EvidenceKind& kind() const { return *coverage.kind; }
   [[nodiscard]] const CallFacts& facts(const Step& step) const { return calls[step.line]; }

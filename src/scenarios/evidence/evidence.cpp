@@ -174,6 +174,18 @@ void Evidence::add_text(const std::string& name, ByteSource& source) {
                   name, file.wrapped_at);
 }
 
+std::vector<std::vector<recording::Recording>> Evidence::take_recorded_runs() {
+  std::ranges::for_each(recordings_, recording::presume_end);
+  std::vector<std::vector<recording::Recording>> runs;
+  if (!recordings_.empty()) runs = sort_into_runs(std::move(recordings_));
+  if (chosen_process_.empty()) return runs;
+  std::erase_if(runs, [&](const auto& run) {
+    return std::ranges::count(run, chosen_process_, &recording::Recording::label) == 0;
+  });
+  if (runs.empty()) throw InputError(strformat("no recording is of the process '{}'", chosen_process_));
+  return runs;
+}
+
 std::vector<Trace> Evidence::traces(const recording::Symbolizer& symbolizer) && {
   constexpr std::size_t kShown = 10;
   Logs logs = std::move(logs_).finish();
@@ -183,10 +195,7 @@ std::vector<Trace> Evidence::traces(const recording::Symbolizer& symbolizer) && 
   std::vector<Trace> from_dumps = std::move(dumps_).traces();
   const std::vector<Trace>& sized = from_dumps.empty() ? from_logs : from_dumps;
   std::vector<Trace> traces = std::move(stacks_).traces();
-  std::ranges::for_each(recordings_, recording::presume_end);
-  std::vector<Trace> from_recordings = recordings_.empty()
-                                           ? std::vector<Trace>()
-                                           : to_traces(sort_into_runs(std::move(recordings_)), symbolizer);
+  std::vector<Trace> from_recordings = to_traces(take_recorded_runs(), symbolizer);
   std::vector<Trace> from_console = std::move(console_).traces(
       sized.size() == 1 ? static_cast<int>(sized[0].ranks.size()) : 0, {from_logs, traces, from_recordings});
 

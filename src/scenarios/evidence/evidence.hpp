@@ -23,6 +23,9 @@ class Evidence {
   /// One file, which messages call `name`.
   void add_file(const std::string& name, const std::string& path);
 
+  /// Leaves out the recordings of every run but that of this process, such as "node1:4711".
+  void keep_run_of(std::string process) { chosen_process_ = std::move(process); }
+
   /// A Trace for each run and each kind of evidence. The kinds that show most come last. A new run begins:
   /// - in logs and recordings, with communicators that share no rank with the earlier ones;
   /// - in dumps, after a gap in their times that one run cannot have, or else in another folder;
@@ -37,6 +40,7 @@ class Evidence {
   static Content load(const std::string& name, const std::function<ByteSource()>& open);
   void add(const std::string& name, Content content, int depth);
   void add_text(const std::string& name, ByteSource& source);
+  std::vector<std::vector<recording::Recording>> take_recorded_runs();
 
   LogReader logs_;
   ConsoleReader console_;
@@ -44,6 +48,7 @@ class Evidence {
   StackReader stacks_;
   Dumps dumps_;
   std::vector<recording::Recording> recordings_;
+  std::string chosen_process_;
   std::vector<std::string> skipped_;
   bool has_unknown_text_ = false;
   std::string wrapped_;  ///< a note on the first file that a terminal has wrapped

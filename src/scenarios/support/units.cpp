@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <iomanip>
 
 #include "scenarios/support/input_error.hpp"
 #include "scenarios/support/text.hpp"
@@ -130,6 +131,12 @@ std::string format_duration(Duration duration) {
 
 std::string format_nccl_version(int code) {
   return strformat("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+std::string format_utc(Duration since_1970) {
+  const std::time_t time = std::chrono::duration_cast<std::chrono::seconds>(since_1970).count();
+  std::tm utc{};
+  return (std::ostringstream() << std::put_time(gmtime_r(&time, &utc), "%FT%TZ")).str();
 }
 
 }  // namespace scn

@@ -31,5 +31,6 @@ bool is_unit(std::string_view word);
 std::string format_bytes(std::uint64_t bytes);   ///< rounded, for people: "1.5 GiB"
 std::string format_duration(Duration duration);  ///< exact, for parse_duration: "1500ms"
 std::string format_nccl_version(int code);
+std::string format_utc(Duration since_1970);  ///< "2026-12-25T09:00:33Z"
 
 }  // namespace scn

@@ -47,10 +47,12 @@ std::string conclusion(const Comparison& comparison) {
 }
 
 std::string format_text(const Comparison& comparison, bool everything) {
+  const bool lacks_cases = std::ranges::count(comparison.changes, ChangeKind::missing, &Change::kind) != 0;
   return backend_label(comparison.backend) + format_label("old", comparison.before) +
          format_label("new", comparison.after) + format_stack(comparison.stack) +
          format_remarks("warning", comparison.warnings) + format_changes(comparison.changes, everything) +
-         format_remarks("note", comparison.notes) + '\n' + conclusion(comparison) + '\n';
+         format_remarks("note", comparison.notes) + '\n' + conclusion(comparison) + '\n' +
+         (lacks_cases ? "If the new run was meant to have fewer cases, add --ignore-missing.\n" : "");
 }
 
 }  // namespace scn

@@ -98,7 +98,7 @@ void cover_links(const Report& report, NodeVerdict& verdict) {
         strformat("Which transports {} used is not known.", traits_of(report.stack.backend).library));
   }
   if (hosts_of(report).size() == 1)
-    verdict.not_covered.emplace_back("The network between nodes: nccl-scenarios-mpi tests it.");
+    verdict.not_covered.emplace_back("The network between nodes: a build from source with MPI tests it.");
 }
 
 void cover_bandwidth(const Report& report, NodeVerdict& verdict) {

@@ -129,7 +129,7 @@ std::string format_diagnosis(const Diagnosis& diagnosis, std::size_t width, cons
     advice += paragraph(strformat("{}: {}.", diagnosis.suspects.size() == 1 ? "Suspect" : "Suspects",
                                   name_ranks(diagnosis.suspects)));
   if (!diagnosis.fix.empty()) advice += paragraph("Fix: " + diagnosis.fix);
-  if (!diagnosis.see.empty()) advice += paragraph("See: show " + diagnosis.see);
+  if (!diagnosis.see.empty()) advice += paragraph("See: nccl-scenarios show " + diagnosis.see);
   std::vector<std::string> parts{paragraph(answer), paths, says_all ? "" : format_positions(diagnosis, width),
                                  paragraph(trim(explanation.substr(answer.size()))), advice};
   std::erase(parts, "");

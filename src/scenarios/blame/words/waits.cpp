@@ -34,6 +34,20 @@ class WaitWords {
 
   [[nodiscard]] Op op_of(Call call) const { return step_at(program_, call).op; }
 
+  /// Cites a call of a chain. If another in the chain would read the same, this adds the communicator.
+  [[nodiscard]] std::string cite_among(Call call, const std::vector<Hop>& hops) const {
+    const std::string text = cite(program_, call);
+    const Step& step = step_at(program_, call);
+    const auto reads_the_same = [&](const Hop& hop) {
+      const Step& other = step_at(program_, hop.waiter);
+      return is_told(hop) && other.op == step.op && other.comm != step.comm &&
+             cite(program_, hop.waiter) == text;
+    };
+    return std::ranges::any_of(hops, reads_the_same)
+               ? strformat("{} on '{}'", text, printable(program_.comms[step.comm].name))
+               : text;
+  }
+
   /// The verb for so many absent ranks.
   [[nodiscard]] std::string_view lacks_call(std::size_t ranks) const {
     if (scene_.facts.may_go_on) return ranks == 1 ? "has not made" : "have not made";
@@ -59,8 +73,9 @@ class WaitWords {
            (!own_stream || hop.rule == Rule::flag);
   }
 
-  /// The predicate of the hop's sentence. `next` is the hop after it, if there is one.
-  [[nodiscard]] std::string describe_wait(const Hop& hop, const Hop* next) const {
+  /// The predicate of the sentence for one of the hops.
+  [[nodiscard]] std::string describe_wait(const Hop& hop, const std::vector<Hop>& hops) const {
+    const Hop* const next = &hop == &hops.back() ? nullptr : &hop + 1;
     const Call target = next != nullptr && hop.to.kind != Kind::absence ? next->waiter : hop.to.call;
     if (hop.to.kind == Kind::absence) {
       if (hop.rule == Rule::peer_aborted) return strformat("waits for rank {}, which aborts", target.rank);
@@ -72,12 +87,12 @@ class WaitWords {
     const bool own = target.rank == hop.waiter.rank;
     const std::string whose = own ? "its own" : strformat("rank {}'s", target.rank);
     if (is_indirect(hop)) {
-      return strformat("waits for {} {}, {} its {}", whose, cite(program_, hop.awaited),
-                       hop.to.kind == Kind::host ? "due after" : "queued behind", cite(program_, target));
+      return strformat("waits for {} {}, {} its {}", whose, cite_among(hop.awaited, hops),
+                       hop.to.kind == Kind::host ? "due after" : "queued behind", cite_among(target, hops));
     }
     const bool queued = hop.from.kind == Kind::stream && (own || is_sharing(hop.rule)) &&
                         hop.rule != Rule::flag && hop.rule != Rule::event;
-    return strformat("{} {} {}", queued ? "is held behind" : "waits for", whose, cite(program_, target));
+    return strformat("{} {} {}", queued ? "is held behind" : "waits for", whose, cite_among(target, hops));
   }
 
   /// One wait to a line.
@@ -87,8 +102,8 @@ class WaitWords {
     std::ptrdiff_t waits = 0;
     for (const Hop& hop : hops) {
       if (!is_told(hop) || waits++ >= kMostLines) continue;
-      text += strformat("\nRank {}'s {} {}.", hop.waiter.rank, cite(program_, hop.waiter),
-                        describe_wait(hop, &hop == &hops.back() ? nullptr : &hop + 1));
+      text += strformat("\nRank {}'s {} {}.", hop.waiter.rank, cite_among(hop.waiter, hops),
+                        describe_wait(hop, hops));
     }
     if (waits <= kMostLines) return std::string(trim(text));
     return strformat("{}\nThe chain goes on for {}, and ends at rank {}.", trim(text),

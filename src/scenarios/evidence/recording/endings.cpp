@@ -1,11 +1,25 @@
 #include "scenarios/evidence/recording/endings.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "scenarios/evidence/recording/standing.hpp"
 
 namespace scn::recording {
+namespace {
+
+bool began_after(const Recording& other, const std::vector<Recording>& run) {
+  return std::ranges::all_of(
+      run, [&](const Recording& one) { return one.gone && one.header.stamp.time < other.header.started; });
+}
+
+bool shares_watch(const Recording& other, const std::vector<Recording>& run) {
+  return std::ranges::any_of(
+      run, [&](const Recording& one) { return one.header.stamp.watcher == other.header.stamp.watcher; });
+}
+
+}  // namespace
 
 void note_order_of_exits(std::vector<Recording>& run) {
   using namespace std::chrono_literals;
@@ -85,15 +99,18 @@ bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vec
     if (other.header.launcher_size != run[0].header.launcher_size &&
         other.header.command_end != CommandEnd::succeeded && !other.is_held_up())
       return false;
-    const auto has_ended = [&](const Recording& one) {
-      return one.gone && one.header.stamp.time < other.header.started;
-    };
-    const auto has_same_watch = [&](const Recording& one) {
-      return one.header.stamp.watcher == other.header.stamp.watcher;
-    };
-    return std::ranges::all_of(run, has_ended) && std::ranges::any_of(run, has_same_watch);
+    return began_after(other, run) && shares_watch(other, run);
   };
   return std::ranges::any_of(runs, [&](const auto& other) { return std::ranges::any_of(other, is_later); });
+}
+
+bool was_run_again(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs) {
+  const auto folder_of = [](const Recording& one) { return std::filesystem::path(one.file).parent_path(); };
+  return !run.empty() && std::ranges::any_of(runs, [&](const std::vector<Recording>& later) {
+    const Recording& other = later.front();
+    return other.header.launcher_size == run[0].header.launcher_size && began_after(other, run) &&
+           !shares_watch(other, run) && folder_of(other) == folder_of(run[0]);
+  });
 }
 
 }  // namespace scn::recording

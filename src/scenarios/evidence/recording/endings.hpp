@@ -22,4 +22,7 @@ bool finished_or_went_on(const Recording& recording);
 /// Whether the same command began another run after this one had ended, as when a launcher restarts ranks.
 bool was_restarted(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs);
 
+/// Whether another `watch` recorded a job of the same size in the same folder, after this run had ended.
+bool was_run_again(const std::vector<Recording>& run, const std::vector<std::vector<Recording>>& runs);
+
 }  // namespace scn::recording

@@ -211,8 +211,11 @@ Trace to_outlined_trace(std::vector<Recording> recordings, Symbolizer symbolizer
 
 std::vector<Trace> to_traces(const std::vector<std::vector<Recording>>& runs, const Symbolizer& symbolizer) {
   std::vector<Trace> traces;
-  for (const std::vector<Recording>& run : runs)
-    traces.emplace_back(to_outlined_trace(run, symbolizer)).was_restarted = was_restarted(run, runs);
+  for (const std::vector<Recording>& run : runs) {
+    Trace& trace = traces.emplace_back(to_outlined_trace(run, symbolizer));
+    trace.was_run_again = was_run_again(run, runs);
+    trace.was_restarted = trace.was_run_again || was_restarted(run, runs);
+  }
   return traces;
 }
 

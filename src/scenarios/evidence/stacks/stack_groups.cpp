@@ -18,6 +18,10 @@ constexpr ClueKind kOddStack{
     Weight::hint, JobVerdict::insufficient_evidence, "",
     "Take the stacks again. If they stand still, find out why the ranks went different ways.", ""};
 
+constexpr ClueKind kLikeStacks{
+    Weight::hint, JobVerdict::insufficient_evidence, "",
+    "Count the stacks against the job's ranks. If one is missing, read that rank's last output.", ""};
+
 bool is_python(const Frame& frame) { return frame.file.ends_with(".py"); }
 
 /// A thread that waits spins through many functions of NCCL, CUDA or libc. Those frames are left out.
@@ -154,11 +158,14 @@ Trace trace_from_stacks(std::vector<ProcessStack> processes, std::size_t files) 
   }
   Clue& clue = trace.clues.emplace_back(Clue{.kind = &kOddStack});
   if (processes.size() == 1) {
+    clue.kind = &kLikeStacks;
     clue.text = "One stack does not show whom its process waits for. Take those of all ranks.";
   } else if (groups.size() == 1) {
-    clue.text =
-        "All processes stand in one place. The fault is on a GPU, in the network, or in a process with no "
-        "stack here.";
+    clue.kind = &kLikeStacks;
+    clue.text = strformat(
+        "All {} processes stand in one place. They may wait for a rank that has ended, and so has no stack "
+        "here. Otherwise a rank made a wrong call earlier, or a GPU or the network has a fault.",
+        processes.size());
   } else if (2 * odd.processes.size() < processes.size()) {
     clue.ranks = odd.ranks();
     clue.text = strformat("{} stood elsewhere than most processes.", capitalised(odd.name()));

@@ -49,7 +49,7 @@ std::string format_finding(const RunFinding& finding, const Trace& trace) {
   if (finding.has_other_ranks)
     text += wrap(strformat("In all, {} have that fault.", name_ranks(finding.blame.named())), 2);
   if (finding.times > 1 && finding.kind != RunFinding::Kind::slow_rank)
-    text += strformat("  That happened {} times.\n", finding.times);
+    text += strformat("  The job made such calls {} times.\n", finding.times);
   text += format_callers(finding, source) + format_scenario(finding) + '\n';
   if (!finding.trigger.empty()) text += wrap("Set off by: " + finding.trigger, 2);
   text += wrap("Fix: " + finding.fix, 2);

@@ -148,7 +148,22 @@ std::string name_answer(const JobDiagnosis& result) {
       result.diagnosis.suspects.empty() ? "" : ", suspecting " + name_ranks(result.diagnosis.suspects);
   return strformat("{}{}{}", name_of(result.verdict),
                    culprits.empty() ? suspects : ", " + name_ranks(culprits),
-                   result.trace->was_restarted ? ". That attempt was restarted" : "");
+                   result.trace->was_run_again   ? ". The job was then run again"
+                   : result.trace->was_restarted ? ". That attempt was restarted"
+                                                 : "");
+}
+
+/// Empty unless the answer is from the recordings of one of several runs.
+std::string name_run(const Trace& chosen, const Diagnoses& all) {
+  const auto runs = std::ranges::count_if(all, [](const auto* one) { return one->trace->live.has_value(); });
+  if (!chosen.live || runs < 2) return {};
+  const Duration started = chosen.live->started;
+  const bool is_latest = std::ranges::none_of(
+      all, [&](const auto* one) { return one->trace->live && one->trace->live->started > started; });
+  return strformat(
+      "The recordings are of {} runs. This answer is about {}, which began at {}. The coverage "
+      "names a process of each run, for --run.",
+      runs, is_latest ? "the latest" : "an earlier one", format_utc(started));
 }
 
 }  // namespace
@@ -167,7 +182,8 @@ JobDiagnosis analyze(std::vector<Trace> traces, Checks checks) {
   for (Trace& trace : traces) {
     const JobDiagnosis& result = results.emplace_back(analyze(std::move(trace), checks));
     all.push_back(&result);
-    if (result.checked) checked ? checked->add(*result.checked) : void(checked = result.checked);
+    if (result.checked && !result.trace->was_run_again)
+      checked ? checked->add(*result.checked) : void(checked = result.checked);
     if (result.trace->kind().shows_completion && !result.trace->was_restarted)
       with_completion.push_back(&result);
   }
@@ -184,6 +200,7 @@ JobDiagnosis analyze(std::vector<Trace> traces, Checks checks) {
                                 name_answer(results[index])));
   std::optional<JobDiagnosis> explained = with_its_cause(results);
   JobDiagnosis& chosen = explained ? *explained : results[ranking.front().second];
+  chosen.which_run = name_run(*chosen.trace, all);
   JobDiagnosis best = std::move(chosen);
   borrow_lines(best, results);
   // Only logs have warnings. Those of another run than the answer's would mislead.

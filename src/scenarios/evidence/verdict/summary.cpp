@@ -51,8 +51,12 @@ std::string coverage_of(const JobDiagnosis& result) {
   const std::vector<int> missing = result.trace->missing_ranks();
   std::vector<std::string> facts{strformat("{} in {}", counted(coverage.calls, "call"),
                                            counted(coverage.files, coverage.kind->file_noun)),
-                                 seen.empty() ? "no rank identified" : name_ranks(seen) + " seen",
-                                 missing.empty() ? "none missing" : name_ranks(missing) + " missing"};
+                                 seen.empty() ? "no rank identified" : name_ranks(seen) + " seen"};
+  if (!missing.empty()) {
+    facts.push_back(name_ranks(missing) + " missing");
+  } else if (!seen.empty() && coverage.calls > 0) {  // stacks and errors alone do not give the job's size
+    facts.emplace_back("none missing");
+  }
   if (!coverage.wrapped.empty())
     facts.push_back("buffer wrapped or filtered on " + name_ranks(coverage.wrapped));
   if (coverage.not_understood > 0)
@@ -104,13 +108,23 @@ std::string format_details(const JobDiagnosis& result) {
 
 std::string format_analysis(const JobDiagnosis& result) {
   std::string text = format_headline(result) + "\n\n";
+  if (!result.which_run.empty()) text += wrap(result.which_run, 2) + '\n';
+  if (result.verdict == JobVerdict::no_fault && result.checked && !result.checked->findings.empty())
+    text += wrap(strformat("The job did not hang, but its calls have {}, below.",
+                           counted(result.checked->findings.size(), "finding")),
+                 2);
   text += result.rests_on_findings
               ? wrap("The job went on, but with wrong data.", 2) + printable(coverage_of(result))
               : format_details(result);
   if (!result.checked) return text;
   const std::vector<RunFinding>& findings = result.checked->findings;
-  for (const RunFinding& finding : std::span(findings).first(std::min(findings.size(), kRowsShown)))
-    text += '\n' + format_headline(finding) + "\n\n" + format_finding(finding, *result.trace);
+  for (const RunFinding& finding : std::span(findings).first(std::min(findings.size(), kRowsShown))) {
+    const bool is_told = !result.rests_on_findings &&
+                         split(finding.explanation, '\n')[0] == split(result.diagnosis.explanation, '\n')[0];
+    text += '\n' + format_headline(finding) + "\n\n";
+    text += is_told ? wrap("That same mistake also gave wrong results.", 2)
+                    : format_finding(finding, *result.trace);
+  }
   text += more_than_shown(findings.size());
   return result.checked->checks == Checks::all ? text + '\n' + capitalised(format_coverage(*result.checked))
                                                : text;

@@ -112,8 +112,10 @@ std::string format_paths(const UserCode& code) {
     const bool is_parting = row.part == Paths::Part::apart && !std::exchange(has_parted, true);
     const auto shown = [](const Paths::Cell& cell) { return cell.text.empty() ? "no call" : cell.text; };
     const bool is_same = row.part == Paths::Part::together && row.named.text == row.peers.text;
-    table.push_back(
-        {is_parting ? "parted, " + times : times, shown(row.peers), is_same ? "the same" : shown(row.named)});
+    table.push_back({!is_parting      ? times
+                     : row.times == 1 ? "parted here"
+                                      : "parted, " + times,
+                     shown(row.peers), is_same ? "the same" : shown(row.named)});
   }
   std::array<std::size_t, 3> widths{};
   for (const auto& cells : table) {

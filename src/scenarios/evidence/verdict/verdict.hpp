@@ -21,6 +21,7 @@ struct JobDiagnosis : JobAnswer {
   ModelledCalls calls;  ///< those that decided the verdict
   std::vector<Citation> citations;
   std::vector<std::string> notes;  ///< on the coverage, and on the clues that do not decide
+  std::string which_run;           ///< a sentence, if the recordings are of several runs
   std::vector<Warning> warnings;
   UserCode code;
 };
@@ -32,7 +33,8 @@ JobDiagnosis analyze(Trace trace, Checks checks = Checks::all);
 JobDiagnosis diagnose_wrong_data(Trace trace);
 
 /// Analyzes each trace, and returns the diagnosis that tells most. Of equals it takes the last. An attempt
-/// that was restarted comes after all others. A note lists the traces. It has the findings of all of them.
+/// that was restarted comes after all others. A note lists the traces. It has the findings of all but those
+/// that the user ran again.
 JobDiagnosis analyze(std::vector<Trace> traces, Checks checks = Checks::all);
 
 /// The last part of analyze(). The clues may be those of another trace of the same run.
