@@ -38,9 +38,10 @@ Exit analyze_command(const Arguments& arguments) {
   const JobDiagnosis analysis = analyze_paths(arguments);
   if (!outputs.owns_standard_output()) print(format_analysis(analysis));
   outputs.save(analysis);
-  if (arguments.has("emit") && !outputs.owns_standard_output())
-    print(strformat("\nWrote {}. Give it to `nccl-scenarios reproduce` or `run`.\n",
-                    printable(arguments.text("emit"))));
+  for (const auto& [flag, path] : outputs.files()) {
+    if (flag == "emit" && !outputs.owns_standard_output())
+      print(strformat("\nWrote {}. Give it to `nccl-scenarios reproduce` or `run`.\n", printable(path)));
+  }
   const bool fails_check = arguments.has("check") && analysis.checked && analysis.checked->fails();
   return analysis.diagnosis.culprits.empty() && !fails_check ? Exit::ok : Exit::found_fault;
 }

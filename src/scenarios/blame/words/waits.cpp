@@ -37,14 +37,12 @@ class WaitWords {
   /// Cites a call of a chain. If another in the chain would read the same, this adds the communicator.
   [[nodiscard]] std::string cite_among(Call call, const std::vector<Hop>& hops) const {
     const std::string text = cite(program_, call);
-    const Step& step = step_at(program_, call);
+    const CommId comm = step_at(program_, call).comm;
     const auto reads_the_same = [&](const Hop& hop) {
-      const Step& other = step_at(program_, hop.waiter);
-      return is_told(hop) && other.op == step.op && other.comm != step.comm &&
-             cite(program_, hop.waiter) == text;
+      return is_told(hop) && step_at(program_, hop.waiter).comm != comm && cite(program_, hop.waiter) == text;
     };
     return std::ranges::any_of(hops, reads_the_same)
-               ? strformat("{} on '{}'", text, printable(program_.comms[step.comm].name))
+               ? strformat("{} on '{}'", text, printable(program_.comms[comm].name))
                : text;
   }
 
