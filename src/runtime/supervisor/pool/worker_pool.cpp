@@ -79,7 +79,8 @@ PoolInfo WorkerPool::describe() {
   probe.start(
       {{0, {options_.backend, {options_.nccl_path, false, sim_gpus(options_)}, options_.environment}}});
   WorkerProcess& worker = *probe.workers.at(0);
-  const auto deadline = Clock::now() + start_up_limit(options_);
+  // The first worker may be slow to load on a busy machine, and the whole run depends on it.
+  const auto deadline = Clock::now() + std::max<Duration>(start_up_limit(options_), 20s);
   while (worker.messages.empty() && !worker.gone() && Clock::now() < deadline && interruption().empty()) {
     poll(nullptr, 0, 1);
     worker.update();
