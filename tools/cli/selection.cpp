@@ -34,19 +34,19 @@ bool excludes(const std::string& word, const Case& candidate) {
 }
 
 /// A number, as in "479" or "nccl#479", stands for an issue or pull request among the sources.
-bool is_issue_number(const std::string& word) {
+std::optional<std::string> issue_number_in(const std::string& word) {
   const std::string number = word.substr(word.find('#') + 1);
-  return !number.empty() && number.find_first_not_of("0123456789") == std::string::npos;
+  if (number.empty() || number.find_first_not_of("0123456789") != std::string::npos) return std::nullopt;
+  return number;
 }
 
 bool mentions(const Case& candidate, const std::string& word) {
   const std::string wanted = lowercase(word);
-  if (is_issue_number(word)) {
+  if (const auto number = issue_number_in(word)) {
     const std::size_t hash = wanted.find('#');
-    const std::string number = wanted.substr(hash + 1);
     const std::string project = hash == std::string::npos ? "" : wanted.substr(0, hash);
     return std::ranges::any_of(candidate.sources, [&](const std::string& url) {
-      return url.ends_with('/' + number) && contains(lowercase(url), project);
+      return url.ends_with('/' + *number) && contains(lowercase(url), project);
     });
   }
   const std::string story = join(split(candidate.scenario->story, '\n'), " ");
@@ -170,7 +170,7 @@ class Selection {
       return;
     }
     if (lowercase(word).ends_with(".scn")) return add_file(word, word);
-    const bool searches = searches_ || is_issue_number(word);
+    const bool searches = searches_ || issue_number_in(word).has_value();
     if (searches && add_from_catalog([&](const Case& c) { return mentions(c, word); })) return;
     const std::string near = closest(word);
     throw InputError(strformat("no scenario or file matches '{}'{} (--list shows the catalogue){}", word,
