@@ -34,7 +34,8 @@ inline constexpr auto kExitCodes = std::to_array<std::pair<Exit, std::string_vie
     {Exit::found_fault, "A failure, regression or fault was found."},
     {Exit::bad_input, "Bad usage or input."},
     {Exit::tool_failed, "The tool itself failed."},
-    {Exit::nothing_ran, "Nothing could run: there is no usable GPU, or everything was skipped."},
+    {Exit::nothing_ran,
+     "Nothing was tested: no usable GPU, every case skipped, or no NCCL seen by watch --check."},
 });
 
 /// "nccl-scenarios show NAME [FLAGS]"

@@ -28,8 +28,7 @@ JobDiagnosis analyze_paths(const Arguments& arguments) {
 
 Flags analyze_command_flags() {
   return Flags{{"check", "", "Also exits with 1 if recorded calls could hang."},
-               {"run", "HOST:PID",
-                "Of recordings of several runs, reads only the run that has this process."}} +
+               {"run", "HOST:PID", "Reads only the recorded run that includes this process."}} +
          AnalysisFiles::flags();
 }
 

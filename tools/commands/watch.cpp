@@ -46,8 +46,7 @@ Exit watch_command(const Arguments& arguments) {
     throw InputError("give --kill or --kill-ranks, not both");
   // Other flags may well be the job's own, but the silence after this one would pass for a clean check.
   if (!arguments.has("check") && std::ranges::count(arguments.words, "--check") != 0)
-    complain(
-        "the job gets the --check that follows --, so `watch` checks nothing; to check, put it before --");
+    complain("--check is a part of the job's command, so nothing is checked; put it before --");
   watch::Options options{
       .command = arguments.words,
       .timeout = arguments.parsed("timeout", parse_timeout).value_or(std::chrono::minutes(1)),

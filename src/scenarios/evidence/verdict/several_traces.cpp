@@ -161,8 +161,8 @@ std::string name_run(const Trace& chosen, const Diagnoses& all) {
   const bool is_latest = std::ranges::none_of(
       all, [&](const auto* one) { return one->trace->live && one->trace->live->started > started; });
   return strformat(
-      "The recordings are of {} runs. This answer is about {}, which began at {}. The coverage "
-      "names a process of each run, for --run.",
+      "The recordings are of {} runs. This answer is about {}, which began at {}. To read another, "
+      "give --run one of the processes that the coverage names.",
       runs, is_latest ? "the latest" : "an earlier one", format_utc(started));
 }
 
