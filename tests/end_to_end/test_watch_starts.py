@@ -9,9 +9,17 @@ import unittest
 from pathlib import Path
 
 from harness import BINARY, ToolTest
-from watching import ALL_DONE, LINKED_JOB, Watched, can_run, needs_stand_ins, ranks_of, with_own_mounts
+from watching import (
+    ALL_DONE,
+    LINKED_JOB,
+    NO_NCCL,
+    Watched,
+    can_run,
+    needs_stand_ins,
+    ranks_of,
+    with_own_mounts,
+)
 
-NO_NCCL = "nccl-scenarios: the job made no NCCL communicator that the recorder could see"
 EMPTY = "int main(void) { return 0; }\n"
 BARE = "void _exit(int); void _start(void) { _exit(0); }\n"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]

@@ -21,6 +21,7 @@ LINKED_JOB, DLOPEN_JOB = STAND_IN / "linked_job", STAND_IN / "dlopen_job"
 PATIENCE = 120  # seconds; only a failing test waits for so long
 
 ALL_DONE = [f"rank {rank} is done" for rank in range(4)]
+NO_NCCL = "nccl-scenarios: the job made no NCCL communicator that the recorder could see"
 
 needs_stand_ins = unittest.skipIf(is_sanitized(), "a sanitized build has only some of the stand-in programs")
 
@@ -129,9 +130,9 @@ ON_FAKE_TORCH = {
 }
 
 
-def python_ranks(mistake: str, ranks: str = "0 1 2 3") -> list[object]:
+def python_ranks(mistake: str, ranks: str = "0 1 2 3", python: str = sys.executable) -> list[object]:
     """Like ranks_of(), for the Python job. It needs ON_FAKE_TORCH."""
-    return [ROOT / "tests/stand_in/launch", ranks, sys.executable, PYTHON_JOBS / "job.py", mistake, 2]
+    return [ROOT / "tests/stand_in/launch", ranks, python, PYTHON_JOBS / "job.py", mistake, 2]
 
 
 def report_outside_checkout(binary: Path, folder: Path) -> str:

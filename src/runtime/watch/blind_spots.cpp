@@ -37,9 +37,10 @@ std::string_view find_fault(std::string_view maps, const std::string& preloads) 
 NcclUsers find_nccl_users(const std::vector<int>& processes) {
   NcclUsers users;
   for (const int pid : processes) {
-    const std::string maps = read_process_file(pid, "maps").value_or("");
-    if (!contains(maps, kNccl)) continue;
-    const std::string_view fault = find_fault(maps, preloads_of(pid));
+    MemoryMap map(pid);
+    if (!contains(map.text(), kNccl)) continue;
+    const std::string_view fault = find_fault(map.text(), preloads_of(pid));
+    if (!map.is_current()) continue;
     users.in_sight |= fault.empty();
     if (!fault.empty() && users.blind_spot.empty())
       users.blind_spot = strformat("the NCCL calls of process {} may not be seen, because {}", pid, fault);

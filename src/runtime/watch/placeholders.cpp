@@ -28,9 +28,9 @@ std::optional<Number> number_of(int pid) {
 /// The process must have the preloaded library, or its calls would go unseen. If it has recorder.so too but
 /// no file, its recorder has failed.
 bool may_be_rank(int pid) {
-  const std::string maps = read_process_file(pid, "maps").value_or("");
-  return contains(maps, kPreloadedFile) && !contains(maps, "/recorder.so") &&
-         (contains(maps, "libnccl.") || find_python(pid));
+  MemoryMap map(pid);
+  return contains(map.text(), kPreloadedFile) && !contains(map.text(), "/recorder.so") &&
+         (contains(map.text(), "libnccl.") || find_python(pid)) && map.is_current();
 }
 
 bool is_in_meeting(int pid) {

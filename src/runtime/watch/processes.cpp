@@ -61,6 +61,11 @@ std::optional<std::string> read_process_file(int pid, std::string_view name) try
   return std::nullopt;
 }
 
+MemoryMap::MemoryMap(int pid) : file_(strformat("/proc/{}/maps", pid)) { std::getline(file_, text_, '\0'); }
+
+// The open file stays bound to the memory of the program that ran when it was opened.
+bool MemoryMap::is_current() { return file_.seekg(0).peek() != EOF; }
+
 ProcessState state_of(int pid) {
   const std::vector<std::string> status = status_of(pid);
   if (status.empty()) return ProcessState::ended;
@@ -99,13 +104,12 @@ std::vector<int> ProcessTree::descendants_of(int pid) const {
 }
 
 std::optional<int> find_writer(const std::filesystem::path& recording, int own_pid) {
-  const auto maps_of = [](int pid) { return read_process_file(pid, "maps").value_or(""); };
   const std::string name = recording.filename();
-  if (own_pid != getpid() && contains(maps_of(own_pid), name)) return own_pid;
+  if (own_pid != getpid() && contains(MemoryMap(own_pid).text(), name)) return own_pid;
   for (const int pid : descendants_of(getpid())) {
     if (!knows_itself_as(pid, own_pid)) continue;
     // A process shows no memory map after a change of its privileges, or once its main thread has ended.
-    if (const std::string maps = maps_of(pid); maps.empty() || contains(maps, name)) return pid;
+    if (const MemoryMap map(pid); map.text().empty() || contains(map.text(), name)) return pid;
   }
   return std::nullopt;
 }

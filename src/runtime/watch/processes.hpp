@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <optional>
@@ -38,8 +39,25 @@ class ProcessTree {
 
 inline std::vector<int> descendants_of(int pid) { return ProcessTree().descendants_of(pid); }
 
-/// A file in the process's folder, such as "maps". Nothing if it may not be read, or the process has ended.
+/// A file in the process's folder, such as "environ". Nothing if it may not be read, or the process has
+/// ended.
 std::optional<std::string> read_process_file(int pid, std::string_view name);
+
+/// The file "maps" of a process. The kernel hands it out in pieces, and cuts it short with no error if the
+/// process ends or becomes another program meanwhile.
+class MemoryMap {
+ public:
+  explicit MemoryMap(int pid);
+  /// Empty if the map may not be read.
+  [[nodiscard]] const std::string& text() const { return text_; }
+  /// Whether the process still runs the same program. Only then does a line's absence from the text show
+  /// anything, and only then is a file that was read after the map about that program.
+  bool is_current();
+
+ private:
+  std::ifstream file_;
+  std::string text_;
+};
 
 /// The id by which we know the process that writes a recording; nothing if it has ended. `own_pid` is the id
 /// by which it knows itself, which differs in a PID namespace.

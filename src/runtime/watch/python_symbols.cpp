@@ -1,11 +1,12 @@
 #include "runtime/watch/python_symbols.hpp"
 
 #include <elf.h>
+#include <sys/stat.h>
 
 #include <cstring>
-#include <fstream>
 #include <map>
 
+#include "runtime/process/descriptor.hpp"
 #include "runtime/watch/processes.hpp"
 #include "scenarios/evidence/input/pattern.hpp"
 #include "scenarios/support/text.hpp"
@@ -15,18 +16,16 @@ namespace {
 
 /// Empty if the file does not hold that many.
 template <class Entry>
-std::vector<Entry> entries_at(std::ifstream& file, std::uint64_t offset, std::uint64_t bytes) {
+std::vector<Entry> entries_at(const Descriptor& file, std::uint64_t offset, std::uint64_t bytes) {
   constexpr std::uint64_t kMostBytes = 256U << 20U;
   std::vector<Entry> entries(bytes > kMostBytes ? 0 : bytes / sizeof(Entry));
-  file.seekg(static_cast<std::streamoff>(offset));
-  file.read(reinterpret_cast<char*>(entries.data()),
-            static_cast<std::streamsize>(std::span(entries).size_bytes()));
-  return file ? entries : std::vector<Entry>();
+  const std::size_t wanted = std::span(entries).size_bytes();
+  const ssize_t got = pread(file.number(), entries.data(), wanted, static_cast<off_t>(offset));
+  return std::cmp_equal(got, wanted) ? entries : std::vector<Entry>();
 }
 
 /// The symbols that an ELF file defines, as offsets from the start of its first mapping.
-python::Symbols read_symbols(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
+python::Symbols read_symbols(const Descriptor& file) {
   const auto headers = entries_at<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr));
   if (headers.empty() || std::memcmp(headers[0].e_ident, ELFMAG, SELFMAG) != 0 ||
       headers[0].e_ident[EI_CLASS] != ELFCLASS64)
@@ -52,30 +51,39 @@ python::Symbols read_symbols(const std::string& path) {
   return found;
 }
 
+/// A node's ranks and workers run one file, which is read once. It is known by what was opened, because a
+/// path in a process's folder may vanish, or lead to another program, at any moment.
+python::Symbols symbols_in(const std::string& path) {
+  static std::map<std::tuple<dev_t, ino_t, time_t>, python::Symbols> known;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!file || fstat(file.number(), &status) != 0) return {};
+  const auto [entry, is_new] = known.try_emplace({status.st_dev, status.st_ino, status.st_ctime});
+  if (is_new) entry->second = read_symbols(file);
+  return entry->second;
+}
+
 }  // namespace
 
 std::optional<python::Symbols> find_python(int pid) {
-  // The groups are the start, the device and inode, and the path, of a file's first mapping.
-  static const evidence::Pattern mapping(R"(^([0-9a-f]+)-\S+ \S+ 0+ (\S+ \d+) +(/.*)$)");
-  static std::map<std::string, python::Symbols> known;  // a node's ranks and workers run one file
+  // The groups are the start and the path of a file's first mapping.
+  static const evidence::Pattern mapping(R"(^([0-9a-f]+)-\S+ \S+ 0+ \S+ \d+ +(/.*)$)");
   std::error_code ignored;
   const std::string program = std::filesystem::read_symlink(strformat("/proc/{}/exe", pid), ignored);
-  const std::string maps = read_process_file(pid, "maps").value_or("");
+  const MemoryMap map(pid);
   python::Symbols all;
-  for (const std::string_view line : split(maps, '\n')) {
+  for (const std::string_view line : split(map.text(), '\n')) {
     const bool is_program = !program.empty() && line.ends_with(program);
     const evidence::Match found =
         is_program || contains(line, "/libpython3") ? mapping.search(line) : evidence::Match();
     if (!found) continue;
-    const auto [file, is_new] = known.try_emplace(strformat("{} {}", found[2], found[3]));
-    if (is_new)
-      file->second = read_symbols(is_program ? strformat("/proc/{}/exe", pid)
-                                             : strformat("/proc/{}/root{}", pid, found[3]));
+    const python::Symbols own =
+        symbols_in(is_program ? strformat("/proc/{}/exe", pid) : strformat("/proc/{}/root{}", pid, found[2]));
     // A program that embeds Python may hold its own copies of some objects, and those are then the ones in
     // use.
     const python::Address start = std::stoull(std::string(found[1]), nullptr, 16);
 #define SCN_PLACE(field, symbol) \
-  if (file->second.field != 0 && (is_program || all.field == 0)) all.field = start + file->second.field;
+  if (own.field != 0 && (is_program || all.field == 0)) all.field = start + own.field;
     SCN_PYTHON_SYMBOLS(SCN_PLACE)
   }
   return all.runtime == 0 ? std::nullopt : std::optional(all);
