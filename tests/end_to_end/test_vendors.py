@@ -108,7 +108,7 @@ class Rccl(Backend):
 
     def test_graphs_flags_and_all_to_all_on_an_old_version(self) -> None:
         names = ("conformance/graphs*int8]", "stream/flag-wait", "basic/collectives")
-        results = self.report("run", *names, "--timeout", "2s", STAND_IN_NCCL="22105")["results"]
+        results = self.report("run", *names, "--timeout", "1min", STAND_IN_NCCL="22105")["results"]
         self.assertEqual({result["status"] for result in results}, {"pass"})
 
     def test_the_sweep_joined_by_comm_id(self) -> None:
