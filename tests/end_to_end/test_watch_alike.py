@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import BINARY, ToolTest, is_sanitized
-from watching import PATIENCE, Watched, processes_in
+from watching import NO_NCCL, PATIENCE, Watched, processes_in
 
 PORTRAIT = [sys.executable, "-B", str(Path(__file__).with_name("self_portrait.py"))]
-NO_NCCL = b"nccl-scenarios: the job made no NCCL communicator that the recorder could see\n"
 LAST = signal.SIGRTMAX  # ends the portrait
 SIGNALS = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, LAST})
 Job = subprocess.Popen[bytes]
@@ -42,7 +41,7 @@ def line_from(job: Job) -> str:
 
 def ending_of(job: Job) -> tuple[int, bytes, bytes]:
     assert job.stdout and job.stderr
-    return job.wait(PATIENCE), job.stdout.read(), job.stderr.read().replace(NO_NCCL, b"")
+    return job.wait(PATIENCE), job.stdout.read(), job.stderr.read().replace(f"{NO_NCCL}\n".encode(), b"")
 
 
 def to_each_process(job: Job, number: int) -> None:

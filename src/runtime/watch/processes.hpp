@@ -50,8 +50,8 @@ class MemoryMap {
   explicit MemoryMap(int pid);
   /// Empty if the map may not be read.
   [[nodiscard]] const std::string& text() const { return text_; }
-  /// Whether the process still runs the same program. Only then does a line's absence from the text show
-  /// anything, and only then is a file that was read after the map about that program.
+  /// Whether the process still runs the same program. If it does not, the text may lack lines, and a file
+  /// that was read after the map may describe another program.
   bool is_current();
 
  private:

@@ -51,8 +51,8 @@ python::Symbols read_symbols(const Descriptor& file) {
   return found;
 }
 
-/// A node's ranks and workers run one file, which is read once. It is known by what was opened, because a
-/// path in a process's folder may vanish, or lead to another program, at any moment.
+/// A node's ranks and workers run one file, so its symbols are cached. The key identifies the opened file,
+/// because a path in /proc may vanish, or lead to another program, at any moment.
 python::Symbols symbols_in(const std::string& path) {
   static std::map<std::tuple<dev_t, ino_t, time_t>, python::Symbols> known;
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
